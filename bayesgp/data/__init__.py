@@ -1,0 +1,1 @@
+"""Step 1: named columns become checked float64 arrays."""

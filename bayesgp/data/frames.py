@@ -1,0 +1,85 @@
+"""Whatever the user passes as inputs or response, as pandas objects."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesgp.errors import InputError
+
+
+def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
+    """Return `X` as a frame with text column names, and whether the user chose those names."""
+    try:
+        frame = _convert(X)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The inputs cannot be read as a table ({error}). Pass a data frame, a Series, "
+            "or an array with one row for each observation."
+        ) from error
+    named = list(frame.columns) != list(range(frame.shape[1]))
+    names = [str(name) if named else f"x{name}" for name in frame.columns]
+    return frame.set_axis(names, axis="columns"), named
+
+
+def _convert(X: Any) -> pd.DataFrame:
+    library = type(X).__module__.partition(".")[0]
+    if library == "polars":
+        series = X.get_columns() if hasattr(X, "get_columns") else [X]
+        return pd.DataFrame({s.name or i: _from_polars(s) for i, s in enumerate(series)})
+    if library == "xarray" and hasattr(X, "data_vars"):
+        return pd.DataFrame(X.to_dataframe().reset_index(drop=not X.indexes))
+    if library == "xarray":
+        X = pd.Series(X.to_numpy(), name=X.name) if X.ndim == 1 else X.to_pandas()
+    if isinstance(X, pd.DataFrame):
+        return X
+    if isinstance(X, pd.Series | pd.Index):
+        return pd.DataFrame(pd.Series(X))
+    if isinstance(X, Mapping):
+        scalars = all(np.ndim(value) == 0 for value in X.values())
+        return pd.DataFrame(dict(X), index=[0] if scalars else None)
+    if np.ndim(X) > 2:
+        raise ValueError(f"they have {np.ndim(X)} dimensions")
+    return pd.DataFrame([X] if np.ndim(X) == 0 else X)
+
+
+def _from_polars(series: Any) -> pd.Series:
+    labels = str(series.dtype).startswith(("Categorical", "Enum"))
+    return pd.Series(series.to_numpy(), dtype="category" if labels else None)
+
+
+def split_response(X: Any, y: Any) -> tuple[pd.DataFrame, pd.Series, bool]:
+    """Return the input columns, the response with its name, and whether the inputs are named."""
+    frame, named = as_frame(X)
+    if isinstance(y, str):
+        return frame.drop(columns=y, errors="ignore"), select(frame, y), named
+    responses, has_name = as_frame(y)
+    if responses.shape != (len(frame), 1):
+        raise InputError(
+            f"y has shape {responses.shape} but the inputs have {len(frame)} rows. "
+            "Give one response for each row."
+        )
+    indexed = all(isinstance(part, pd.Series | pd.DataFrame) for part in (X, y))
+    shuffled = not responses.index.equals(frame.index) and responses.index.isin(frame.index).all()
+    if indexed and shuffled:
+        raise InputError(
+            "X and y have the same row labels in a different order. Use y.loc[X.index] to pair "
+            "them by label, or y.to_numpy() to pair them by position."
+        )
+    response = responses.iloc[:, 0].set_axis(frame.index)
+    name = str(response.name) if has_name else "y"
+    if name in frame and select(frame, name).equals(response):
+        frame = frame.drop(columns=name)  # fit(frame, frame["y"]) must not explain y by itself.
+    return frame, response.rename(name), named
+
+
+def select(frame: pd.DataFrame, name: str) -> pd.Series:
+    """Return the one column called `name`."""
+    matches = list(frame.columns).count(name)
+    if matches == 0:
+        available = ", ".join(map(repr, frame.columns[:20]))
+        raise InputError(f"There is no column {name!r}. The columns are: {available}.")
+    if matches > 1:
+        raise InputError(f"{matches} columns are called {name!r}. Rename all but one.")
+    return frame[name]

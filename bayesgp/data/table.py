@@ -1,0 +1,131 @@
+"""The training data as arrays, and the schema that codes new inputs in the same way."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesgp.arrays import Array, Indices, Mask
+from bayesgp.data.columns import Column, Kind, is_missing
+from bayesgp.data.frames import as_frame, select
+from bayesgp.errors import InputError
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns that a model uses, out of the `width` inputs that it was offered."""
+
+    columns: tuple[Column, ...]
+    response: Column
+    named: bool
+    width: int
+
+    @property
+    def names(self) -> list[str]:
+        """The input columns' names, in the order of X's columns."""
+        return [column.name for column in self.columns]
+
+    def index(self, name: str) -> int:
+        """Return the place in X of the column called `name`."""
+        if name not in self.names:
+            raise InputError(f"The model has no column {name!r}. It uses {self.names}.")
+        return self.names.index(name)
+
+    def match(self, X: Any, needed: Sequence[int], optional: Sequence[int] = ()) -> pd.DataFrame:
+        """Pick the `needed` columns, and those `optional` ones that are there, from new inputs.
+
+        They are matched by name where both sides have names, and otherwise by position.
+        """
+        frame, named = as_frame(X)
+        if len(frame) == 0:
+            raise InputError("The inputs have no rows. Give at least one point.")
+        wanted = [self.names[place] for place in needed]
+        if not (named and (self.named or set(self.names) & set(frame.columns))):
+            frame = self._by_position(frame, wanted)
+        present = [self.names[place] for place in optional if self.names[place] in frame]
+        return pd.DataFrame({name: select(frame, name) for name in wanted + present}, frame.index)
+
+    def _by_position(self, frame: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
+        if frame.shape[1] == self.width:
+            frame = frame.iloc[:, [column.position for column in self.columns]]
+        for names in (self.names, wanted):
+            if frame.shape[1] == len(names):
+                return frame.set_axis(names, axis="columns")
+        raise InputError(
+            f"The new inputs have shape {frame.shape}, but the model needs the columns "
+            f"{wanted}. Pass a data frame, or an array with one row for each point."
+        )
+
+    def encode(self, frame: pd.DataFrame) -> Array:
+        """Code matched inputs as an (m, d) array. A column that was not needed is all zeros."""
+        X = np.zeros((len(frame), len(self.columns)))
+        for place, column in enumerate(self.columns):
+            if column.name in frame:
+                X[:, place] = column.encode(frame[column.name])
+        return X
+
+    def encode_together(self, frames: Sequence[pd.DataFrame]) -> list[Array]:
+        """Code several frames so that an unseen label means the same group in all of them."""
+        arrays, ends = list(map(self.encode, frames)), np.cumsum(list(map(len, frames)))
+        for place, column in enumerate(self.columns):
+            if column.kind == "label" and column.name in frames[0]:
+                codes = column.encode(
+                    pd.concat([frame[column.name].astype(object) for frame in frames])
+                )
+                for array, part in zip(arrays, np.split(codes, ends[:-1]), strict=True):
+                    array[:, place] = part
+        return arrays
+
+    def decode(self, X: Array) -> pd.DataFrame:
+        """Turn coded inputs back into a frame."""
+        return pd.DataFrame({c.name: c.decode(x) for c, x in zip(self.columns, X.T, strict=True)})
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Complete training rows: `X` (n, d), `y` (n,), and their places in the user's table.
+
+    `table` is that table with its unused columns. It is never saved.
+    """
+
+    X: Array
+    y: Array
+    rows: Indices
+    table: pd.DataFrame | None = field(default=None, repr=False)
+
+    def subset(self, keep: Mask | Indices) -> Self:
+        """Return some of the rows."""
+        return replace(self, X=self.X[keep], y=self.y[keep], rows=self.rows[keep])
+
+
+def complete_rows(
+    frame: pd.DataFrame, response: pd.Series, names: Collection[str]
+) -> tuple[Indices, list[str]]:
+    """Find the rows with a response and all of `names`, and a note on those left out."""
+    missing = {name: is_missing(select(frame, name)) for name in names}
+    missing[str(response.name)] = is_missing(response)
+    rows = np.flatnonzero(~np.any(list(missing.values()), axis=0))
+    counts = ", ".join(f"{gaps.sum()} in {name!r}" for name, gaps in missing.items() if gaps.any())
+    if len(rows) == 0:
+        detail = f" (missing values: {counts})" if counts else ""
+        raise InputError(f"There is no complete row to fit{detail}. Fill in or drop columns.")
+    left_out = len(frame) - len(rows)
+    note = f"Left out {left_out} of {len(frame)} rows with missing values ({counts})."
+    return rows, [note] if left_out else []
+
+
+def training_data(
+    frame: pd.DataFrame, response: pd.Series, kinds: Mapping[str, Kind], rows: Indices, named: bool
+) -> tuple[Schema, Data]:
+    """Describe and code the columns in `kinds`, at `rows`."""
+    kept = frame.iloc[rows]
+    columns = tuple(
+        Column.describe(kept[name], kinds[name], position)
+        for position, name in enumerate(frame.columns)
+        if name in kinds
+    )
+    outcome = Column.describe(response.iloc[rows], "number", frame.shape[1])
+    schema = Schema(columns, outcome, named, frame.shape[1])
+    return schema, Data(schema.encode(kept), outcome.encode(response.iloc[rows]), rows, frame)

@@ -1,0 +1,25 @@
+"""What bayesgp raises and warns with."""
+
+import warnings
+from pathlib import Path
+
+
+class InputError(ValueError):
+    """The data, the model or a file cannot be used. The message gives the cause and a remedy."""
+
+
+class DataWarning(UserWarning):
+    """Rows or columns were left out of a fit."""
+
+
+class ConvergenceWarning(UserWarning):
+    """The draws do not yet represent the posterior, so results may be wrong."""
+
+
+class ReliabilityWarning(UserWarning):
+    """A check could not be computed to its usual accuracy."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Issue a warning that points at the user's line, however deep the call is."""
+    warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parent),))

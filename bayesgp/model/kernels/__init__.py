@@ -1,0 +1,31 @@
+"""Kernels. Each is one class that holds its formula, its derivatives and its default priors."""
+
+from bayesgp.model.kernels.base import Elementary, Kernel, Product, Sum
+from bayesgp.model.kernels.finite import Group, Linear
+from bayesgp.model.kernels.periodic import Periodic
+from bayesgp.model.kernels.radial import (
+    RBF,
+    Matern,
+    Matern12,
+    Matern32,
+    Matern52,
+    Radial,
+    RationalQuadratic,
+)
+
+__all__ = [
+    "RBF",
+    "Elementary",
+    "Group",
+    "Kernel",
+    "Linear",
+    "Matern",
+    "Matern12",
+    "Matern32",
+    "Matern52",
+    "Periodic",
+    "Product",
+    "Radial",
+    "RationalQuadratic",
+    "Sum",
+]

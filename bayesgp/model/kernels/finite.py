@@ -1,0 +1,88 @@
+"""Kernels of finite rank: straight lines and group levels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bayesgp.arrays import Array
+from bayesgp.data.columns import Column
+from bayesgp.model import defaults
+from bayesgp.model.kernels.base import Elementary, Pullback
+
+
+@dataclass(frozen=True, repr=False)
+class _Shapeless(Elementary):
+    """A kernel whose only parameter is its amplitude, so its separation is its correlation."""
+
+    def correlation(self, separation: Array, values: Array) -> tuple[Array, Pullback]:
+        return separation[0], lambda weights: np.empty(0)
+
+
+@dataclass(frozen=True, repr=False)
+class Linear(_Shapeless):
+    """A plane through the centre of the data, k = amplitude² Σ (x − c)(x′ − c) / s².
+
+    c and s are each column's training mean and sd, so the amplitude is the typical change in
+    the response over one sd of a column.
+    """
+
+    formula = "Σ (x − c)(x′ − c) / s²"
+    meaning = "a straight-line effect"
+
+    def with_defaults(self, columns: Sequence[Column]) -> Self:
+        for column in columns:
+            defaults.varying(column, "slope")
+        return self
+
+    @staticmethod
+    def separation(a: Array, b: Array, columns: Sequence[Column]) -> Array:
+        return _inner_product(a, b, columns, (), ())[None]
+
+    def slopes(
+        self,
+        a: Array,
+        b: Array,
+        columns: Sequence[Column],
+        values: Array,
+        left: tuple[int, ...],
+        right: tuple[int, ...],
+    ) -> Array:
+        return _inner_product(a, b, columns, left, right)
+
+
+def standardised(x: Array, column: Column, place: int, along: tuple[int, ...]) -> Array:
+    """Return (x − mean) / sd for the column at `place`, differentiated `along` some columns."""
+    if not along:
+        return (x - column.mean) / column.sd
+    return np.full_like(x, 1 / column.sd if along == (place,) else 0.0)
+
+
+def _inner_product(
+    a: Array, b: Array, columns: Sequence[Column], left: tuple[int, ...], right: tuple[int, ...]
+) -> Array:
+    products = (
+        standardised(a[i], column, i, left) * standardised(b[i], column, i, right)
+        for i, column in enumerate(columns)
+    )
+    return np.asarray(sum(products))
+
+
+@dataclass(frozen=True, repr=False)
+class Group(_Shapeless):
+    """A level for each label of one column: k = amplitude² for the same label, else 0.
+
+    Times another kernel, it gives each label its own curve. A label that was not in the
+    training data is a new group.
+    """
+
+    one_column = True
+    takes_labels = True
+    smoothness = 0
+    formula = "1 for the same label, else 0"
+    meaning = "a separate effect for each level"
+
+    @staticmethod
+    def separation(a: Array, b: Array, columns: Sequence[Column]) -> Array:
+        return np.equal(a, b).astype(float)

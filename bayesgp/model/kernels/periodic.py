@@ -1,0 +1,90 @@
+"""The periodic kernel."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from bayesgp.arrays import Array
+from bayesgp.data.columns import Column
+from bayesgp.model import defaults
+from bayesgp.model.kernels.base import LARGEST_EXPONENT, Elementary, Pullback
+from bayesgp.model.priors import Setting
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Periodic(Elementary):
+    """A repeating pattern on one column, k = amplitude² exp(−2 sin²(πd/period) / lengthscale²).
+
+    Parameters
+    ----------
+    lengthscale
+        Has no unit. Above about 2 the pattern is a sine wave; smaller values allow more detail.
+    period
+        In the column's unit (days for dates).
+    """
+
+    lengthscale: Setting = None
+    period: Setting = None
+
+    shape = ("lengthscale", "period")
+    in_column_units = ("period",)
+    one_column = True
+    formula = "exp(−2 sin²(πd/period) / lengthscale²)"
+    meaning = "a repeating pattern"
+
+    def with_defaults(self, columns: Sequence[Column]) -> Self:
+        return replace(
+            self,
+            lengthscale=self.lengthscale or defaults.PERIODIC_LENGTHSCALE,
+            period=self.period or defaults.period(columns[0]),
+        )
+
+    @staticmethod
+    def separation(a: Array, b: Array, columns: Sequence[Column]) -> Array:
+        return np.abs(a - b)
+
+    def correlation(self, separation: Array, values: Array) -> tuple[Array, Pullback]:
+        lengthscale, period = values
+        phase = separation[0] * (np.pi / period)
+        # NumPy vectorises tan but not sin, and one tangent gives both sin²x and sin 2x.
+        tangent = np.tan(phase)
+        sine_cosine = tangent / (1 + tangent * tangent)
+        exponent = np.maximum(sine_cosine * tangent * (-2 / lengthscale**2), -LARGEST_EXPONENT)
+        k = np.exp(exponent)
+
+        def pullback(weights: Array) -> Array:
+            weighted = weights * k
+            by_lengthscale = -2 / lengthscale * (weighted @ exponent)
+            by_period = 4 / (lengthscale**2 * period) * (weighted @ (sine_cosine * phase))
+            return np.array([by_lengthscale, by_period])
+
+        return k, pullback
+
+    def detail(self, values: Array, column: int) -> Array:
+        return np.asarray(np.minimum(values[:, 0], 1) * values[:, 1] / (2 * np.pi))
+
+    def slopes(
+        self,
+        a: Array,
+        b: Array,
+        columns: Sequence[Column],
+        values: Array,
+        left: tuple[int, ...],
+        right: tuple[int, ...],
+    ) -> Array:
+        # k = exp(h) with h = (cos ωd − 1) / lengthscale², so k′ = h′k and Leibniz gives the rest.
+        lengthscale, period = values
+        frequency, difference = 2 * np.pi / period, (a - b)[0]
+        orders = range(len(left) + len(right))
+        h = [
+            frequency ** (j + 1) * np.cos(frequency * difference + (j + 1) * np.pi / 2)
+            for j in orders
+        ]
+        k = [self.correlation(difference.reshape(1, -1), values)[0].reshape(difference.shape)]
+        for order in orders:
+            terms = (math.comb(order, j) * h[j] * k[order - j] for j in range(order + 1))
+            k.append(sum(terms) / lengthscale**2)
+        return k[-1] * (-1.0) ** len(right)
