@@ -1,0 +1,77 @@
+"""What a solver provides.
+
+A solver sees n distinct sites, a covariance K and a noise variance for each site, so that
+C = K + diag(noise). It is asked about k vectors at once, the rows of R (k, n): the linear terms'
+columns and then the response. It knows nothing of means, replicates or priors.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from bayesgp.arrays import Array, Indices
+from bayesgp.model.covariance import Covariance
+from bayesgp.solvers.functional import Functional
+
+
+class Projection(Protocol):
+    """A functional of the zero-mean process f ~ N(0, K), given noisy values at the sites."""
+
+    @property
+    def means(self) -> Array:
+        """Its (m, k) conditional mean, with each row of R taken as the observations."""
+
+    @property
+    def variance(self) -> Array:
+        """Its (m,) conditional variance."""
+
+    def covariance(self) -> Array:
+        """Return its (m, m) conditional covariance."""
+
+    def deviations(self, count: int, rng: np.random.Generator) -> Array:
+        """Return (count, m) joint draws of its departure from the conditional mean."""
+
+
+class Factorisation(Protocol):
+    """C for one theta."""
+
+    @property
+    def log_determinant(self) -> float:
+        """log |C|."""
+
+    @property
+    def gram(self) -> Array:
+        """R C⁻¹ Rᵀ, (k, k)."""
+
+    @property
+    def solved(self) -> Array:
+        """R C⁻¹, (k, n)."""
+
+    def inverse_diagonal(self) -> Array:
+        """Return the diagonal of C⁻¹."""
+
+    def inverse_block(self, sites: Indices) -> Array:
+        """Return the rows and columns of C⁻¹ at `sites`."""
+
+    def gradient(self, vectors: Array) -> tuple[Array, Array]:
+        """Return ½ tr((VᵀV − C⁻¹) ∂C) for V = `vectors`, in theta and in each site's noise."""
+
+    def project(self, functional: Functional) -> Projection:
+        """Condition a functional on the sites."""
+
+
+class Solver(Protocol):
+    """Whatever can be prepared for a set of sites before theta is known."""
+
+    name: str
+    covariance: Covariance
+    seconds: float
+    """A rough time for one factorisation, from sizes alone so that runs are repeatable."""
+    most_nodes: int
+    """How many points an integral may be spread over."""
+
+    def factorise(self, theta: Array, noise: Array, R: Array) -> Factorisation:
+        """Factorise C, or raise `np.linalg.LinAlgError`."""
+
+    def simulate(self, theta: Array, rng: np.random.Generator) -> Array:
+        """Draw f at the sites from N(0, K)."""

@@ -1,0 +1,134 @@
+"""Everything that follows from y and one theta: the gradient, the conditional, leave-one-out.
+
+Here C includes the linear terms, P = C⁻¹ and α = Pz, all over the sites.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from bayesgp.arrays import Array, Indices
+from bayesgp.solvers.base import Projection
+from bayesgp.solvers.functional import Functional
+from bayesgp.solvers.linear import Coefficients, integrate_out, mean_of
+from bayesgp.solvers.replicates import Collapsed
+
+if TYPE_CHECKING:
+    from bayesgp.solvers.likelihood import Likelihood
+
+LOG_2PI = np.log(2 * np.pi)
+
+
+def log_density(log_determinant: Array | float, b: Coefficients, collapsed: Collapsed) -> Array:
+    """Assemble the log likelihood from the solver's, the linear terms' and the replicates' parts."""
+    deviance = log_determinant + b.log_determinant + b.misfit + collapsed.z.shape[-1] * LOG_2PI
+    return np.asarray(collapsed.log_ratio - deviance / 2)
+
+
+@dataclass(frozen=True)
+class Conditional:
+    """The normal distribution of a functional of f, given y and theta."""
+
+    mean: Array
+    projection: Projection
+    loadings: Array
+    """(m, k): the part of the uncertainty that comes from the linear terms."""
+
+    @property
+    def variance(self) -> Array:
+        """Each row's variance."""
+        return np.asarray(self.projection.variance + np.vecdot(self.loadings, self.loadings))
+
+    def covariance(self) -> Array:
+        """Return the (m, m) covariance."""
+        return self.projection.covariance() + self.loadings @ self.loadings.T
+
+    def draws(self, count: int, rng: np.random.Generator) -> Array:
+        """Return (count, m) joint draws."""
+        linear = rng.standard_normal((count, self.loadings.shape[1])) @ self.loadings.T
+        return self.mean + linear + self.projection.deviations(count, rng)
+
+
+class Conditioned:
+    """A likelihood factorised at `theta`, with variance `noise` in each cell."""
+
+    def __init__(self, likelihood: "Likelihood", theta: Array, noise: Array) -> None:
+        self.likelihood, self.theta, self.noise = likelihood, theta, noise
+        self.replicates = likelihood.replicates
+        self.sites = self.replicates.collapse(likelihood.cell_means, likelihood.cell_squares, noise)
+        R = likelihood.vectors(self.sites.z)
+        self.factorisation = likelihood.solver.factorise(theta, self.sites.noise, R)
+        self.b = integrate_out(self.factorisation.gram, -likelihood.shift)
+
+    @property
+    def log_likelihood(self) -> float:
+        """log p(y | theta)."""
+        return float(log_density(self.factorisation.log_determinant, self.b, self.sites))
+
+    @cached_property
+    def _corrections(self) -> Array:
+        """Rows U, then α. The linear terms change the solver's own inverse by −UᵀU."""
+        solved = self.factorisation.solved
+        alpha = solved[-1] - self.b.mean @ solved[:-1]
+        return np.concatenate([self.b.root() @ solved[:-1], alpha[None]])
+
+    def gradient(self) -> Array:
+        """Return ∇θ log p(y | theta) = ½ tr((ααᵀ − P) ∂C)."""
+        gradient, by_noise = self.factorisation.gradient(self._corrections)
+        if self.replicates.any:
+            by_noise = self._through_cells(by_noise)
+        return gradient + self.likelihood.noise.pullback(self.theta, by_noise)
+
+    def _through_cells(self, by_site: Array) -> Array:
+        """Turn the gradient in each site's noise into that in each cell's noise."""
+        site, counts = self.replicates.site_of_cell, self.replicates.counts
+        gap = self.likelihood.cell_means - self.sites.z[site]
+        pooled = self.sites.noise[site]
+        # E[(y − f)²] over the cell's rows, where f at the site has mean z − pooled·α.
+        about_site = gap**2 + 2 * gap * pooled * self._corrections[-1][site]
+        spread = pooled + 2 * pooled**2 * by_site[site]
+        squares = self.likelihood.cell_squares + counts * (about_site + spread)
+        return np.asarray((squares / self.noise - counts) / (2 * self.noise))
+
+    def conditional(self, functional: Functional) -> Conditional:
+        """Return a functional's distribution: N(K*ᵀC⁻¹y, K** − K*ᵀC⁻¹K*) for values of f."""
+        projection = self.factorisation.project(functional)
+        centre, design = mean_of(functional, len(self.b.mean))
+        unexplained = design - projection.means[:, :-1]
+        mean = centre + design @ self.likelihood.shift + projection.means[:, -1]
+        return Conditional(
+            mean + unexplained @ self.b.mean, projection, unexplained @ self.b.root().T
+        )
+
+    @cached_property
+    def _rows(self) -> tuple[Array, Array, Array]:
+        """For each row: its precision, its share of its site's precision, and (C⁻¹y) there."""
+        site, cell = self.replicates.site_of_row, self.replicates.cell_of_row
+        precision = 1 / np.broadcast_to(self.noise, self.replicates.counts.shape)[cell]
+        share = precision / np.bincount(site, precision)[site]
+        gap = np.where(share < 1, self.likelihood.z - self.sites.z[site], 0.0)
+        return precision, share, precision * gap + share * self._corrections[-1][site]
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        """Return each y's residual from its mean given all the others, and its variance."""
+        precision, share, solved = self._rows
+        U = self._corrections[:-1]
+        at_sites = self.factorisation.inverse_diagonal() - (U * U).sum(axis=0)
+        diagonal = precision * (1 - share) + share**2 * at_sites[self.replicates.site_of_row]
+        return solved / diagonal, 1 / diagonal
+
+    def leave_out(self, rows: Indices) -> float:
+        """Return the joint log density of y at `rows`, given all the others."""
+        precision, share, solved = (values[rows] for values in self._rows)
+        sites, local = np.unique(self.replicates.site_of_row[rows], return_inverse=True)
+        U = self._corrections[:-1, sites]
+        at_sites = (self.factorisation.inverse_block(sites) - U.T @ U)[np.ix_(local, local)]
+        within = (np.eye(len(rows)) - np.equal.outer(local, local) * share) * precision[:, None]
+        root = np.linalg.cholesky(within + np.outer(share, share) * at_sites)
+        whitened = solve_triangular(root, solved, lower=True, check_finite=False)
+        return float(
+            np.log(root.diagonal()).sum() - (whitened @ whitened + len(rows) * LOG_2PI) / 2
+        )

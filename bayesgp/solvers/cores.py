@@ -1,0 +1,95 @@
+"""Use every core, and no more: threads over independent factorisations, one BLAS thread each."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded before it can be limited.
+from threadpoolctl import ThreadpoolController
+
+WORTH_A_THREAD = 2e-4
+"""Seconds. Shorter tasks are mostly Python, which runs on one thread at a time."""
+
+WORTH_SPLITTING = 2e-2
+"""Seconds. A longer task gains from BLAS's threads when there are too few to go round."""
+
+
+def available_cores() -> int:
+    """Return the number of cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class _BlasLimit:
+    """The process-wide thread limit, held until the last of any overlapping callers leaves."""
+
+    def __init__(self) -> None:
+        self.controller = ThreadpoolController().select(user_api="blas")
+        self._lock, self._holders, self._stack = threading.Lock(), 0, ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if self._holders == 0:
+                self._stack.enter_context(self.controller.limit(limits=1))
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if self._holders == 0:
+                    self._stack.close()
+
+
+one_blas_thread = _BlasLimit()
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Return a lasting pool. A forked process has none of its parent's threads, hence the key."""
+    return ThreadPoolExecutor(threads, "bayesgp")
+
+
+def parallel_map[T, R](
+    function: Callable[[T], R], items: Sequence[T], cores: int, seconds: float
+) -> list[R]:
+    """Apply `function`, which takes roughly `seconds` a call, to each item."""
+    with one_blas_thread():
+        if seconds > WORTH_SPLITTING and 2 * len(items) <= cores:
+            with one_blas_thread.controller.limit(limits=cores):
+                return [function(item) for item in items]
+        if cores == 1 or len(items) < 2 or seconds < WORTH_A_THREAD:
+            return [function(item) for item in items]
+        return _share_out(function, items, cores)
+
+
+def _share_out[T, R](function: Callable[[T], R], items: Sequence[T], cores: int) -> list[R]:
+    results: dict[int, R] = {}
+    pending = list(reversed(range(len(items))))
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    place = pending.pop()
+                except IndexError:
+                    return
+                results[place] = function(items[place])
+        finally:
+            pending.clear()  # After an error or Ctrl-C, the other threads take nothing more.
+
+    pool = _pool(cores - 1, os.getpid())
+    helpers = [pool.submit(work) for _ in range(min(cores, len(items)) - 1)]
+    try:
+        work()
+    finally:
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
+    return [results[place] for place in range(len(items))]

@@ -1,0 +1,143 @@
+"""The exact solver for any kernel: one Cholesky factorisation, in O(n³) time and O(n²) memory."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bayesgp.arrays import Array, Indices
+from bayesgp.model.covariance import Covariance
+from bayesgp.solvers import lapack
+from bayesgp.solvers.functional import Functional, values_at
+from bayesgp.solvers.memory import require_memory
+from bayesgp.solvers.normal import correlated_normals
+from bayesgp.solvers.pairs import Pairs
+
+_CROSS_ENTRIES = 1 << 19
+"""The size of K* that is whitened at once."""
+
+
+class Dense:
+    """The packed lower triangle of K at the sites X."""
+
+    name = "dense"
+    most_nodes = 4096
+
+    def __init__(self, covariance: Covariance, X: Array) -> None:
+        self.covariance, self.n = covariance, len(X)
+        self.sites = values_at(X, covariance)
+        rows, columns = lapack.pairs(self.n)
+        on_diagonal = np.flatnonzero(rows == columns)
+        self.diagonal = on_diagonal[rows[on_diagonal].argsort()]
+        self.pairs = Pairs(covariance, X, rows, columns)
+        self.seconds = self.cost(covariance, self.n)
+        self._spare: list[Array] = []
+
+    @staticmethod
+    def cost(covariance: Covariance, n: int) -> float:
+        """Return a rough time for one factorisation, in seconds."""
+        return 6e-12 * n**3 + 2e-9 * len(covariance.factors) * n**2
+
+    @staticmethod
+    def bytes_needed(covariance: Covariance, n: int, cores: int) -> int:
+        """Return the peak memory: the pairs' separations and indices, and each core's buffers."""
+        features = sum({factor.key: len(factor.places) for factor in covariance.factors}.values())
+        return 4 * n * n * (features + max(6, 4 * cores))
+
+    def borrow(self) -> Array:
+        """Return a buffer for one packed matrix. Fresh memory costs a page fault every 4 kB."""
+        try:
+            return self._spare.pop()
+        except IndexError:
+            return np.empty(self.n * (self.n + 1) // 2)
+
+    def give_back(self, buffer: Array) -> None:
+        """Make a borrowed buffer available again."""
+        self._spare.append(buffer)
+
+    def factorise(self, theta: Array, noise: Array, R: Array) -> "DenseFactorisation":
+        """Factorise C = K + diag(noise)."""
+        return DenseFactorisation(self, theta, noise, R)
+
+    def simulate(self, theta: Array, rng: np.random.Generator) -> Array:
+        """Draw f at the sites from N(0, K)."""
+        return np.asarray(correlated_normals(self.sites.against(self.sites, theta), 1, rng)[0])
+
+
+class DenseFactorisation:
+    """C = LLᵀ. See `bayesgp.solvers.base.Factorisation` for the methods."""
+
+    def __init__(self, solver: Dense, theta: Array, noise: Array, R: Array) -> None:
+        self.solver, self.theta, self.factor = solver, theta, solver.borrow()
+        self._pullback = solver.pairs.evaluate(theta, self.factor)
+        self.factor[solver.diagonal] += noise
+        lapack.cholesky(self.factor, solver.n)
+        self.log_determinant = 2 * float(np.log(self.factor[solver.diagonal]).sum())
+        self.whitened = lapack.solve_factor(self.factor, R.copy())
+        self.gram = self.whitened @ self.whitened.T
+
+    def __del__(self) -> None:
+        self.solver.give_back(self.factor)
+
+    @property
+    def solved(self) -> Array:
+        return lapack.solve_factor(self.factor, self.whitened.copy(), transposed=True)
+
+    @cached_property
+    def _inverse_factor(self) -> Array:
+        packed = self.factor.copy()
+        lapack.invert_factor(packed, self.solver.n)
+        return lapack.lower_triangle(packed, self.solver.n)
+
+    def inverse_diagonal(self) -> Array:
+        inverse = self._inverse_factor
+        return np.asarray(np.einsum("ij,ij->j", inverse, inverse))
+
+    def inverse_block(self, sites: Indices) -> Array:
+        columns = self._inverse_factor[:, sites]
+        return columns.T @ columns
+
+    def gradient(self, vectors: Array) -> tuple[Array, Array]:
+        solver, weights = self.solver, self.solver.borrow()
+        np.copyto(weights, self.factor)
+        lapack.invert(weights, solver.n)
+        lapack.subtract_outer(weights, vectors)
+        # Each entry off the diagonal stands for two, which cancels the ½.
+        weights[solver.diagonal] *= 0.5
+        result = -self._pullback(weights), -weights[solver.diagonal]
+        solver.give_back(weights)
+        return result
+
+    def project(self, functional: Functional) -> "DenseProjection":
+        return DenseProjection(self, functional)
+
+
+class DenseProjection:
+    """With V = L⁻¹K*, the conditional has mean VᵀL⁻¹y and covariance K** − VᵀV."""
+
+    def __init__(self, factorisation: DenseFactorisation, functional: Functional) -> None:
+        self._factorisation, self._functional = factorisation, functional
+        self.means = np.empty((functional.size, len(factorisation.gram)))
+        self.variance = functional.prior_variance(factorisation.theta)
+        self._rounding = 1e-14 * float(self.variance.max())
+        step = max(256, _CROSS_ENTRIES // factorisation.solver.n)
+        for start in range(0, functional.size, step):
+            rows = np.arange(start, min(start + step, functional.size))
+            V = self._whitened_cross(functional.take(rows))
+            self.means[rows] = V @ factorisation.whitened.T
+            self.variance[rows] -= np.vecdot(V, V)
+        np.maximum(self.variance, 0, out=self.variance)
+
+    def _whitened_cross(self, functional: Functional) -> Array:
+        cross = functional.cross(self._factorisation.solver.sites, self._factorisation.theta)
+        return lapack.solve_factor(self._factorisation.factor, cross)
+
+    def covariance(self) -> Array:
+        V = self._whitened_cross(self._functional)
+        covariance = self._functional.prior_covariance(self._factorisation.theta) - V @ V.T
+        np.fill_diagonal(covariance, self.variance)
+        return covariance
+
+    def deviations(self, count: int, rng: np.random.Generator) -> Array:
+        m = self._functional.size
+        require_memory(40 * m * m, f"Joint draws at {m:,} points", "Ask for fewer points.")
+        return correlated_normals(self.covariance(), count, rng, self._rounding)

@@ -1,0 +1,97 @@
+"""LAPACK on one triangle of a symmetric matrix, in rectangular full packed (RFP) form.
+
+RFP holds the n(n+1)/2 entries in one flat array, so a kernel fills it with plain vector
+operations and LAPACK factorises it in place at full speed. The routines are SciPy's, called
+through their C pointers, because SciPy's Python wrappers hold the GIL.
+"""
+
+import ctypes
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy.linalg import cython_lapack, lapack
+
+from bayesgp.arrays import Array, Indices
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+_ONE = ctypes.byref(ctypes.c_double(1.0))
+_MINUS_ONE = ctypes.byref(ctypes.c_double(-1.0))
+
+
+@cache
+def _routine(name: str) -> Any:
+    capsule = vars(cython_lapack)["__pyx_capi__"][name]
+    return ctypes.CFUNCTYPE(None)(_capsule_pointer(capsule, _capsule_name(capsule)))
+
+
+@cache
+def _integer(value: int) -> Any:
+    return ctypes.byref(ctypes.c_int(value))
+
+
+def _address(array: Array) -> Any:
+    """Point at a writable C-contiguous array; ctypes refuses any other."""
+    return ctypes.byref(ctypes.c_char.from_buffer(array))
+
+
+def call(name: str, *arguments: Any) -> None:
+    """Run a LAPACK routine without the GIL."""
+    _routine(name)(*arguments)
+
+
+def _in_place(name: str, packed: Array, n: int, *options: bytes) -> None:
+    status = ctypes.c_int()
+    call(name, b"N", b"L", *options, _integer(n), _address(packed), ctypes.byref(status))
+    if status.value:
+        raise np.linalg.LinAlgError("The covariance matrix is not positive definite.")
+
+
+def pairs(n: int) -> tuple[Indices, Indices]:
+    """Return the row and the column of each packed entry."""
+    half, shift = (n + 1) // 2, 1 - n % 2
+    across, down = np.ogrid[:half, : n + shift]
+    below = down >= across + shift
+    rows = np.where(below, down - shift, across + n - half)
+    columns = np.where(below, across, down + half)
+    return rows.ravel(), columns.ravel()
+
+
+def cholesky(packed: Array, n: int) -> None:
+    """Overwrite C with L, where C = LLᵀ."""
+    _in_place("dpftrf", packed, n)
+
+
+def invert(packed: Array, n: int) -> None:
+    """Overwrite L with C⁻¹."""
+    _in_place("dpftri", packed, n)
+
+
+def invert_factor(packed: Array, n: int) -> None:
+    """Overwrite L with L⁻¹."""
+    _in_place("dtftri", packed, n, b"N")
+
+
+def solve_factor(packed: Array, vectors: Array, *, transposed: bool = False) -> Array:
+    """Overwrite each row v of `vectors` with L⁻¹v, or with L⁻ᵀv."""
+    count, n = map(_integer, vectors.shape)
+    options = b"N", b"L", b"L", b"T" if transposed else b"N", b"N"
+    call("dtfsm", *options, n, count, _ONE, _address(packed), _address(vectors), n)
+    return vectors
+
+
+def subtract_outer(packed: Array, vectors: Array) -> None:
+    """Subtract vvᵀ for each row v of `vectors`."""
+    count, n = map(_integer, vectors.shape)
+    arguments = _MINUS_ONE, _address(vectors), n, _ONE, _address(packed)
+    call("dsfrk", b"N", b"L", b"N", n, count, *arguments)
+
+
+def lower_triangle(packed: Array, n: int) -> Array:
+    """Unpack to an (n, n) array with zeros above the diagonal."""
+    return np.asarray(lapack.dtfttr(n, packed, transr="N", uplo="L")[0])
