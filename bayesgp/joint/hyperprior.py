@@ -1,0 +1,87 @@
+"""The hyperpriors on PyMC's unconstrained scale, where the samplers work."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesgp.arrays import Array
+from bayesgp.model import defaults
+from bayesgp.model.priors import Prior
+from bayesgp.model.resolved import Model
+
+if TYPE_CHECKING:
+    from bayesgp.joint.any_prior import AnyPrior
+
+_LOG_RANGE = 250.0
+"""A parameter is held within exp(±250), so that a wild proposal cannot overflow its square."""
+
+
+class Hyperprior:
+    """The free parameters as a vector u. All methods take a (batch, size) array.
+
+    Every default prior is normal on this scale, so a default fit neither imports nor compiles
+    anything of PyMC's. Other priors are PyMC's own. `centre` and `spread` summarise each.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.size = model, len(model.free)
+        self.centre, self.spread = np.zeros(self.size), np.ones(self.size)
+        self._linear = np.zeros(self.size, bool)
+        self._others: dict[int, AnyPrior] = {}
+        for place, prior in enumerate(s for s in model.settings if isinstance(s, Prior)):
+            keywords = dict(prior.keywords)
+            self._linear[place] = prior is defaults.NOISE_STEP
+            log_normal = prior.distribution == "LogNormal" and list(keywords) == ["mu", "sigma"]
+            usable = log_normal and keywords["sigma"] > 0 and np.isfinite(sum(keywords.values()))
+            if self._linear[place] or usable:
+                self.centre[place], self.spread[place] = keywords["mu"], keywords["sigma"]
+            else:
+                from bayesgp.joint.any_prior import any_prior
+
+                other = self._others[place] = any_prior(prior)
+                self.centre[place], self.spread[place] = other.centre, other.spread
+        self._normal = np.array([float(place not in self._others) for place in range(self.size)])
+        self._constant = -self._normal @ np.log(self.spread * np.sqrt(2 * np.pi))
+
+    def theta(self, u: Array) -> Array:
+        """Return theta in the data's units, fixed values included."""
+        values = np.where(
+            self._linear, u, np.exp(np.maximum(np.minimum(u, _LOG_RANGE), -_LOG_RANGE))
+        )
+        for place, other in self._others.items():
+            values[:, place] = np.maximum(other.value(u[:, place]), np.exp(-_LOG_RANGE))
+        theta = np.empty((len(u), self.model.size))
+        theta[:] = self.model.fixed
+        theta[:, self.model.free] = values
+        return theta
+
+    def unconstrained(self, theta: Array) -> Array:
+        """Invert `theta`. A value outside its prior's support gives NaN."""
+        values = theta[:, self.model.free]
+        with np.errstate(all="ignore"):
+            u = np.where(self._linear, values, np.log(values))
+            for place, other in self._others.items():
+                u[:, place] = other.unconstrained(values[:, place])
+        return u
+
+    def log_density(self, u: Array) -> Array:
+        """Return the prior's log density in u, so with the transforms' Jacobians."""
+        density = self._constant - ((u - self.centre) / self.spread) ** 2 @ self._normal / 2
+        for place, other in self._others.items():
+            density += other.log_density(u[:, place])
+        return np.asarray(density)
+
+    def slopes(self, u: Array) -> tuple[Array, Array]:
+        """Return each parameter's derivative in its own u, and the gradient of `log_density`."""
+        stretch = np.where(self._linear, 1.0, self.theta(u)[:, self.model.free])
+        gradient = (self.centre - u) / self.spread**2
+        for place, other in self._others.items():
+            stretch[:, place], gradient[:, place] = other.slopes(u[:, place])
+        return stretch, gradient
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """Return independent draws of u."""
+        u = rng.normal(self.centre, self.spread, (count, self.size))
+        for place, other in self._others.items():
+            u[:, place] = other.draw(count, rng)
+        return u

@@ -1,0 +1,115 @@
+"""The model in PyMC.
+
+θ, β  ~ hyperpriors
+F | X ~ N(mean, K)
+Y | F ~ N(F, β⁻¹I)
+"""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesgp.errors import InputError
+from bayesgp.joint.ops import CovarianceMatrix, LogLikelihood, Simulate
+from bayesgp.model.noise import LATENT_JITTER
+from bayesgp.model.priors import Prior
+from bayesgp.model.resolved import Model, Parameter, identifier
+from bayesgp.solvers.dense import Dense
+from bayesgp.solvers.likelihood import Likelihood
+
+
+def marginal_model(likelihood: Likelihood) -> pm.Model:
+    """Return the model with F integrated out: Y ~ N(mean, K + β⁻¹I)."""
+
+    def draw(theta: Any, size: Any) -> Any:
+        seed = pm.DiscreteUniform.dist(0, 2**62, size=size)
+        return pt.vectorize(Simulate(likelihood), signature="(p),()->(n)")(theta, seed)
+
+    def logp(y: Any, theta: Any) -> Any:
+        return LogLikelihood(likelihood)(theta, y)[0]
+
+    with _empty_model(likelihood) as model:
+        theta = _hyperpriors(likelihood.model)
+        pm.CustomDist(
+            "Y",
+            theta,
+            dist=draw,
+            logp=logp,
+            signature="(p)->(n)",
+            class_name="MarginalGP",
+            observed=likelihood.y,
+            dims="observation",
+        )
+    return model
+
+
+def latent_model(likelihood: Likelihood) -> pm.Model:
+    """Return the literal model, with F as a named variable in non-centred form."""
+    gp, replicates = likelihood.model, likelihood.replicates
+    if not isinstance(likelihood.solver, Dense):
+        raise InputError('The latent model needs the whole of K. Use solver="dense" or "auto".')
+    if gp.noise.setting == 0 and (
+        gp.known_place is None or not likelihood.X[:, gp.known_place].all()
+    ):
+        raise InputError("With no noise, Y equals F and F cannot be sampled. Use latent=False.")
+    noise, sites = gp.noise_at(likelihood.X), len(replicates.sites)
+
+    with _empty_model(likelihood) as model:
+        theta = _hyperpriors(gp)
+        mean = gp.mean.centre
+        for name, centre, sd, column in zip(
+            gp.coefficients, *gp.mean.prior, likelihood.design, strict=True
+        ):
+            mean = mean + (pm.Normal(name, centre, sd) - centre) / sd * column
+
+        jitter = LATENT_JITTER * noise.signal_variance(theta) * np.eye(sites)
+        K = CovarianceMatrix(likelihood.solver)(theta) + jitter
+        white = pm.Normal("F_white", shape=sites)
+        at_sites = mean + pt.linalg.cholesky(K) @ white
+        F = pm.Deterministic("F", at_sites[replicates.site_of_row], dims="observation")
+        sd = pt.sqrt(noise.stated(theta, pt.exp))
+        pm.Normal("Y", mu=F, sigma=sd, observed=likelihood.y, dims="observation")
+    return model
+
+
+def _empty_model(likelihood: Likelihood) -> pm.Model:
+    observations = np.arange(len(likelihood.y))
+    return pm.Model(
+        coords={**likelihood.model.coordinates, "observation": observations}, model=None
+    )
+
+
+def _hyperpriors(gp: Model) -> Any:
+    """Add a named variable for each free parameter, and return theta."""
+    variables = {parameter.name: _variable(parameter) for parameter in gp.parameters}
+    if gp.noise_parameter.is_free:
+        for name, value in gp.derived(variables[gp.noise_parameter.name]).items():
+            pm.Deterministic(name, value)
+    return pt.concatenate([pt.atleast_1d(variable) for variable in variables.values()])
+
+
+def _variable(parameter: Parameter) -> Any:
+    name, settings = parameter.name, parameter.settings
+    if parameter.dimension is None:
+        return scalar_variable(name, settings[0])
+    if not parameter.is_free:
+        return pt.as_tensor(np.array(settings))
+    priors = [setting for setting in settings if isinstance(setting, Prior)]
+    forms = {(prior.distribution, tuple(dict(prior.keywords))) for prior in priors}
+    if len(priors) == len(settings) and len(forms) == 1:
+        distribution, keys = forms.pop()
+        keywords = {key: np.array([dict(p.keywords)[key] for p in priors]) for key in keys}
+        return getattr(pm, distribution)(name, **keywords, dims=parameter.dimension)
+    names = [f"{name}_{i}_{identifier(c.name)}" for i, c in enumerate(parameter.columns)]
+    elements = list(map(scalar_variable, names, settings))
+    return pm.Deterministic(name, pt.stack(elements), dims=parameter.dimension)
+
+
+def scalar_variable(name: str, setting: Prior | float) -> Any:
+    """Return a constant, or add a variable with this prior to the current model."""
+    if not isinstance(setting, Prior):
+        return pt.as_tensor(np.float64(setting))
+    keywords = {key: np.float64(value) for key, value in setting.keywords}
+    return getattr(pm, setting.distribution)(name, **keywords)
