@@ -1,0 +1,128 @@
+"""Choose a sampler, and run it until the draws are good."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Protocol
+
+import numpy as np
+
+from bayesgp.errors import InputError
+from bayesgp.joint.density import Density
+from bayesgp.joint.landmarks import landmarks
+from bayesgp.progress import progress_bar
+from bayesgp.sampling.chains import Draws, SurrogateChains
+from bayesgp.sampling.warmup import WarmUp
+
+SAMPLERS = ("auto", "nuts")
+FIRST_DRAWS = 500
+MOST_DRAWS = {"surrogate_hmc": 16_000, "nuts": 4_000}
+"""For each chain. NUTS's draws cost twenty times as much, so it stops sooner."""
+POOR_ACCEPTANCE = 0.2
+_BURN_IN = 25
+_STICKY = 0.04
+"""A chain that stays put for this share of a run is stuck."""
+_MOST_LESSONS = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to sample. See `GP.fit`."""
+
+    draws: int | None = None
+    chains: int = 4
+    sampler: str = "auto"
+    latent: bool = False
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        if self.draws is not None:
+            require_count(self.draws, "draws")
+        require_count(self.chains, "chains")
+        if self.sampler not in SAMPLERS:
+            raise InputError(f"sampler must be one of {SAMPLERS}, not {self.sampler!r}.")
+
+
+def require_count(value: object, name: str, least: int = 1) -> None:
+    """Refuse anything but a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+class Chains(Protocol):
+    """Warmed-up chains that can be continued."""
+
+    name: str
+
+    def advance(self, draws: int, tick: Callable[[], object]) -> Draws:
+        """Continue every chain by `draws` draws, calling `tick` after each."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The draws, the name of what made them, and notes on how."""
+
+    draws: Draws
+    sampler: str
+    notes: list[str]
+
+
+def sample(
+    density: Density, options: Options, rng: np.random.Generator, good: Callable[[Draws], bool]
+) -> Outcome:
+    """Draw from the posterior. Unless `options.draws` is set, double the run until it is `good`.
+
+    If a failed run shows chains sticking, it becomes part of the warm-up: the moves are mended
+    and its draws are discarded. So the draws returned always come from moves that never change.
+    """
+    length, lessons = options.draws or FIRST_DRAWS, 0
+    with progress_bar("Finding modes", None, options.progress) as bar, np.errstate(all="ignore"):
+
+        def tick() -> None:
+            bar.update(0)
+
+        plan = WarmUp(density, landmarks(density, rng), rng, tick) if len(density.centre) else None
+        chains, notes = _start(density, plan, options, rng, tick)
+        bar.set_description("Sampling", refresh=False)
+        bar.total = length
+        draws = chains.advance(length, bar.update)
+        while not options.draws and length < MOST_DRAWS[chains.name] and not good(draws):
+            u, stays = draws.stays() if chains.name != "nuts" else (draws.u, np.zeros(1))
+            if plan and stays.max() > _STICKY * length and lessons < _MOST_LESSONS:
+                plan.learn_from(u, stays)
+                chains, notes = _start(density, plan, options, rng, tick)
+                lessons, bar.total = lessons + 1, bar.total + 2 * length
+                draws = chains.advance(2 * length, bar.update)
+            else:
+                bar.total += length
+                draws = draws.followed_by(chains.advance(length, bar.update))
+            length *= 2
+    if plan:
+        draws.statistics["mode"] = np.array([plan.glide.region(chain) for chain in draws.u])
+    return Outcome(draws, chains.name, notes)
+
+
+def _start(
+    density: Density,
+    plan: WarmUp | None,
+    options: Options,
+    rng: np.random.Generator,
+    tick: Callable[[], object],
+) -> tuple[Chains, list[str]]:
+    """Return chains that are ready to draw, and a note if NUTS had to take over."""
+    starts, notes = plan.starts(options.chains) if plan else np.empty((options.chains, 0)), []
+    if plan and options.sampler == "auto" and not options.latent:
+        chains = SurrogateChains(density, plan.glide, plan.jump, starts, rng)
+        statistics = chains.advance(_BURN_IN, tick).statistics
+        moving = np.maximum(statistics["acceptance_rate"], statistics["jumped"]).mean()
+        if moving >= POOR_ACCEPTANCE:
+            return chains, notes
+        notes = [
+            f"NUTS took over, because the fast sampler accepted only {moving:.0%} of its moves."
+        ]
+
+    from bayesgp.joint.pymc_model import latent_model, marginal_model
+    from bayesgp.sampling.nuts import NutsChains
+
+    model = (latent_model if options.latent else marginal_model)(density.likelihood)
+    return NutsChains(model, density, plan, starts, density.likelihood.cores, rng), notes

@@ -1,0 +1,99 @@
+"""Training a surrogate for one hill of the density, by testing it wherever it leads."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import softmax
+
+from bayesgp.arrays import Array
+from bayesgp.sampling.mixture import Component, Mixture, upper_root
+from bayesgp.sampling.modes import Mode
+from bayesgp.sampling.moves import Glide, Momentum, Walkers
+from bayesgp.sampling.surrogate import Surrogate
+from bayesgp.sampling.target import Target
+
+GOOD_ACCEPTANCE = 0.88
+_MOST_ROUNDS = 8
+_PROBE_DISTANCES = (3.0, 5.0, 8.0, 13.0, 20.0)
+_PROBE_DROP = 9.0
+
+
+def prior_shape(target: Target) -> Component:
+    """Return a component as wide as the prior."""
+    return Component(target.centre, np.diag(target.spread))
+
+
+class Hill:
+    """Modes with no deep valley between them, and every exact gradient seen around them.
+
+    After `train`, `surrogate` describes the hill, `shape` is its mean and covariance, and
+    `walkers` are spread over it.
+    """
+
+    surrogate: Surrogate
+
+    def __init__(self, target: Target, modes: list[Mode], rng: np.random.Generator) -> None:
+        self.target, self.rng, self.summit = target, rng, modes[0]
+        weights = softmax([mode.log_mass for mode in modes])
+        centres = np.array([mode.centre for mode in modes])
+        centre, d = weights @ centres, centres.shape[1]
+        within = np.tensordot(weights, [mode.root.T @ mode.root for mode in modes], 1)
+        between = ((centres - centre).T * weights) @ (centres - centre)
+        self.shape = Component(centre, upper_root(within + between))
+        self._points, self._gradients, self._plausible = np.empty((3, 0, d))
+        self._lowest = self.summit.value - 1.5 * d - 8
+
+        u = Mixture(list(modes), weights).draw(16 + 3 * d, rng)
+        values = self.observe(u)
+        # The normal approximation may put a point far up a wall. Start that walker on the summit.
+        sound = values > self._lowest
+        self.walkers = Walkers(
+            np.where(sound[:, None], u, centres[0]), np.where(sound, values, self.summit.value)
+        )
+        self.include(self._plateaus())
+
+    def observe(self, u: Array) -> Array:
+        """Add the gradients at `u` to the training set, and return the values."""
+        values, gradients = self.target.gradients(u)
+        known = np.isfinite(values)
+        self._points = np.vstack([self._points, u[known]])
+        self._gradients = np.vstack([self._gradients, gradients[known]])
+        self._plausible = np.vstack([self._plausible, u[values > self._lowest], self.summit.centre])
+        return values
+
+    def include(self, u: Array) -> None:
+        """Add walkers at `u`, so that training explores around them."""
+        if len(u):
+            values = np.concatenate([self.walkers.value, self.observe(u)])
+            self.walkers = Walkers(np.vstack([self.walkers.u, u]), values)
+
+    def _plateaus(self) -> Array:
+        """Follow each parameter outwards while the density stays high, as when a term turns off."""
+        covariance = self.summit.root.T @ self.summit.root
+        rays = covariance / np.sqrt(covariance.diagonal())[:, None]
+        rays, found = np.vstack([rays, -rays]), [np.empty((0, len(rays)))]
+        for distance in _PROBE_DISTANCES:
+            u = self.summit.centre + distance * rays
+            drop = self.summit.value - self.target.values(u)
+            found.append(u[drop < min(_PROBE_DROP, distance**2 / 3)])
+            if not len(rays := rays[drop < _PROBE_DROP]):
+                break
+        return np.vstack(found)
+
+    def train(self, tick: Callable[[], object]) -> None:
+        """Alternate between fitting the surrogate and moving the walkers with it."""
+        # Hot walkers reach the tails that thousands of draws will visit and a few dozen would not.
+        temperature = 1 + 1.3 / np.sqrt(len(self.target.centre))
+        momentum, acceptance = Momentum(1.0, temperature), 0.0
+        for finished in range(_MOST_ROUNDS + 1):
+            prior = prior_shape(self.target)
+            fitted = Surrogate.fit(prior, self.shape, self._points, self._gradients, self.rng)
+            self.surrogate, self.shape = fitted.explore(self.walkers.u, self._plausible, self.rng)
+            if finished == _MOST_ROUNDS or (finished > 1 and acceptance > GOOD_ACCEPTANCE):
+                return
+            flight = Glide((self.surrogate,), momentum).propose(self.walkers.u, self.rng)
+            values = self.observe(flight.u)
+            log_ratio = flight.log_ratio(self.walkers.value / temperature, values / temperature)
+            self.walkers.consider(flight.u, values, log_ratio, self.rng)
+            acceptance = float(np.exp(-np.abs(log_ratio) * temperature / 2).mean())
+            tick()
