@@ -1,0 +1,151 @@
+"""The model as users describe it, and the one call that fits it."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesgp.arrays import Array, Seed
+from bayesgp.data.table import Data
+from bayesgp.errors import ConvergenceWarning, DataWarning, InputError, warn
+from bayesgp.fitted import Fit
+from bayesgp.joint.hyperprior import Hyperprior
+from bayesgp.model.kernels import Kernel
+from bayesgp.model.kernels.base import column_names
+from bayesgp.model.noise import Noise
+from bayesgp.model.resolve import resolve
+from bayesgp.model.resolved import Model
+from bayesgp.posterior.draws import Posterior
+from bayesgp.posterior.infer import adopt, infer, prepare, whole_seed
+from bayesgp.sampling.convergence import REMEDY
+from bayesgp.sampling.run import Options, require_count
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+@dataclass(frozen=True)
+class GP:
+    """A Gaussian-process regression model: F | X ~ N(mean, K) and Y | F ~ N(F, β⁻¹I).
+
+    Parameters
+    ----------
+    kernel
+        By default `Matern52` on the numeric and date columns, plus a `Group` for each column
+        of labels.
+    mean
+        "constant", "zero", or a list of columns for a linear trend with an intercept.
+    noise
+        By default, one noise level with a prior scaled to the data.
+
+    Notes
+    -----
+    In every method, `X` is a data frame, a Series or an array (whose columns are called `x0`,
+    `x1`, …), and `y` is an array, a Series or the name of a column of `X`. Rows with a missing
+    value are left out, with a `DataWarning`.
+    """
+
+    kernel: Kernel | None = None
+    _: KW_ONLY
+    mean: str | Sequence[str] = "constant"
+    noise: Noise | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.kernel, Kernel | None):
+            raise InputError(f"kernel must be a kernel such as bg.Matern52(), not {self.kernel!r}.")
+        if not isinstance(self.noise, Noise | None):
+            raise InputError(
+                f"noise must be a bg.Noise, such as bg.Noise(sd=0.1), not {self.noise!r}."
+            )
+        if not isinstance(self.mean, str):
+            object.__setattr__(self, "mean", column_names(self.mean, "A linear mean"))
+        elif self.mean not in ("zero", "constant"):
+            raise InputError(
+                f'mean must be "zero", "constant" or a list of columns such as [{self.mean!r}].'
+            )
+
+    def resolve(self, X: Any, y: Any) -> tuple[Model, Data, list[str]]:
+        """Settle the columns and the default priors. Also return the data, and notes on it."""
+        model, data, notes = resolve(self.kernel, self.mean, self.noise or Noise(), X, y)
+        for note in notes:
+            warn(note, DataWarning)
+        return model, data, notes
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        draws: int | None = None,
+        chains: int = 4,
+        seed: int | np.random.Generator | None = None,
+        sampler: str = "auto",
+        solver: str = "auto",
+        latent: bool = False,
+        cores: int | None = None,
+        progress: bool = True,
+    ) -> Fit:
+        """Sample the posterior, and warn with `ConvergenceWarning` if the draws fall short.
+
+        Parameters
+        ----------
+        draws
+            Draws a chain. By default 500, doubled until R-hat < 1.01 and both ESS reach 400,
+            up to 16,000 (4,000 for NUTS).
+        seed
+            The same seed and `cores` give the same draws.
+        sampler
+            "auto" for the fast exact sampler, or "nuts" for PyMC's.
+        solver
+            "auto" for the fastest exact one, "dense" or "statespace".
+        latent
+            Sample F too, by NUTS. This is far slower and gives the same predictions.
+        cores
+            How many to use. By default, all.
+        progress
+            Whether work that takes more than two seconds shows a bar.
+        """
+        options = Options(
+            draws=draws, chains=chains, sampler=sampler, latent=latent, progress=progress
+        )
+        model, data, notes = self.resolve(X, y)
+        likelihood = prepare(model, data, "dense" if latent and solver == "auto" else solver, cores)
+        return _checked(infer(likelihood, data, options, whole_seed(seed), notes))
+
+    def to_pymc(self, X: Any, y: Any, *, latent: bool = False, solver: str = "auto") -> "pm.Model":
+        """Return an ordinary PyMC model with observed `Y`, and with `F` as well if `latent`."""
+        from bayesgp.joint.pymc_model import latent_model, marginal_model
+
+        model, data, _ = self.resolve(X, y)
+        Hyperprior(model)  # Refuses an unsuitable prior, with a clearer message than PyMC's.
+        likelihood = prepare(model, data, "dense" if latent and solver == "auto" else solver, 1)
+        return latent_model(likelihood) if latent else marginal_model(likelihood)
+
+    def from_posterior(self, X: Any, y: Any, idata: Any) -> Fit:
+        """Return a `Fit` from your own `pm.sample` of `to_pymc(X, y)`, in either form.
+
+        If the draws include `F`, predictions condition on it.
+        """
+        model, data, notes = self.resolve(X, y)
+        return _checked(adopt(prepare(model, data, "auto", None), data, idata, notes))
+
+    def sample_prior(self, X: Any, y: Any, *, draws: int = 100, seed: Seed = None) -> Array:
+        """Return (draws, n) curves from the prior of f at X. y only scales the default priors."""
+        require_count(draws, "draws")
+        model, data, _ = self.resolve(X, y)
+        likelihood, prior = prepare(model, data, "auto", None), Hyperprior(model)
+        rng = np.random.default_rng(seed)
+        jobs = list(zip(prior.theta(prior.draw(draws, rng)), rng.spawn(draws), strict=True))
+        return np.array(likelihood.map(lambda job: likelihood.simulate(*job, noisy=False), jobs))
+
+
+def fit(X: Any, y: Any, **options: Any) -> Fit:
+    """Fit the default model to every column of X. The same as `GP().fit(X, y, **options)`."""
+    return GP().fit(X, y, **options)
+
+
+def _checked(posterior: Posterior) -> Fit:
+    if failed := posterior.record.shortfalls:
+        warn(f"The fit did not converge: {'; '.join(failed)}. {REMEDY}", ConvergenceWarning)
+    return Fit(posterior)

@@ -1,0 +1,158 @@
+"""A model, its data and its posterior draws: all that a fit consists of."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesgp.arrays import Array, Indices
+from bayesgp.data.table import Data
+from bayesgp.errors import InputError
+from bayesgp.joint.hyperprior import Hyperprior
+from bayesgp.model.noise import LATENT_JITTER
+from bayesgp.model.resolved import Model
+from bayesgp.progress import progress_bar
+from bayesgp.solvers.conditioned import Conditioned
+from bayesgp.solvers.cores import available_cores
+from bayesgp.solvers.likelihood import Likelihood
+
+
+@dataclass(frozen=True)
+class Record:
+    """How the draws were made. `shortfalls` are the convergence criteria that they fail."""
+
+    solver: str
+    sampler: str
+    seed: int
+    cores: int
+    versions: dict[str, str]
+    notes: list[str] = field(default_factory=list)
+    shortfalls: list[str] = field(default_factory=list)
+    progress: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Draws with leading dimensions (chain, draw): theta, the mean's coefficients, and maybe F."""
+
+    model: Model
+    data: Data
+    theta: Array
+    coefficients: Array
+    latent: Array | None
+    statistics: dict[str, Array]
+    record: Record
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "likelihood"}
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        """The prepared solver, which is rebuilt after loading or unpickling."""
+        cores = min(self.record.cores, available_cores())
+        return Likelihood(self.model, self.data.X, self.data.y, self.record.solver, cores)
+
+    @property
+    def thetas(self) -> Array:
+        """Theta with the chains laid end to end, (draws, size). Draws are numbered in this order."""
+        return self.theta.reshape(-1, self.model.size)
+
+    def thinned(self, count: int) -> Indices:
+        """Return the numbers of at most `count` evenly spaced draws."""
+        total = len(self.thetas)
+        return np.arange(min(count, total)) * total // min(count, total)
+
+    @cached_property
+    def distinct(self) -> tuple[Indices, Indices]:
+        """The draws at which a chain moved, and for every draw, its place among those."""
+        moved = np.concatenate([[True], (self.thetas[1:] != self.thetas[:-1]).any(axis=1)])
+        return np.flatnonzero(moved), np.cumsum(moved) - 1
+
+    @cached_property
+    def log_likelihood(self) -> Array:
+        """log p(y | theta) for every draw."""
+        if self.record.sampler != "surrogate_hmc":
+            distinct, index = self.distinct
+            return self.likelihood.values(self.thetas[distinct])[index]
+        prior = Hyperprior(self.model)
+        return self.statistics["lp"].ravel() - prior.log_density(prior.unconstrained(self.thetas))
+
+    def given_y(self, draw: int) -> Conditioned:
+        """Factorise for one draw."""
+        return self.likelihood.condition(self.thetas[draw])
+
+    def given_all(self, draw: int) -> Conditioned:
+        """Factorise for one draw, conditioning on its F instead of y if F was sampled."""
+        if self.latent is None:
+            return self.given_y(draw)
+        theta, likelihood = self.thetas[draw], self.likelihood
+        F = self.latent.reshape(-1, len(self.data.y))[draw]
+        # F has one value a site, so the rows there must add up to one observation of it.
+        replicates = likelihood.replicates
+        rows = np.bincount(replicates.site_of_row)[replicates.site_of_cell]
+        jitter = LATENT_JITTER * likelihood.noise.signal_variance(theta)
+        return likelihood.observing(F).condition(theta, jitter * rows)
+
+    def each[R](
+        self, function: Callable[[int], R], draws: Indices, task: str, work: float, batch: int = 32
+    ) -> Iterator[list[R]]:
+        """Apply `function` to `draws` on all cores, and yield the results a batch at a time."""
+        batch = max(batch, self.likelihood.cores)
+        with progress_bar(task, len(draws), self.record.progress) as bar:
+            for start in range(0, len(draws), batch):
+                results = self.likelihood.map(function, draws[start : start + batch].tolist(), work)
+                bar.update(len(results))
+                yield results
+
+    def variables(self) -> dict[str, Array]:
+        """Return the reported quantities by name."""
+        return named_variables(self.model, self.theta, self.coefficients)
+
+
+def named_variables(model: Model, theta: Array, coefficients: Array) -> dict[str, Array]:
+    """Split (chain, draw, ...) arrays by name. Fixed parameters appear only if all are fixed."""
+    variables = {}
+    for parameter in model.parameters:
+        if parameter.is_free or not len(model.free):
+            values = theta[..., parameter.slots]
+            variables[parameter.name] = values if parameter.dimension else values[..., 0]
+            if parameter is model.noise_parameter:
+                variables |= model.derived(values[..., 0])
+    return variables | dict(zip(model.coefficients, np.moveaxis(coefficients, -1, 0), strict=True))
+
+
+def sampled_scalars(model: Model, theta: Array, coefficients: Array) -> dict[str, Array]:
+    """Return each reported number that varies between draws, as a (chain, draw) array."""
+    if not len(model.free):
+        return {}
+    vectors = {parameter.name for parameter in model.parameters if parameter.dimension}
+    scalars = {
+        k: v for k, v in named_variables(model, theta, coefficients).items() if k not in vectors
+    }
+    return {model.labels[slot]: theta[..., slot] for slot in model.free} | scalars
+
+
+def read_theta(model: Model, draws: Any) -> Array:
+    """Assemble theta (chain, draw, size) from an xarray group of named draws."""
+    theta = np.tile(model.fixed, (draws.sizes["chain"], draws.sizes["draw"], 1))
+    for parameter in model.parameters:
+        if parameter.is_free:
+            theta[..., parameter.slots] = read_variable(
+                draws, parameter.name, len(parameter.settings)
+            )
+    return theta
+
+
+def read_variable(draws: Any, name: str, size: int) -> Array:
+    """Return one variable of an xarray group as (chain, draw, size)."""
+    if name not in draws or draws[name].size != size * draws.sizes["chain"] * draws.sizes["draw"]:
+        raise InputError(
+            f"The draws have no variable {name!r} of size {size}. "
+            "Sample from this GP's own to_pymc(X, y), and keep every variable."
+        )
+    values = draws[name].transpose("chain", "draw", ...).values
+    if not values.size or not np.isfinite(values).all():
+        raise InputError(f"The draws of {name!r} are incomplete. Was sampling interrupted?")
+    return np.array(values, float).reshape(*values.shape[:2], size)

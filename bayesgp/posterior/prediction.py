@@ -1,0 +1,206 @@
+"""The posterior of f*, y* or a linear functional of f, at m points."""
+
+from collections.abc import Callable
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesgp.arrays import Array, Mask, Seed
+from bayesgp.errors import InputError
+from bayesgp.posterior.conditionals import Conditionals
+from bayesgp.posterior.mixture import NormalMixture
+from bayesgp.sampling.run import require_count
+from bayesgp.solvers.memory import require_memory
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+BAND_DRAWS = 8000
+
+
+class Prediction:
+    """A mixture of normals at m points: the analytic conditional, mixed over posterior draws.
+
+    Results are arrays of length m in the data's units, unless stated, and are computed when
+    first asked for.
+
+    Attributes
+    ----------
+    name
+        What is predicted, in words.
+    inputs
+        The points, as a data frame.
+    """
+
+    def __init__(
+        self, conditionals: Conditionals, name: str, inputs: pd.DataFrame, far: Callable[[], Mask]
+    ) -> None:
+        self._conditionals, self.name, self.inputs, self._far = conditionals, name, inputs, far
+        self._moments = np.full((3, len(self)), np.nan)
+
+    def __len__(self) -> int:
+        return len(self._conditionals.index)
+
+    def __repr__(self) -> str:
+        points, draws = len(self), len(self._conditionals.draws)
+        return f"<Prediction of {self.name} at {points:,} points, mixed over {draws} draws>"
+
+    def _compute(self, summary: Callable[[NormalMixture, slice], Array]) -> Array:
+        """Join a summary over the chunks of rows, keeping any moments found along the way."""
+        results = []
+        for rows, mixture in self._conditionals.mixtures():
+            results.append(summary(mixture, rows))
+            if "moments" in vars(mixture):
+                self._moments[:, rows] = mixture.moments
+            del mixture  # Free this chunk before the next is made.
+        return np.concatenate(results, axis=-1)
+
+    def _known_moments(self) -> Array:
+        if np.isnan(self._moments).any():
+            self._compute(lambda mixture, rows: mixture.moments)
+        return self._moments
+
+    @property
+    def mean(self) -> Array:
+        """The posterior mean."""
+        return np.array(self._known_moments()[0])
+
+    @property
+    def sd(self) -> Array:
+        """The posterior standard deviation, the hyperparameters' uncertainty included."""
+        return np.asarray(np.sqrt(self._known_moments()[1:].sum(axis=0)))
+
+    @cached_property
+    def extrapolation(self) -> Mask:
+        """Whether each point is far outside the training data, where the prior does the talking."""
+        return self._far()
+
+    def quantile(self, q: Any) -> Array:
+        """Return the mixture's quantile `q`, or a row for each of several."""
+        wanted = np.array([_probability(value, "A quantile") for value in np.ravel(q)])
+        result = self._compute(lambda mixture, rows: mixture.quantiles(wanted))
+        return result if np.ndim(q) else result[0]
+
+    def interval(self, prob: float = 0.95) -> tuple[Array, Array]:
+        """Return the lower and upper ends of an equal-tailed interval at each point."""
+        lower, upper = self.quantile(tails(prob))
+        return lower, upper
+
+    def band(self, prob: float = 0.95) -> tuple[Array, Array]:
+        """Return a band that holds the whole curve at once with probability `prob`.
+
+        The pointwise interval is widened about the median until it holds that share of 8,000
+        joint draws. The result is the same on every call.
+        """
+        lower, upper, median = self.quantile([*tails(prob), 0.5])
+        least = np.finfo(float).eps * np.abs(median) + 1e-100
+        below, above = np.maximum(median - lower, least), np.maximum(upper - median, least)
+
+        def reach(curves: Array) -> Array:
+            return np.asarray(
+                np.maximum((curves - median) / above, (median - curves) / below).max(1)
+            )
+
+        reaches = self._conditionals.joint_draws(BAND_DRAWS, np.random.default_rng(0), reach)
+        factor = max(1.0, float(np.quantile(reaches, prob)))
+        return median - factor * below, median + factor * above
+
+    def log_density(self, y: Any) -> Array:
+        """Return the log density of each point's value in `y`, separately."""
+        values = self._per_point(y, "y")
+        return self._compute(lambda mixture, rows: mixture.log_density(values[rows]))
+
+    def prob_above(self, t: Any) -> Array:
+        """Return the probability of exceeding `t`: one threshold, or one for each point."""
+        values = self._per_point(t, "The threshold")
+        return self._compute(lambda mixture, rows: mixture.above(values[rows]))
+
+    def _per_point(self, values: Any, what: str) -> Array:
+        try:
+            result = np.broadcast_to(np.squeeze(np.asarray(values, float)), (len(self),))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"{what} must be one number, or one for each of {len(self)} points."
+            ) from error
+        if np.isnan(result).any():
+            raise InputError(
+                f"{what} is missing at row {np.isnan(result).argmax()}. Drop that row."
+            )
+        return result
+
+    @cached_property
+    def _noise(self) -> Array:
+        draws, noise = self._conditionals.draws, self._conditionals.noise()
+        return np.broadcast_to(sum(map(noise, draws)) / len(draws), (len(self),))
+
+    def cov(self) -> Array:
+        """Return the (m, m) posterior covariance."""
+        covariance = self._conditionals.covariance()
+        covariance[np.diag_indices(len(self))] += self._noise
+        return covariance
+
+    def draws(self, k: int, seed: Seed = None) -> Array:
+        """Return (k, m) joint draws: each row is one possible curve."""
+        require_count(k, "The number of draws")
+        require_memory(24 * k * len(self), f"{k:,} draws at {len(self):,} points", "Ask for fewer.")
+        return self._conditionals.joint_draws(k, np.random.default_rng(seed), lambda curves: curves)
+
+    def variance_parts(self, *, plug_in: bool = False) -> pd.DataFrame:
+        """Split sd² into three columns that add up to it.
+
+        `function` is the mean over draws of f*'s conditional variance, `hyperparameters` the
+        variance of its conditional mean, and `noise` the mean noise variance. With `plug_in`,
+        a fourth column holds the variance that the best single hyperparameter value would claim.
+        """
+        _, within, between = self._known_moments()
+        function = np.maximum(within - self._noise, 0)
+        parts = {"function": function, "hyperparameters": between, "noise": self._noise}
+        if plug_in:
+            parts["plug_in"] = self.plug_in().sd ** 2
+        return pd.DataFrame(parts, index=self.inputs.index)
+
+    def plug_in(self) -> "Prediction":
+        """Return the prediction from the best single hyperparameter value, for comparison.
+
+        That value is the draw with the highest marginal likelihood, close to what an optimiser
+        would report.
+        """
+        return Prediction(self._conditionals.at_best_draw(), self.name, self.inputs, self._far)
+
+    def to_dataframe(self, prob: float = 0.95) -> pd.DataFrame:
+        """Return the inputs, `mean`, `sd`, the ends of an interval, and `extrapolation`.
+
+        The ends carry their probability in their names: `lower_95` and `upper_95` by default.
+        """
+        lower, upper = self.interval(prob)
+        results = {
+            "mean": self.mean,
+            "sd": self.sd,
+            f"lower_{100 * prob:g}": lower,
+            f"upper_{100 * prob:g}": upper,
+            "extrapolation": self.extrapolation,
+        }
+        return self.inputs.rename(columns={name: f"{name}_input" for name in results}).assign(
+            **results
+        )
+
+    def to_xarray(self, prob: float = 0.95) -> "xr.Dataset":
+        """Return `to_dataframe` as a Dataset along `point`, with the inputs as coordinates."""
+        frame = self.to_dataframe(prob).reset_index(drop=True).rename_axis("point")
+        dataset = frame.to_xarray().set_coords(frame.columns[: self.inputs.shape[1]])
+        return dataset.assign_attrs(quantity=self.name, interval_probability=prob)
+
+
+def tails(prob: float) -> list[float]:
+    """Return the quantiles that bound an equal-tailed interval."""
+    outside = (1 - _probability(prob, "An interval's probability")) / 2
+    return [outside, 1 - outside]
+
+
+def _probability(value: Any, what: str) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise InputError(f"{what} must be between 0 and 1, such as 0.95, not {value!r}.")
+    return float(value)

@@ -1,0 +1,1 @@
+"""Saved fits. docs/file-format.md describes the layout."""

@@ -1,0 +1,133 @@
+"""A resolved bayesgp model written again in `pm.gp` and in NumPyro with tinygp.
+
+The priors are the same log-normals, and the intercept is the same constant covariance.
+"""
+
+import operator
+from functools import reduce
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import bayesgp as bg
+
+
+def _kernel(model, theta, elementary):
+    """Sum the model's terms, with each factor built by `elementary(factor, values)`."""
+    terms = (
+        reduce(operator.mul, (elementary(f, theta[f.slots]) for f in term.factors))
+        * theta[term.amplitude] ** 2
+        for term in model.covariance.terms
+    )
+    return reduce(operator.add, terms)
+
+
+def _theta(model, log_normal, concatenate):
+    parts = []
+    for parameter in model.parameters:
+        if parameter.is_free:
+            priors = [dict(prior.keywords) for prior in parameter.settings]
+            mu, sigma = (np.array([prior[key] for prior in priors]) for key in ("mu", "sigma"))
+            parts.append(log_normal(parameter.name, mu, sigma))
+        else:
+            parts.append(np.array(parameter.settings))
+    return concatenate(parts)
+
+
+def centred(X, data):
+    """Shift inputs to the training mean, because `pm.gp` expands squared distances."""
+    return X - data.X.mean(axis=0)
+
+
+def pymc_marginal(model, data):
+    """Return a `pm.Model` and its `pm.gp.Marginal`."""
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    d = data.X.shape[1]
+
+    def elementary(factor, values):
+        options = {"input_dim": d, "active_dims": list(factor.places)}
+        match factor.kernel:
+            case bg.Periodic():
+                return pm.gp.cov.Periodic(period=values[1], ls=values[0] / 2, **options)
+            case bg.RationalQuadratic():
+                return pm.gp.cov.RatQuad(alpha=values[-1], ls=values[:-1], **options)
+            case bg.Group():
+                labels = data.X[:, factor.places[0]]
+                return np.equal.outer(labels, labels).astype(float)
+            case bg.RBF():
+                return pm.gp.cov.ExpQuad(ls=values, **options)
+        return getattr(pm.gp.cov, type(factor.kernel).__name__)(ls=values, **options)
+
+    with pm.Model() as peer:
+        theta = _theta(model, pm.LogNormal, pt.concatenate)
+        gp = pm.gp.Marginal(cov_func=_kernel(model, theta, elementary) + model.mean.width**2)
+        sigma = theta[model.noise_parameter.start] ** -0.5
+        gp.marginal_likelihood("Y", centred(data.X, data), data.y - model.mean.centre, sigma=sigma)
+    return peer, gp
+
+
+def sample_pymc(model, data, draws, seed):
+    """Run four chains of nutpie on two cores, and return the posterior."""
+    import pymc as pm
+
+    with pymc_marginal(model, data)[0], threadpool_limits(1):
+        options = {"chains": 4, "cores": 2, "random_seed": seed, "progressbar": False}
+        # By default PyMC lifts the limit again, and BLAS's threads then compete with the chains.
+        idata = pm.sample(draws, tune=draws, nuts_sampler="nutpie", blas_cores=None, **options)
+    return idata.posterior.dataset
+
+
+def sample_numpyro(model, data, draws, seed):
+    """Run four parallel chains of NumPyro's NUTS on tinygp, and return the posterior."""
+    import jax
+    import jax.numpy as jnp
+    import numpyro
+    import scipy.linalg  # noqa: F401  JAX uses this LAPACK, which must be loaded to be limited.
+    import xarray as xr
+    from tinygp import GaussianProcess, kernels, transforms
+
+    numpyro.set_host_device_count(4)
+    numpyro.enable_x64()
+
+    def elementary(factor, values):
+        euclidean = kernels.L2Distance()
+        match factor.kernel:
+            case bg.Periodic():
+                kernel = kernels.ExpSineSquared(values[1], gamma=2 / values[0] ** 2)
+            case bg.Group():
+                kernel = kernels.Custom(lambda a, b: jnp.all(a == b).astype(float))
+            case bg.RationalQuadratic():
+                shape = kernels.RationalQuadratic(alpha=values[-1], distance=euclidean)
+                kernel = transforms.Linear(1 / values[:-1], shape)
+            case bg.RBF():
+                kernel = transforms.Linear(1 / values, kernels.ExpSquared())
+            case _:
+                shape = getattr(kernels, type(factor.kernel).__name__)(distance=euclidean)
+                kernel = transforms.Linear(1 / values, shape)
+        if len(factor.places) == data.X.shape[1]:
+            return kernel
+        assert len(factor.places) == 1
+        return transforms.Subspace(factor.places[0], kernel)
+
+    def log_normal(name, mu, sigma):
+        return numpyro.sample(name, numpyro.distributions.LogNormal(mu, sigma))
+
+    def program():
+        theta = _theta(model, log_normal, jnp.concatenate)
+        kernel = _kernel(model, theta, elementary) + model.mean.width**2
+        gp = GaussianProcess(
+            kernel, centred(data.X, data), diag=1 / theta[model.noise_parameter.start]
+        )
+        numpyro.sample("Y", gp.numpyro_dist(), obs=data.y - model.mean.centre)
+
+    # Its default start, near 1 whatever the units, would slow its warm-up.
+    nuts = numpyro.infer.NUTS(program, init_strategy=numpyro.infer.init_to_median)
+    mcmc = numpyro.infer.MCMC(
+        nuts, num_warmup=draws, num_samples=draws, num_chains=4, progress_bar=False
+    )
+    with threadpool_limits(1):
+        mcmc.run(jax.random.key(seed))
+        samples = jax.block_until_ready(mcmc.get_samples(group_by_chain=True))
+    return xr.Dataset({k: (("chain", "draw", f"{k}_"), np.asarray(v)) for k, v in samples.items()})
