@@ -79,6 +79,13 @@ class Hyperprior:
             stretch[:, place], gradient[:, place] = other.slopes(u[:, place])
         return stretch, gradient
 
+    def interval(self) -> Array:
+        """Return theta at the two ends of each prior's central 95% interval."""
+        u = self.centre + np.array([[-1.96], [1.96]]) * self.spread
+        for place, other in self._others.items():
+            u[:, place] = np.quantile(other.draw(20_000, np.random.default_rng(0)), [0.025, 0.975])
+        return self.theta(u)
+
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Return independent draws of u."""
         u = rng.normal(self.centre, self.spread, (count, self.size))

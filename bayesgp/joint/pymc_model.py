@@ -24,7 +24,7 @@ def marginal_model(likelihood: Likelihood) -> pm.Model:
     """Return the model with F integrated out: Y ~ N(mean, K + β⁻¹I)."""
 
     def draw(theta: Any, size: Any) -> Any:
-        seed = pm.DiscreteUniform.dist(0, 2**62, size=size)
+        seed = pm.Uniform.dist(0, 2.0**53, size=size)
         return pt.vectorize(Simulate(likelihood), signature="(p),()->(n)")(theta, seed)
 
     def logp(y: Any, theta: Any) -> Any:
@@ -60,7 +60,7 @@ def latent_model(likelihood: Likelihood) -> pm.Model:
         theta = _hyperpriors(gp)
         mean = gp.mean.centre
         for name, centre, sd, column in zip(
-            gp.coefficients, *gp.mean.prior, likelihood.design, strict=True
+            gp.coefficients, *gp.mean.prior, likelihood.mean_design.T, strict=True
         ):
             mean = mean + (pm.Normal(name, centre, sd) - centre) / sd * column
 

@@ -34,6 +34,20 @@ class Factor:
         """Pick this factor's columns from (..., d) points, as (columns, ...)."""
         return np.moveaxis(points, -1, 0)[list(self.places)]
 
+    @property
+    def has_basis(self) -> bool:
+        """Whether `basis` can stand in for this factor."""
+        return self.kernel.has_basis(self.columns)
+
+    def basis(self, points: Array, theta: Array, along: tuple[int, ...] = ()) -> Array:
+        """Return the kernel's basis functions at (..., d) points, differentiated along columns."""
+        own = tuple(map(self.places.index, along))
+        return self.kernel.basis(self.take(points), self.columns, theta[self.slots], own)
+
+    def rank(self, theta: Array) -> int:
+        """Return the number of basis functions."""
+        return self.basis(np.empty((0, max(self.places) + 1)), theta).shape[-1]
+
     def between(
         self, a: Array, b: Array, theta: Array, left: tuple[int, ...], right: tuple[int, ...]
     ) -> Array:

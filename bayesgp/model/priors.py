@@ -44,7 +44,10 @@ class Prior:
         object.__setattr__(self, "keywords", pairs)
 
     def __repr__(self) -> str:
-        keywords = "".join(f", {key}={value:.6g}" for key, value in self.keywords)
+        def short(value: float) -> str:
+            return repr(value).removesuffix(".0").replace("inf", "float('inf')")
+
+        keywords = "".join(f", {key}={short(value)}" for key, value in self.keywords)
         return f"Prior({self.distribution!r}{keywords})"
 
 

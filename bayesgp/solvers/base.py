@@ -53,9 +53,6 @@ class Factorisation(Protocol):
     def inverse_block(self, sites: Indices) -> Array:
         """Return the rows and columns of C⁻¹ at `sites`."""
 
-    def gradient(self, vectors: Array) -> tuple[Array, Array]:
-        """Return ½ tr((VᵀV − C⁻¹) ∂C) for V = `vectors`, in theta and in each site's noise."""
-
     def project(self, functional: Functional) -> Projection:
         """Condition a functional on the sites."""
 
@@ -67,6 +64,8 @@ class Solver(Protocol):
     covariance: Covariance
     seconds: float
     """A rough time for one factorisation, from sizes alone so that runs are repeatable."""
+    splits_across_threads: bool
+    """Whether one factorisation gains from several BLAS threads."""
     most_nodes: int
     """How many points an integral may be spread over."""
 

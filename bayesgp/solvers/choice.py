@@ -1,22 +1,104 @@
 """Which solver runs, and whether the job fits in memory."""
 
+from dataclasses import dataclass
+
+import numpy as np
+
 from bayesgp.arrays import Array
 from bayesgp.errors import InputError
+from bayesgp.model.covariance import Covariance, Term
+from bayesgp.model.priors import Prior
 from bayesgp.model.resolved import Model
 from bayesgp.solvers.base import Solver
 from bayesgp.solvers.dense import Dense
-from bayesgp.solvers.memory import require_memory
+from bayesgp.solvers.memory import fits_in_memory, require_memory
+from bayesgp.solvers.statespace.form import split
 
-SOLVERS = ("auto", "dense")
+SOLVERS = ("auto", "dense", "statespace")
+
+_STATESPACE_TAKES = (
+    "The state-space solver takes sums of Matérn kernels on one column, each alone or times a "
+    "Periodic or Linear kernel, and of lone Periodic, Linear and few-level Group kernels."
+)
+_START_UP = 5e-4
+"""Loading Numba's compiled code, as seconds for each factorisation of a typical fit."""
+
+
+@dataclass(frozen=True)
+class _StatePlan:
+    """How a model splits into state-space terms along one column, and linear terms."""
+
+    states: Covariance
+    time: int
+    seconds: float
+    bytes: int
 
 
 def choose_solver(name: str, model: Model, sites: Array, cores: int) -> Solver:
-    """Prepare the solver called `name`, or the fastest exact one for "auto"."""
+    """Prepare the solver called `name`, or the fastest exact one for "auto".
+
+    Terms that are not in the solver's own covariance are linear terms.
+    """
     if name not in SOLVERS:
         raise InputError(f"solver must be one of {SOLVERS}, not {name!r}.")
-    require_memory(
-        Dense.bytes_needed(model.covariance, len(sites), cores),
-        f"The dense solver on {len(sites):,} distinct inputs",
-        "Fit a subset of the rows, or round the inputs so that more of them coincide.",
-    )
+    n, plan = len(sites), _plan_states(model, len(sites), cores)
+    dense_bytes = Dense.bytes_needed(model.covariance, n, cores)
+    if isinstance(plan, str):
+        if name == "statespace":
+            raise InputError(f'{plan} {_STATESPACE_TAKES} Use solver="dense" or "auto".')
+        remedy = f"Fit fewer rows, or round the inputs so that they repeat. {_STATESPACE_TAKES}"
+    else:
+        remedy = 'Use solver="statespace", which is exact and needs far less.'
+        # Its gradient is by differences, which makes a fit dearer for each free parameter.
+        per_draw = plan.seconds * (1 + len(model.free) / 4) + _START_UP
+        better = per_draw < Dense.cost(model.covariance, n) or not fits_in_memory(dense_bytes)
+        if name == "statespace" or (name == "auto" and better):
+            from bayesgp.solvers.statespace.solver import StateSpace
+
+            require_memory(
+                plan.bytes,
+                f"The state-space solver on {n:,} rows",
+                "Fit fewer rows, or use fewer cores.",
+            )
+            return StateSpace(plan.states, sites, plan.time, plan.seconds)
+    require_memory(dense_bytes, f"The dense solver on {n:,} distinct inputs", remedy)
     return Dense(model.covariance, sites)
+
+
+def _is_linear(term: Term) -> bool:
+    return len(term.factors) == 1 and term.factors[0].has_basis
+
+
+def _plan_states(model: Model, n: int, cores: int) -> _StatePlan | str:
+    """Return the plan, or the reason that there is none."""
+    theta = np.array([_typical(setting) for setting in model.settings])
+    states, times, size, columns = [], set(), 0, model.mean.size + 1
+    try:
+        for term in model.covariance.terms:
+            if _is_linear(term):
+                columns += term.factors[0].rank(theta)
+            elif factors := split(term):
+                matern, basis = factors
+                size += int(matern.kernel.smoothness + 1) * (basis.rank(theta) if basis else 1)
+                states.append(term)
+                times.add(matern.places[0])
+            else:
+                return f"The term {term.name!r} has no state-space form."
+    except np.linalg.LinAlgError as error:
+        return str(error)
+    if len(times) > 1:
+        return "The Matérn terms are on different columns."
+    per_point = 1e-8 + 6e-10 * size * (size + columns) + 3e-9 * columns + 2e-11 * columns**2
+    needed = 8 * n * (20 + cores * (2 * size + 4 * columns + 8))
+    return _StatePlan(
+        Covariance(tuple(states)), min(times, default=0), 5e-5 + n * per_point, needed
+    )
+
+
+def _typical(setting: Prior | float) -> float:
+    """Return a value that is good enough for guessing how many harmonics a kernel needs."""
+    if not isinstance(setting, Prior):
+        return setting
+    return float(
+        np.exp(dict(setting.keywords).get("mu", 0) * (setting.distribution == "LogNormal"))
+    )

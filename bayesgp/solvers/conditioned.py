@@ -3,6 +3,7 @@
 Here C includes the linear terms, P = C⁻¹ and α = Pz, all over the sites.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -12,8 +13,9 @@ from scipy.linalg import solve_triangular
 
 from bayesgp.arrays import Array, Indices
 from bayesgp.solvers.base import Projection
+from bayesgp.solvers.dense import DenseFactorisation
 from bayesgp.solvers.functional import Functional
-from bayesgp.solvers.linear import Coefficients, integrate_out, mean_of
+from bayesgp.solvers.linear import Coefficients, covariance_root, integrate_out
 from bayesgp.solvers.replicates import Collapsed
 
 if TYPE_CHECKING:
@@ -59,7 +61,7 @@ class Conditioned:
         self.likelihood, self.theta, self.noise = likelihood, theta, noise
         self.replicates = likelihood.replicates
         self.sites = self.replicates.collapse(likelihood.cell_means, likelihood.cell_squares, noise)
-        R = likelihood.vectors(self.sites.z)
+        R = likelihood.vectors(theta, self.sites.z)
         self.factorisation = likelihood.solver.factorise(theta, self.sites.noise, R)
         self.b = integrate_out(self.factorisation.gram, -likelihood.shift)
 
@@ -73,10 +75,11 @@ class Conditioned:
         """Rows U, then α. The linear terms change the solver's own inverse by −UᵀU."""
         solved = self.factorisation.solved
         alpha = solved[-1] - self.b.mean @ solved[:-1]
-        return np.concatenate([self.b.root() @ solved[:-1], alpha[None]])
+        return np.concatenate([covariance_root(self.b.precision) @ solved[:-1], alpha[None]])
 
     def gradient(self) -> Array:
-        """Return ∇θ log p(y | theta) = ½ tr((ααᵀ − P) ∂C)."""
+        """Return ∇θ log p(y | theta) = ½ tr((ααᵀ − P) ∂C). Only the dense solver can."""
+        assert isinstance(self.factorisation, DenseFactorisation)
         gradient, by_noise = self.factorisation.gradient(self._corrections)
         if self.replicates.any:
             by_noise = self._through_cells(by_noise)
@@ -96,12 +99,17 @@ class Conditioned:
     def conditional(self, functional: Functional) -> Conditional:
         """Return a functional's distribution: N(K*ᵀC⁻¹y, K** − K*ᵀC⁻¹K*) for values of f."""
         projection = self.factorisation.project(functional)
-        centre, design = mean_of(functional, len(self.b.mean))
+        linear, shift = self.likelihood.linear, self.likelihood.shift
+        centre, design = linear.apply(functional, self.theta)
         unexplained = design - projection.means[:, :-1]
-        mean = centre + design @ self.likelihood.shift + projection.means[:, -1]
-        return Conditional(
-            mean + unexplained @ self.b.mean, projection, unexplained @ self.b.root().T
+        mean = centre + design[:, : len(shift)] @ shift + projection.means[:, -1]
+        loadings = np.hstack(
+            [
+                unexplained @ covariance_root(self.b.precision).T,
+                linear.unseen(functional, self.theta),
+            ]
         )
+        return Conditional(mean + unexplained @ self.b.mean, projection, loadings)
 
     @cached_property
     def _rows(self) -> tuple[Array, Array, Array]:
@@ -120,8 +128,11 @@ class Conditioned:
         diagonal = precision * (1 - share) + share**2 * at_sites[self.replicates.site_of_row]
         return solved / diagonal, 1 / diagonal
 
-    def leave_out(self, rows: Indices) -> float:
-        """Return the joint log density of y at `rows`, given all the others."""
+    def leave_out(self, groups: Sequence[Indices]) -> list[float]:
+        """Return the joint log density of y at each group of rows, given all the other rows."""
+        return list(map(self._leave_out, groups))
+
+    def _leave_out(self, rows: Indices) -> float:
         precision, share, solved = (values[rows] for values in self._rows)
         sites, local = np.unique(self.replicates.site_of_row[rows], return_inverse=True)
         U = self._corrections[:-1, sites]

@@ -56,11 +56,14 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 
 
 def parallel_map[T, R](
-    function: Callable[[T], R], items: Sequence[T], cores: int, seconds: float
+    function: Callable[[T], R], items: Sequence[T], cores: int, seconds: float, splits: bool = False
 ) -> list[R]:
-    """Apply `function`, which takes roughly `seconds` a call, to each item."""
+    """Apply `function`, which takes roughly `seconds` a call, to each item.
+
+    `splits` says that a call is mostly BLAS, which could use the cores by itself.
+    """
     with one_blas_thread():
-        if seconds > WORTH_SPLITTING and 2 * len(items) <= cores:
+        if splits and seconds > WORTH_SPLITTING and 2 * len(items) <= cores:
             with one_blas_thread.controller.limit(limits=cores):
                 return [function(item) for item in items]
         if cores == 1 or len(items) < 2 or seconds < WORTH_A_THREAD:

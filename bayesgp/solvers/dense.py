@@ -21,6 +21,7 @@ class Dense:
 
     name = "dense"
     most_nodes = 4096
+    splits_across_threads = True
 
     def __init__(self, covariance: Covariance, X: Array) -> None:
         self.covariance, self.n = covariance, len(X)
@@ -72,7 +73,7 @@ class DenseFactorisation:
         self.factor[solver.diagonal] += noise
         lapack.cholesky(self.factor, solver.n)
         self.log_determinant = 2 * float(np.log(self.factor[solver.diagonal]).sum())
-        self.whitened = lapack.solve_factor(self.factor, R.copy())
+        self.whitened = lapack.solve_factor(self.factor, R.copy(order="C"))
         self.gram = self.whitened @ self.whitened.T
 
     def __del__(self) -> None:
@@ -97,6 +98,7 @@ class DenseFactorisation:
         return columns.T @ columns
 
     def gradient(self, vectors: Array) -> tuple[Array, Array]:
+        """Return ½ tr((VᵀV − C⁻¹) ∂C) for V = `vectors`, in theta and in each site's noise."""
         solver, weights = self.solver, self.solver.borrow()
         np.copyto(weights, self.factor)
         lapack.invert(weights, solver.n)

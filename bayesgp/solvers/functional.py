@@ -46,8 +46,8 @@ class Part:
         for rows, nodes in self._blocks(other.weights.size) if covariance.terms else ():
             a = self.points[rows, nodes, None]
             k = covariance.between(a, b, theta, self.along, other.along)
-            k = _weighted(self.weights[rows, nodes, None], k, axis=1)
-            result[rows] += _weighted(other.weights, k.reshape(-1, *other.weights.shape), axis=2)
+            k = weighted_sum(self.weights[rows, nodes, None], k, axis=1)
+            result[rows] += weighted_sum(other.weights, k.reshape(-1, *other.weights.shape), axis=2)
         return result
 
     def alongside(self, other: "Part", theta: Array) -> Array:
@@ -59,8 +59,8 @@ class Part:
         for rows, nodes in self._blocks(other.weights.shape[1]):
             a, b = self.points[rows, nodes, None], other.points[rows, None]
             k = covariance.between(a, b, theta, self.along, other.along)
-            k = _weighted(self.weights[rows, nodes, None], k, axis=1)
-            result[rows] += _weighted(other.weights[rows], k, axis=1)
+            k = weighted_sum(self.weights[rows, nodes, None], k, axis=1)
+            result[rows] += weighted_sum(other.weights[rows], k, axis=1)
         return result
 
     def _blocks(self, partners: int) -> Iterator[tuple[slice, slice]]:
@@ -72,7 +72,7 @@ class Part:
                 yield slice(row, row + row_step), slice(node, node + node_step)
 
 
-def _weighted(weights: Array, values: Array, axis: int) -> Array:
+def weighted_sum(weights: Array, values: Array, axis: int) -> Array:
     """Sum weights · values over `axis`, at no cost when there is a single node of weight one."""
     if values.shape[axis] == 1 and (weights == 1).all():
         return values.squeeze(axis)

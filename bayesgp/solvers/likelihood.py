@@ -11,10 +11,13 @@ from bayesgp.model.resolved import Model
 from bayesgp.solvers.choice import choose_solver
 from bayesgp.solvers.conditioned import Conditioned, log_density
 from bayesgp.solvers.cores import parallel_map
-from bayesgp.solvers.linear import integrate_out
+from bayesgp.solvers.dense import Dense
+from bayesgp.solvers.functional import values_at
+from bayesgp.solvers.linear import LinearTerms, covariance_root, integrate_out
 from bayesgp.solvers.replicates import Replicates
 
-_BATCH_ENTRIES = 1 << 21
+_BATCH_ENTRIES = 1 << 22
+_RELATIVE_STEP = 1e-4
 
 
 class Likelihood:
@@ -24,8 +27,11 @@ class Likelihood:
         self.model, self.X, self.cores = model, X, cores
         self.replicates = Replicates(X, model.function_places)
         self.noise = model.noise_at(self.replicates.cells)
-        self.design = model.mean.design(self.replicates.sites).T
         self.solver = choose_solver(solver, model, self.replicates.sites, cores)
+        left_out = [t for t in model.covariance.terms if t not in self.solver.covariance.terms]
+        self.linear = LinearTerms(model.mean, tuple(left_out))
+        self.mean_design = model.mean.design(self.replicates.sites)
+        self._sites = values_at(self.replicates.sites, model.covariance, model.mean)
         self._observe(y)
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
@@ -34,12 +40,14 @@ class Likelihood:
     def _observe(self, y: Array) -> None:
         # Taking out the least-squares fit, and moving b's prior mean to match, changes nothing
         # but keeps the Woodbury identity from cancelling when the mean explains nearly all of y.
-        H = self.design.T[self.replicates.site_of_row]
+        H = self.mean_design[self.replicates.site_of_row]
         self.y, centred = y, y - self.model.mean.centre
-        self.shift = np.linalg.solve(H.T @ H + 1e-9 * np.diag((H * H).sum(axis=0)), centred @ H)
+        ridge = 1e-9 * self.model.mean.width**2 * np.eye(H.shape[1])
+        self.shift = np.linalg.solve(H.T @ H + ridge, centred @ H)
         self.z = centred - H @ self.shift
         self.cell_means, self.cell_squares = self.replicates.summarise(self.z)
-        self._grams: dict[bytes, Array] = {}
+        self._usual_vectors: Array | None = None
+        self._coefficients: dict[bytes, tuple[Array, Array]] = {}
 
     def observing(self, y: Array) -> Self:
         """Return the likelihood of other responses at the same inputs, sharing the solver."""
@@ -50,52 +58,94 @@ class Likelihood:
 
     def map[T, R](self, function: Callable[[T], R], items: Sequence[T], work: float = 1) -> list[R]:
         """Apply a function that costs about `work` factorisations to each item, on all cores."""
-        return parallel_map(function, items, self.cores, work * self.solver.seconds)
+        solver = self.solver
+        return parallel_map(
+            function, items, self.cores, work * solver.seconds, solver.splits_across_threads
+        )
 
-    def vectors(self, z: Array) -> Array:
-        """Stack what the solver is asked about: the linear terms' columns, then `z`."""
-        return np.concatenate([self.design, z[None]])
+    def vectors(self, theta: Array, z: Array) -> Array:
+        """Return what the solver is asked about, (k + 1, n): the linear terms' columns, then z."""
+        if self.linear.terms:
+            return np.column_stack([self.linear.design(self._sites, theta), z]).T
+        if z is not self.cell_means:
+            return np.column_stack([self.mean_design, z]).T
+        if self._usual_vectors is None:
+            self._usual_vectors = np.column_stack([self.mean_design, z]).T
+        return self._usual_vectors
 
     def condition(self, theta: Array, noise: Array | None = None) -> Conditioned:
         """Factorise for one theta. `noise` replaces the model's own noise variance."""
         return Conditioned(self, theta, self.noise.floored(theta) if noise is None else noise)
 
+    def value(self, theta: Array) -> float:
+        """Return the log likelihood; −∞ where it cannot be computed."""
+        try:
+            conditioned = self.condition(theta)
+            self._coefficients[theta.tobytes()] = conditioned.b.leading(self.model.mean.size)
+        except np.linalg.LinAlgError:
+            return -np.inf
+        return value if np.isfinite(value := conditioned.log_likelihood) else -np.inf
+
     def values(self, thetas: Array) -> Array:
-        """Return the log likelihood of each row of `thetas`; −∞ where it cannot be computed."""
-        step = max(self.cores, _BATCH_ENTRIES // len(self.cell_means))
-        if len(thetas) > step:
-            return np.concatenate(
-                list(map(self.values, np.split(thetas, range(step, len(thetas), step))))
-            )
+        """Return `value` for each row of `thetas`.
+
+        On small data Python's overhead rivals the factorisation, so all the rest is one batch.
+        """
+        if self.linear.terms or len(thetas) * len(self.cell_means) > _BATCH_ENTRIES:
+            return np.array(self.map(self.value, list(thetas)))
         noise = self.noise.floored(thetas)
         collapsed = self.replicates.collapse(self.cell_means, self.cell_squares, noise)
-        size = len(self.design) + 1
+        size = self.model.mean.size + 1
         log_determinants, grams = np.full(len(thetas), np.inf), np.zeros((len(thetas), size, size))
-        shared = self.vectors(collapsed.z) if collapsed.z.ndim == 1 else None
 
         def factorise(i: int) -> None:
-            R = self.vectors(collapsed.z[i]) if shared is None else shared
+            R = self.vectors(thetas[i], collapsed.z if collapsed.z.ndim == 1 else collapsed.z[i])
             try:
                 factorisation = self.solver.factorise(thetas[i], collapsed.noise[i], R)
             except np.linalg.LinAlgError:
                 return
             log_determinants[i], grams[i] = factorisation.log_determinant, factorisation.gram
-            self._grams[thetas[i].tobytes()] = factorisation.gram
 
         self.map(factorise, range(len(thetas)))
-        values = log_density(log_determinants, integrate_out(grams, -self.shift), collapsed)
-        return np.where(np.isfinite(values), values, -np.inf)
+        try:
+            b = integrate_out(grams, -self.shift)
+        except np.linalg.LinAlgError:  # One wild theta must not spoil the others.
+            return np.array(list(map(self.value, thetas)))
+        values = log_density(log_determinants, b, collapsed)
+        known = np.isfinite(values)
+        for i in known.nonzero()[0]:
+            self._coefficients[thetas[i].tobytes()] = b.mean[i], b.precision[i]
+        return np.where(known, values, -np.inf)
 
     def value_and_gradient(self, theta: Array) -> tuple[float, Array]:
         """Return the log likelihood and its gradient; −∞ and zeros where there is none."""
         try:
             conditioned = self.condition(theta)
-            value, gradient = conditioned.log_likelihood, conditioned.gradient()
+            value = conditioned.log_likelihood
+            gradient = (
+                conditioned.gradient()
+                if isinstance(self.solver, Dense)
+                else self._differences(theta)
+            )
         except np.linalg.LinAlgError:
             return -np.inf, np.zeros_like(theta)
         if np.isfinite(value) and np.isfinite(gradient).all():
             return value, gradient
         return -np.inf, np.zeros_like(theta)
+
+    def _differences(self, theta: Array) -> Array:
+        """Return the gradient in the free parameters by central differences."""
+        steps, gradient = _RELATIVE_STEP * theta, np.zeros_like(theta)
+        for parameter in self.model.parameters:
+            if parameter.role == "noise_step":
+                steps[parameter.slots] = _RELATIVE_STEP
+            elif parameter.role == "period":  # Its effect adds up over all the cycles.
+                steps[parameter.slots] /= 1 + parameter.columns[0].span / theta[parameter.slots]
+        for slot in self.model.free:
+            step = np.where(np.arange(len(theta)) == slot, steps, 0)
+            up, down = (self.condition(theta + sign * step).log_likelihood for sign in (1, -1))
+            gradient[slot] = (up - down) / (2 * steps[slot])
+        return gradient
 
     def draw_coefficients(self, thetas: Array, rng: np.random.Generator | None) -> Array:
         """Draw the mean's coefficients given y and each theta, in the data's units.
@@ -103,23 +153,23 @@ class Likelihood:
         Without `rng`, return their means. A theta that `values` has seen is not factorised again.
         """
         keys = [theta.tobytes() for theta in thetas]
-        if unseen := [i for i, key in enumerate(keys) if key not in self._grams]:
+        if unseen := [i for i, key in enumerate(keys) if key not in self._coefficients]:
             self.values(np.unique(thetas[unseen], axis=0))
-        if not all(key in self._grams for key in keys):
+        if not all(key in self._coefficients for key in keys):
             raise InputError(
                 "The covariance cannot be factorised at these parameter values. Check that they "
                 "are positive and in the data's units, or allow more noise."
             )
-        b = integrate_out(np.array([self._grams[key] for key in keys]), -self.shift)
-        draws = b.mean + self.shift
+        b, precision = map(np.array, zip(*map(self._coefficients.__getitem__, keys), strict=True))
         if rng is not None:
-            draws += np.vecmat(rng.standard_normal(b.mean.shape), b.root())
+            b += np.vecmat(rng.standard_normal(b.shape), covariance_root(precision))
         means, sds = self.model.mean.prior
-        return np.asarray(means + sds * draws)
+        return np.asarray(means + sds * (b + self.shift))
 
     def simulate(self, theta: Array, rng: np.random.Generator, *, noisy: bool = True) -> Array:
         """Draw y, or without noise f, at the training inputs from the model given theta."""
-        mean = self.model.mean.centre + rng.standard_normal(len(self.design)) @ self.design
+        H = self.linear.design(self._sites, theta)
+        mean = self.model.mean.centre + H @ rng.standard_normal(H.shape[1])
         f = (mean + self.solver.simulate(theta, rng))[self.replicates.site_of_row]
         if not noisy:
             return np.asarray(f)

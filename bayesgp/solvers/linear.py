@@ -9,7 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesgp.arrays import Array
-from bayesgp.solvers.functional import Functional
+from bayesgp.model.covariance import Term
+from bayesgp.model.mean import Mean
+from bayesgp.solvers.functional import Functional, Part, weighted_sum
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,26 @@ class Coefficients:
     misfit: Array
     """(z − Hb₀)ᵀ (C + HHᵀ)⁻¹ (z − Hb₀)."""
 
-    def root(self) -> Array:
-        """Return S with SᵀS the posterior covariance."""
-        return np.linalg.inv(np.linalg.cholesky(self.precision))
+    def leading(self, count: int) -> tuple[Array, Array]:
+        """Return the mean and the precision of the first `count` coefficients."""
+        if count == self.mean.shape[-1]:
+            return self.mean, self.precision
+        covariance = np.linalg.inv(self.precision)[..., :count, :count]
+        return self.mean[..., :count], np.linalg.inv(covariance)
+
+
+def covariance_root(precision: Array) -> Array:
+    """Return S with SᵀS the inverse of `precision`."""
+    return np.linalg.inv(np.linalg.cholesky(precision))
 
 
 def integrate_out(gram: Array, prior_mean: Array) -> Coefficients:
-    """Condition b on the (..., k + 1, k + 1) Gram matrix of H's k columns and z."""
+    """Condition b on the (..., k + 1, k + 1) Gram matrix of H's k columns and z.
+
+    `prior_mean` gives the first entries of b₀, and the rest are zero.
+    """
+    if missing := gram.shape[-1] - 1 - len(prior_mean):
+        prior_mean = np.concatenate([prior_mean, np.zeros(missing)])
     precision = gram[..., :-1, :-1] + np.eye(len(prior_mean))
     pull = gram[..., :-1, -1] + prior_mean
     mean = np.linalg.solve(precision, pull[..., None])[..., 0]
@@ -40,10 +55,45 @@ def integrate_out(gram: Array, prior_mean: Array) -> Coefficients:
     return Coefficients(mean, precision, np.linalg.slogdet(precision).logabsdet, misfit)
 
 
-def mean_of(functional: Functional, size: int) -> tuple[Array, Array]:
-    """Apply a functional to the mean's centre, (m,), and to its `size` columns, (m, size)."""
-    centre, design = np.zeros(functional.size), np.zeros((functional.size, size))
-    for part in (part for part in functional.parts if part.mean.size):
-        design += np.einsum("rn,rnk->rk", part.weights, part.mean.design(part.points, part.along))
-        centre += 0.0 if part.along else part.mean.centre * part.weights.sum(axis=1)
-    return centre, design
+@dataclass(frozen=True)
+class LinearTerms:
+    """The mean, and the kernel `terms` that a solver leaves out. H has their columns in turn."""
+
+    mean: Mean
+    terms: tuple[Term, ...]
+
+    def design(self, part: Part, theta: Array) -> Array:
+        """Return H (rows, k) for a part: zero in the columns of whatever it does not include."""
+        blocks = [part.mean.design(part.points, part.along)]
+        if not part.mean.size:
+            blocks = [np.zeros((*part.weights.shape, self.mean.size))]
+        for term in self.terms:
+            (factor,) = term.factors
+            if term in part.covariance.terms and set(part.along) <= set(factor.places):
+                blocks.append(factor.basis(part.points, theta, part.along))
+                blocks[-1] *= theta[term.amplitude]
+            else:
+                blocks.append(np.zeros((*part.weights.shape, factor.rank(theta))))
+        return weighted_sum(part.weights[..., None], np.concatenate(blocks, axis=-1), axis=1)
+
+    def apply(self, functional: Functional, theta: Array) -> tuple[Array, Array]:
+        """Apply a functional to the mean's centre, (m,), and to H, (m, k)."""
+        parts = functional.parts
+        designs = [self.design(part, theta) for part in parts]
+        centres = (part.mean.centre * (not part.along) * part.weights.sum(axis=1) for part in parts)
+        return functional.total(centres), functional.total(iter(designs), designs[0].shape[1])
+
+    def unseen(self, functional: Functional, theta: Array) -> Array:
+        """Return (m, j) more columns of H, for labels that were not in the training data."""
+        blocks = [np.empty((functional.size, 0))]
+        for term in (term for term in self.terms if term.factors[0].kernel.takes_labels):
+            (place,), (column,) = term.factors[0].places, term.factors[0].columns
+            parts = [p for p in functional.parts if term in p.covariance.terms and not p.along]
+            last = max((part.points[..., place].max() for part in parts), default=0)
+            if len(new := np.arange(len(column.levels), last + 1)):
+                sums = (
+                    np.einsum("rn,rnj->rj", p.weights, p.points[..., place, None] == new)
+                    for p in parts
+                )
+                blocks.append(theta[term.amplitude] * functional.total(sums, len(new)))
+        return np.hstack(blocks)

@@ -86,7 +86,7 @@ class Elementary(Kernel):
     formula: ClassVar[str]
     """The correlation, as plain text."""
     meaning: ClassVar[str]
-    """What such a function looks like, as a noun phrase."""
+    """What such a function looks like, as words that column names can follow."""
 
     def __init_subclass__(cls) -> None:
         Elementary.registry[cls.__name__] = cls
@@ -135,6 +135,19 @@ class Elementary(Kernel):
     @abstractmethod
     def correlation(self, separation: Array, values: Array) -> tuple[Array, Pullback]:
         """Return k / amplitude² for a (features, pairs) separation, and its pullback."""
+
+    def has_basis(self, columns: Sequence[Column]) -> bool:
+        """Say whether the correlation is a sum Σ φ(a)φ(b) over a modest number of functions."""
+        return False
+
+    def basis(
+        self, a: Array, columns: Sequence[Column], values: Array, along: tuple[int, ...]
+    ) -> Array:
+        """Return those functions (..., count) at `a`, differentiated `along` some columns.
+
+        Raises `np.linalg.LinAlgError` if these `values` would need too many.
+        """
+        raise NotImplementedError
 
     def detail(self, values: Array, column: int) -> Array:
         """Return the size of the finest features along a column, for each row of `values`."""

@@ -11,6 +11,9 @@ from bayesgp.data.columns import Column
 from bayesgp.model import defaults
 from bayesgp.model.kernels.base import Elementary, Pullback
 
+MOST_LEVELS = 400
+"""The most labels for which a `Group` can be a linear term."""
+
 
 @dataclass(frozen=True, repr=False)
 class _Shapeless(Elementary):
@@ -29,7 +32,7 @@ class Linear(_Shapeless):
     """
 
     formula = "Σ (x − c)(x′ − c) / s²"
-    meaning = "a straight-line effect"
+    meaning = "a straight-line effect of"
 
     def with_defaults(self, columns: Sequence[Column]) -> Self:
         for column in columns:
@@ -50,6 +53,14 @@ class Linear(_Shapeless):
         right: tuple[int, ...],
     ) -> Array:
         return _inner_product(a, b, columns, left, right)
+
+    def has_basis(self, columns: Sequence[Column]) -> bool:
+        return True
+
+    def basis(
+        self, a: Array, columns: Sequence[Column], values: Array, along: tuple[int, ...]
+    ) -> Array:
+        return np.stack([standardised(a[i], c, i, along) for i, c in enumerate(columns)], axis=-1)
 
 
 def standardised(x: Array, column: Column, place: int, along: tuple[int, ...]) -> Array:
@@ -81,8 +92,16 @@ class Group(_Shapeless):
     takes_labels = True
     smoothness = 0
     formula = "1 for the same label, else 0"
-    meaning = "a separate effect for each level"
+    meaning = "a separate effect for each level of"
 
     @staticmethod
     def separation(a: Array, b: Array, columns: Sequence[Column]) -> Array:
         return np.equal(a, b).astype(float)
+
+    def has_basis(self, columns: Sequence[Column]) -> bool:
+        return 0 < len(columns[0].levels) <= MOST_LEVELS
+
+    def basis(
+        self, a: Array, columns: Sequence[Column], values: Array, along: tuple[int, ...]
+    ) -> Array:
+        return np.equal.outer(a[0], np.arange(len(columns[0].levels))).astype(float)

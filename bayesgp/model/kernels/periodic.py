@@ -3,15 +3,24 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
+from scipy.special import ive
 
 from bayesgp.arrays import Array
 from bayesgp.data.columns import Column
 from bayesgp.model import defaults
 from bayesgp.model.kernels.base import LARGEST_EXPONENT, Elementary, Pullback
 from bayesgp.model.priors import Setting
+
+MOST_HARMONICS = 128
+"""Enough for a lengthscale down to 0.052."""
+
+_NEGLIGIBLE = 1e-11
+"""Taken off each harmonic's variance. The series then ends, with an error below 1e-8 in all,
+and changes continuously with the lengthscale."""
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -33,7 +42,7 @@ class Periodic(Elementary):
     in_column_units = ("period",)
     one_column = True
     formula = "exp(−2 sin²(πd/period) / lengthscale²)"
-    meaning = "a repeating pattern"
+    meaning = "a repeating pattern in"
 
     def with_defaults(self, columns: Sequence[Column]) -> Self:
         return replace(
@@ -63,6 +72,21 @@ class Periodic(Elementary):
 
         return k, pullback
 
+    def has_basis(self, columns: Sequence[Column]) -> bool:
+        return True
+
+    def basis(
+        self, a: Array, columns: Sequence[Column], values: Array, along: tuple[int, ...]
+    ) -> Array:
+        lengthscale, period = values
+        sds = _harmonic_sds(lengthscale)
+        waves = np.ones((len(sds), *a.shape[1:]), complex)
+        waves[1:] = np.exp(2j * np.pi / period * (a[0] - columns[0].low))
+        waves = np.moveaxis(np.cumprod(waves, axis=0, out=waves), 0, -1)
+        scales = sds * (2j * np.pi / period * np.arange(len(sds))) ** len(along)
+        # Viewed as real numbers: a cosine and a sine for each harmonic.
+        return np.multiply(waves, scales, order="C").view(float)
+
     def detail(self, values: Array, column: int) -> Array:
         return np.asarray(np.minimum(values[:, 0], 1) * values[:, 1] / (2 * np.pi))
 
@@ -88,3 +112,15 @@ class Periodic(Elementary):
             terms = (math.comb(order, j) * h[j] * k[order - j] for j in range(order + 1))
             k.append(sum(terms) / lengthscale**2)
         return k[-1] * (-1.0) ** len(right)
+
+
+@lru_cache(maxsize=64)
+def _harmonic_sds(lengthscale: float) -> Array:
+    """Return the sd of each harmonic, from the constant up, by the Jacobi–Anger expansion."""
+    variances = 2 * ive(np.arange(MOST_HARMONICS + 2), lengthscale**-2)
+    variances[0] /= 2
+    if not variances[-1] < _NEGLIGIBLE or not variances[0] > _NEGLIGIBLE:
+        raise np.linalg.LinAlgError(
+            f"A Periodic lengthscale of {lengthscale:.3g} needs more than {MOST_HARMONICS} harmonics."
+        )
+    return np.asarray(np.sqrt(variances[variances > _NEGLIGIBLE] - _NEGLIGIBLE))

@@ -131,7 +131,7 @@ class RBF(Radial):
     """The squared exponential, k = amplitude² exp(−r²/2). See `Radial` for the keywords."""
 
     formula = "exp(−r²/2)"
-    meaning = "a very smooth function"
+    meaning = "a very smooth function of"
     stretch = -0.5
 
     def profile(self, s: Array, values: Array) -> Profile:
@@ -145,6 +145,11 @@ class Matern(Radial):
 
     Up to a constant, differentiating one with respect to s gives the next rougher one.
     """
+
+    @property
+    def polynomial(self) -> Array:
+        """The c for which the correlation is exp(−u) Σ cⱼ uʲ / j!."""
+        return np.array([1.0, 1.0, 2 / 3][: int(self.smoothness) + 1])
 
     def profile(self, s: Array, values: Array) -> Profile:
         u = np.sqrt(np.minimum(s, LARGEST_EXPONENT**2, out=s), out=s)
@@ -181,7 +186,7 @@ class Matern12(Matern):
     """Matérn 1/2, k = amplitude² exp(−r). See `Radial` for the keywords."""
 
     formula = "exp(−r)"
-    meaning = "a jagged function"
+    meaning = "a jagged function of"
     smoothness = 0
 
 
@@ -190,7 +195,7 @@ class Matern32(Matern):
     """Matérn 3/2, k = amplitude² (1 + √3 r) exp(−√3 r). See `Radial` for the keywords."""
 
     formula = "(1 + √3 r) exp(−√3 r)"
-    meaning = "a somewhat rough function"
+    meaning = "a somewhat rough function of"
     smoothness = 1
     stretch = 3.0
 
@@ -200,7 +205,7 @@ class Matern52(Matern):
     """Matérn 5/2, k = amplitude² (1 + √5 r + 5r²/3) exp(−√5 r). See `Radial` for the keywords."""
 
     formula = "(1 + √5 r + 5r²/3) exp(−√5 r)"
-    meaning = "a smooth function"
+    meaning = "a smooth function of"
     smoothness = 2
     stretch = 5.0
 
@@ -220,7 +225,7 @@ class RationalQuadratic(Radial):
 
     shape = ("lengthscale", "alpha")
     formula = "(1 + r²/2α)^−α"
-    meaning = "a smooth function with features of many sizes"
+    meaning = "a smooth function, with features of many sizes, of"
     stretch = 0.5
 
     def with_defaults(self, columns: Sequence[Column]) -> Self:
