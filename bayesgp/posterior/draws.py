@@ -1,6 +1,6 @@
 """A model, its data and its posterior draws: all that a fit consists of."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -31,6 +31,8 @@ class Record:
     notes: list[str] = field(default_factory=list)
     shortfalls: list[str] = field(default_factory=list)
     progress: bool = True
+    options: dict[str, Any] = field(default_factory=dict)
+    """The keywords of `fit` that were not at their defaults."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,12 @@ class Posterior:
     record: Record
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "likelihood"}
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @cached_property
+    def memo(self) -> dict[Hashable, Any]:
+        """Costly results that several checks share."""
+        return {}
 
     @cached_property
     def likelihood(self) -> Likelihood:

@@ -61,6 +61,7 @@ def infer(
         else:
             outcome = Outcome(Draws(np.empty((1, 1, 0)), {}), "none", [])
         theta, coefficients, failed = judge(outcome.draws)
+    _require_room(likelihood, theta)
     statistics = outcome.draws.statistics
     if outcome.sampler == "nuts":
         failed += divergences(statistics["diverging"])
@@ -74,6 +75,7 @@ def infer(
         notes,
         failed,
         options.progress,
+        options.changed(),
     )
     posterior = Posterior(
         likelihood.model, data, theta, coefficients, outcome.draws.latent, statistics, record
@@ -124,6 +126,23 @@ def _complete(
     if latent is not None:
         scalars |= {f"F[{row}]": latent[..., row] for row in range(latent.shape[-1])}
     return coefficients, shortfalls(scalars)
+
+
+def _require_room(likelihood: Likelihood, theta: Array) -> None:
+    """Refuse draws that come near a solver's cap on harmonics, which would have cut them short."""
+    model = likelihood.model
+    if likelihood.solver.name == "dense":
+        return
+    shorter = theta.min(axis=(0, 1))
+    shorter[model.free] *= 0.85
+    try:
+        for factor in (factor for factor in model.covariance.factors if factor.has_basis):
+            factor.rank(shorter)
+    except np.linalg.LinAlgError as error:
+        raise InputError(
+            f"The posterior reaches the limit of the state-space solver. {error} "
+            'Use solver="dense", or give that lengthscale a prior above 0.07.'
+        ) from error
 
 
 def _floor_notes(likelihood: Likelihood, theta: Array) -> list[str]:

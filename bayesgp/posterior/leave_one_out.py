@@ -1,7 +1,6 @@
 """p(yᵢ | the other y, theta) for each observation and draw, which is normal in closed form."""
 
 from itertools import chain
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -10,8 +9,6 @@ from bayesgp.posterior.draws import Posterior
 
 HELD = 20_000_000
 """The most draws times observations for which the whole table is built."""
-
-_tables: WeakKeyDictionary[Posterior, tuple[Array, Array]] = WeakKeyDictionary()
 
 
 def log_densities(residuals: Array, variances: Array) -> Array:
@@ -24,11 +21,12 @@ def held(posterior: Posterior) -> tuple[Array, Array] | None:
     shape = len(posterior.thetas), len(posterior.data.y)
     if shape[0] > 1 and shape[0] * shape[1] > HELD:
         return None
-    if posterior not in _tables:
+    if "normals" not in posterior.memo:
         distinct, index = posterior.distinct
         batches = posterior.each(
             lambda draw: posterior.given_y(draw).leave_one_out(), distinct, "Leaving one out", 2
         )
         residuals, variances = zip(*chain.from_iterable(batches), strict=True)
-        _tables[posterior] = np.array(residuals)[index], np.array(variances)[index]
-    return _tables[posterior]
+        posterior.memo["normals"] = np.array(residuals)[index], np.array(variances)[index]
+    table: tuple[Array, Array] = posterior.memo["normals"]
+    return table

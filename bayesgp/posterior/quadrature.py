@@ -12,6 +12,16 @@ _LEAST_PANELS = 32
 _PANELS_PER_FEATURE = 2
 
 
+def finest_detail(posterior: Posterior, covariance: Covariance, place: int) -> float:
+    """Return the size of the smallest features along a column, in nine draws out of ten."""
+    sizes = (
+        factor.kernel.detail(posterior.thetas[:, factor.slots], factor.places.index(place))
+        for factor in covariance.factors
+        if place in factor.places
+    )
+    return float(min((np.quantile(size, 0.1, method="lower") for size in sizes), default=np.inf))
+
+
 def quadrature(
     posterior: Posterior, covariance: Covariance, place: int, low: float, high: float, order: int
 ) -> tuple[Array, Array]:
@@ -21,11 +31,7 @@ def quadrature(
     """
     column, width = posterior.model.schema.columns[place], abs(high - low)
     factors = [factor for factor in covariance.factors if place in factor.places]
-    details = [
-        np.quantile(f.kernel.detail(posterior.thetas[:, f.slots], f.places.index(place)), 0.1)
-        for f in factors
-    ]
-    needed = width / min(details, default=np.inf)
+    needed = width / finest_detail(posterior, covariance, place)
     most = posterior.likelihood.solver.most_nodes // _ORDER
     if needed > most:
         raise InputError(

@@ -1,8 +1,9 @@
 """The function, one of its components, or a slope of either: what can be predicted."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,10 +17,13 @@ from bayesgp.posterior.conditionals import Conditionals
 from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.extrapolation import far_from_data
 from bayesgp.posterior.prediction import Prediction
-from bayesgp.posterior.quadrature import quadrature
+from bayesgp.posterior.quadrature import finest_detail, quadrature
 from bayesgp.sampling.run import require_count
 from bayesgp.solvers.functional import Functional, Part
 from bayesgp.solvers.replicates import distinct_rows
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 DRAWS = 400
 """How many evenly thinned posterior draws a prediction mixes, unless told otherwise."""
@@ -55,6 +59,38 @@ class View:
     def columns(self) -> list[str]:
         """The input columns that this depends on."""
         return [self._draws.model.schema.names[place] for place in self._places]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether this is f itself, and so comparable with the observations."""
+        return self._part is None and not self._along
+
+    def detail(self, column: str) -> float:
+        """Return the size of the finest features along `column`: a guide to a grid's spacing."""
+        return finest_detail(self._draws, self._covariance, self._draws.model.schema.index(column))
+
+    def plot(
+        self,
+        columns: str | Sequence[str] | None = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        limits: tuple[Any, Any] | None = None,
+        prob: float = 0.95,
+    ) -> "Figure":
+        """Plot a curve for one numeric input, maps of mean and sd for two, or slices for more.
+
+        Parameters
+        ----------
+        columns
+            The inputs to vary. By default, all that `at` does not fix.
+        at
+            Values for other inputs. By default, the median or the commonest label.
+        limits
+            The range of a curve, which may go past the data to show a forecast.
+        """
+        from bayesgp.plots.function import plot
+
+        return plot(self, columns, at, limits, prob)
 
     @property
     def _covariance(self) -> Covariance:

@@ -127,7 +127,7 @@ def separate_hills(target: Target, modes: list[Mode]) -> list[list[Mode]]:
     hills: list[list[Mode]] = []
     for mode in modes:
         for hill in hills:
-            nearest = min(hill, key=lambda other: other.distance(mode.centre))  # noqa: B023
+            nearest = min(hill, key=lambda other: other.distance(mode.centre))
             path = np.linspace(nearest.centre, mode.centre, 7)[1:-1]
             close = max(nearest.distance(mode.centre), mode.distance(nearest.centre)) < 12
             if (

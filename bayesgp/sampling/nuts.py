@@ -56,19 +56,23 @@ class NutsChains:
         self._positions = np.tile(self._template.data, (len(starts), 1))
         self._positions[:, : starts.shape[1]] = starts
         self.latent = "F" in model.named_vars
+        # F needs hundreds of small steps a draw, which repays compiling the model. And PyTensor's
+        # interpreter cannot add more than 32 terms.
+        self._compiling = {} if self.latent or len(model.basic_RVs) > 30 else {"mode": INTERPRETED}
         self.tune = 1000 if self.latent else 200
 
     def _step(self) -> pm.NUTS:
         if self.latent or self.plan is None:
-            # F needs hundreds of small steps a draw, which repays compiling the model.
             size = self._positions.shape[1]
             potential = QuadPotentialDiagAdapt(
                 size, self._positions.mean(axis=0), np.ones(size), 10
             )
             return pm.NUTS(potential=potential, target_accept=0.95)
-        root, compiled = self.plan.hills[0].shape.root, {"mode": INTERPRETED}
+        root = self.plan.hills[0].shape.root
         potential = QuadPotentialFull(root.T @ root)
-        step = _JumpingNUTS(potential=potential, target_accept=0.9, compile_kwargs=compiled)
+        step = _JumpingNUTS(
+            potential=potential, target_accept=0.9, compile_kwargs=dict(self._compiling)
+        )
         step.target, step.jump = self.target, self.plan.jump
         return step
 
@@ -98,7 +102,7 @@ class NutsChains:
                 callback=callback,
                 compute_convergence_checks=False,
                 idata_kwargs={"include_transformed": True},
-                compile_kwargs=None if self.latent else {"mode": INTERPRETED},
+                compile_kwargs=dict(self._compiling),
             )
         u = np.dstack(
             [idata.posterior[name].values.reshape(len(points), draws, -1) for name in names]

@@ -1,9 +1,9 @@
 """Choose a sampler, and run it until the draws are good."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -41,6 +41,17 @@ class Options:
         require_count(self.chains, "chains")
         if self.sampler not in SAMPLERS:
             raise InputError(f"sampler must be one of {SAMPLERS}, not {self.sampler!r}.")
+
+    def changed(self) -> dict[str, Any]:
+        """Return the options that affect the draws and are not at their defaults, as plain values."""
+        given = {
+            f.name: getattr(self, f.name)
+            for f in fields(self)
+            if getattr(self, f.name) != f.default
+        }
+        return {
+            name: np.asarray(value).item() for name, value in given.items() if name != "progress"
+        }
 
 
 def require_count(value: object, name: str, least: int = 1) -> None:

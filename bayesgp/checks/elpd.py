@@ -1,0 +1,62 @@
+"""Cross-validation scores as ArviZ's objects, and the comparison of models by them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import arviz_stats
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.utils import ELPDDataLOO
+
+from bayesgp.checks.cross_validation import leave_each_out, leave_groups_out
+from bayesgp.checks.importance import largest_good_k
+from bayesgp.errors import InputError, ReliabilityWarning, warn
+from bayesgp.posterior.draws import Posterior
+
+
+def elpd(posterior: Posterior, groups: Any, refits: int) -> ELPDDataLOO:
+    """Return the expected log predictive density, leaving out each observation or each group."""
+    if groups is None:
+        unit, scores = "observation", leave_each_out(posterior, refits).scores
+    else:
+        unit, scores = "group", leave_groups_out(posterior, groups, refits)
+    if doubtful := int(scores.doubtful.sum()):
+        warn(
+            f"The scores of {doubtful} of {len(scores.elpd)} {unit}s are unreliable (Pareto k is "
+            f"too high) after {scores.refitted.sum()} refits. Raise `refits` to fit again for each.",
+            ReliabilityWarning,
+        )
+    coordinates = {unit: scores.labels, "refitted": (unit, scores.refitted)}
+    elpd_i, pareto_k = (
+        xr.DataArray(v.copy(), coordinates, unit) for v in (scores.elpd, scores.pareto_k)
+    )
+    return ELPDDataLOO(
+        elpd=float(scores.elpd.sum()),
+        se=scores.standard_error,
+        p=float((scores.fitted - scores.elpd).sum()),
+        n_samples=scores.draws,
+        n_data_points=len(scores.elpd),
+        scale="log",
+        warning=bool(doubtful),
+        good_k=largest_good_k(scores.draws),
+        elpd_i=elpd_i,
+        pareto_k=pareto_k,
+    )
+
+
+def compare(posteriors: Mapping[str, Posterior], groups: Any, refits: int) -> pd.DataFrame:
+    """Return ArviZ's unrounded table with stacking weights."""
+    (first, reference), *others = posteriors.items()
+    for name, posterior in others:
+        # ArviZ pairs the scores by position, so the order of the rows matters too.
+        if not np.array_equal(posterior.data.y, reference.data.y):
+            raise InputError(
+                f"{first!r} and {name!r} were fitted to different observations "
+                f"({len(reference.data.y)} and {len(posterior.data.y)} rows), so their scores cannot "
+                "be compared. Fit both to the same rows, in the same order and the same units."
+            )
+    results = {name: elpd(posterior, groups, refits) for name, posterior in posteriors.items()}
+    for result in results.values():
+        result.elpd_i = xr.DataArray(result.elpd_i.values, dims="unit")
+    return pd.DataFrame(arviz_stats.compare(results, method="stacking", round_to="none"))

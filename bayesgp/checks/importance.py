@@ -1,0 +1,43 @@
+"""Reweighting posterior draws so that they stand for the posterior without some observations."""
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy.special import log_softmax
+
+from bayesgp.arrays import Array
+from bayesgp.posterior.draws import Posterior, sampled_scalars
+
+_FEWEST_TO_SMOOTH = 50
+
+
+def largest_good_k(draws: int) -> float:
+    """Return the Pareto k above which that many draws give an unreliable estimate."""
+    return float(min(1 - 1 / np.log10(max(draws, _FEWEST_TO_SMOOTH)), 0.7))
+
+
+def smoothed_weights(
+    posterior: Posterior, log_densities: Array, every: int = 1
+) -> tuple[Array, Array]:
+    """Return ArviZ's Pareto-smoothed log weights (draws, units), and each unit's k.
+
+    `log_densities` holds log p(unit | the rest, theta), at one in `every` draws.
+    """
+    units = log_densities.shape[1]
+    if not len(posterior.model.free):
+        return log_softmax(np.zeros_like(log_densities), axis=0), np.zeros(units)
+    if len(log_densities) < _FEWEST_TO_SMOOTH:
+        return log_softmax(-log_densities, axis=0), np.full(units, np.inf)
+    scalars = sampled_scalars(posterior.model, posterior.theta, posterior.coefficients)
+    ess = array_stats.ess(np.array(list(scalars.values())), method="mean", relative=True)
+    efficiency = min(1.0, every * float(np.nan_to_num(ess.mean(), nan=1.0)))
+    # A unit that no free parameter affects needs no smoothing, and ArviZ refuses to try.
+    weights, k, varies = (
+        np.zeros_like(log_densities),
+        np.zeros(units),
+        np.ptp(log_densities, axis=0) > 1e-9,
+    )
+    if varies.any():
+        with np.errstate(all="ignore"):
+            smoothed, k[varies] = array_stats.psislw(log_densities.T[varies], r_eff=efficiency)
+        weights[:, varies] = smoothed.T
+    return log_softmax(weights, axis=0), np.nan_to_num(k, nan=np.inf, posinf=np.inf)

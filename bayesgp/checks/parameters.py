@@ -1,0 +1,134 @@
+"""Findings about the draws of the parameters."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayesgp.arrays import Array
+from bayesgp.checks.findings import Finding
+from bayesgp.data.columns import Column
+from bayesgp.joint.hyperprior import Hyperprior
+from bayesgp.model.kernels import Radial
+from bayesgp.posterior.draws import Posterior
+from bayesgp.sampling.convergence import REMEDY
+
+LEAST_MODE_SHARE = 0.02
+BEYOND_RANGE = 2.0
+"""A lengthscale this many times its column's range leaves a nearly straight line."""
+CONFLICT = 3.0
+
+
+def convergence(posterior: Posterior) -> Iterator[Finding]:
+    """Report the convergence criteria that the draws fail."""
+    if failed := posterior.record.shortfalls:
+        yield Finding(
+            "not_converged", "error", f"The sampler did not converge: {'; '.join(failed)}.", REMEDY
+        )
+
+
+def modes(posterior: Posterior) -> Iterator[Finding]:
+    """Report separate explanations of the data, and the parameter that tells them apart."""
+    labels = posterior.statistics.get("mode", np.zeros(1)).ravel().astype(int)
+    shares = np.bincount(labels) / len(labels)
+    heavy = [mode for mode in np.argsort(-shares) if shares[mode] >= LEAST_MODE_SHARE]
+    if len(heavy) < 2:
+        return
+    model = posterior.model
+    u = Hyperprior(model).unconstrained(posterior.thetas)
+    first, second = (u[labels == mode] for mode in heavy[:2])
+    gaps = np.abs(first.mean(axis=0) - second.mean(axis=0)) / (
+        first.std(axis=0) + second.std(axis=0)
+    )
+    slot = model.free[gaps.argmax()]
+    places = (
+        f"{np.median(posterior.thetas[labels == m, slot]):.3g} ({shares[m]:.0%})" for m in heavy
+    )
+    yield Finding(
+        "several_modes",
+        "note",
+        f"The data allow {len(heavy)} separate explanations, with {model.labels[slot]} near "
+        f"{' or '.join(places)}. Predictions weigh them all, but a parameter's mean describes none.",
+        "If you know which is right, say so with a prior such as bg.between(low, high).",
+    )
+
+
+def _lengthscales(posterior: Posterior) -> Iterator[tuple[int, Column, float]]:
+    """Yield each lengthscale's place in theta, its column, and the spacing of points along it."""
+    for factor in posterior.model.covariance.factors:
+        if isinstance(kernel := factor.kernel, Radial):
+            columns = factor.columns if kernel.ard else [max(factor.columns, key=lambda c: c.span)]
+            for slot, column in enumerate(columns, start=factor.slots.start):
+                scattered = column.span * len(posterior.data.y) ** (-1 / len(factor.columns)) / 8
+                if not column.is_constant:
+                    yield slot, column, column.gap if len(factor.columns) == 1 else scattered
+
+
+def lengthscales(posterior: Posterior) -> Iterator[Finding]:
+    """Report lengthscales that the data are too sparse or too narrow to resolve."""
+    medians, labels, long = np.median(posterior.thetas, axis=0), posterior.model.labels, []
+    for slot, column, spacing in _lengthscales(posterior):
+        if medians[slot] < spacing:
+            yield Finding(
+                "lengthscale_below_spacing",
+                "warning",
+                f"{labels[slot]} is about {medians[slot]:.3g}, below the spacing of the data along "
+                f"{column.name!r} ({spacing:.3g}). That term looks like noise, and says little "
+                "about what lies between the points.",
+                "Collect closer points, or rule out such lengthscales with bg.between(low, high).",
+            )
+        elif medians[slot] > BEYOND_RANGE * column.span:
+            long.append(labels[slot])
+    if long:
+        yield Finding(
+            "lengthscale_beyond_range",
+            "note",
+            f"Beyond the range of the data: {', '.join(long)}. Along such a column the term is "
+            "nearly straight or switched off.",
+            "Nothing is needed. For a simpler model, drop the column or move it to a linear mean.",
+        )
+
+
+def priors(posterior: Posterior) -> Iterator[Finding]:
+    """Compare each parameter's posterior with its prior, on the sampler's scale."""
+    model = posterior.model
+    if not len(model.free) or len(posterior.thetas) < 50:
+        return
+    prior = Hyperprior(model)
+    u = prior.unconstrained(posterior.thetas)
+    shift, kept = (u.mean(axis=0) - prior.centre) / prior.spread, u.std(axis=0) / prior.spread
+    # If theta came from its prior, the shift has variance 1 − kept².
+    surprise = np.abs(shift) / np.sqrt(np.maximum(1 - kept**2, 0.25))
+    # How many posterior sds the prior moves the answer. A surprise that changes nothing is harmless.
+    pull = np.abs(prior.slopes(u)[1].mean(axis=0)) * u.std(axis=0)
+    medians: Array = np.median(posterior.thetas, axis=0)
+    steps = [parameter.start for parameter in model.parameters if parameter.role == "noise_step"]
+    off = [
+        slot
+        for slot, column, _ in _lengthscales(posterior)
+        if medians[slot] > BEYOND_RANGE * column.span
+    ]
+    considered = ~np.isin(model.free, steps)
+    conflict = (
+        considered
+        & (surprise > CONFLICT)
+        & (pull > 0.8)
+        & ~(np.isin(model.free, off) & (shift > 0))
+    )
+    for place in np.flatnonzero(conflict):
+        slot = model.free[place]
+        yield Finding(
+            "prior_data_conflict",
+            "warning",
+            f"The data want {model.labels[slot]} {'higher' if shift[place] > 0 else 'lower'} than "
+            f"its prior allows, and the prior holds it at about {medians[slot]:.3g}.",
+            "Check that the prior is in the data's units, then widen or move it.",
+        )
+    if names := [
+        model.labels[slot] for slot in model.free[considered & (kept > 0.8) & (np.abs(shift) < 0.5)]
+    ]:
+        yield Finding(
+            "not_informed",
+            "note",
+            f"The data say little about {', '.join(names)}: the posterior is close to the prior.",
+            "Do not report such a value as a result. If it matters, set its prior with care.",
+        )

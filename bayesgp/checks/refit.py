@@ -1,0 +1,80 @@
+"""p(some rows | the rest) by fitting again without them.
+
+Averaging their density over the new draws is not enough: for an outlier that average hangs on a
+few draws from the far tail, and can be many nats too low. The density is the ratio of two
+evidences, so it is found by bridge sampling (Meng and Wong) between the two posteriors.
+"""
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit
+
+from bayesgp.arrays import Array, Indices
+from bayesgp.data.table import Data
+from bayesgp.joint.density import Density
+from bayesgp.joint.hyperprior import Hyperprior
+from bayesgp.posterior.draws import Posterior
+from bayesgp.posterior.infer import infer, prepare
+from bayesgp.sampling.mixture import Component, Mixture, upper_root
+from bayesgp.sampling.run import Options
+from bayesgp.solvers.likelihood import Likelihood
+
+_DRAWS = 600
+_LEAST_OVERLAP = 40
+"""In draws. The standard error of a bridge is about one over the square root of its overlap."""
+
+
+def without(posterior: Posterior, rows: Indices) -> tuple[Likelihood, Data]:
+    """Return the likelihood and the data of all the other rows, under the same priors."""
+    rest = posterior.data.subset(np.delete(np.arange(len(posterior.data.y)), rows))
+    return prepare(posterior.model, rest, posterior.record.solver, posterior.likelihood.cores), rest
+
+
+def refit(posterior: Posterior, rows: Indices) -> Posterior:
+    """Fit again without `rows`."""
+    options = Options(progress=posterior.record.progress)
+    return infer(*without(posterior, rows), options, posterior.record.seed + 1 + int(rows[0]), [])
+
+
+def log_evidence_ratio(whole: Posterior, part: Posterior) -> float:
+    """Return log p(whole's data) − log p(part's data)."""
+
+    def advantage(own: Posterior, other: Posterior) -> Array:
+        draws = own.thinned(_DRAWS)
+        return np.asarray(own.log_likelihood[draws] - other.likelihood.values(own.thetas[draws]))
+
+    ratio, overlap = _bridge(advantage(whole, part), -advantage(part, whole))
+    return ratio if overlap >= _LEAST_OVERLAP else _log_evidence(whole) - _log_evidence(part)
+
+
+def _log_evidence(posterior: Posterior) -> float:
+    """Bridge to a Student-t at each mode, for when the two posteriors are too far apart."""
+    if "evidence" not in posterior.memo:
+        prior = Hyperprior(posterior.model)
+        u = prior.unconstrained(posterior.thetas)
+        modes = posterior.statistics.get("mode", np.zeros(len(u))).ravel()
+        parts = [u[modes == mode] for mode in np.unique(modes) if np.mean(modes == mode) > 0.05]
+        shapes = [Component(p.mean(axis=0), upper_root(np.atleast_2d(np.cov(p.T)))) for p in parts]
+        reference = Mixture(shapes, np.array([len(part) for part in parts], float))
+        drawn = reference.draw(2 * _DRAWS, np.random.default_rng(posterior.record.seed))
+        at_own = posterior.log_likelihood + prior.log_density(u) - reference.log_density(u)
+        with np.errstate(all="ignore"):
+            at_drawn = Density(prior, posterior.likelihood).values(drawn) - reference.log_density(
+                drawn
+            )
+        posterior.memo["evidence"] = _bridge(at_own, at_drawn)[0]
+    return float(posterior.memo["evidence"])
+
+
+def _bridge(at_first: Array, at_second: Array) -> tuple[float, float]:
+    """Return log(Z₁/Z₂) and the overlap, given log(q₁/q₂) at draws from each of two densities."""
+    offset, both = np.log(len(at_first) / len(at_second)), np.concatenate([at_first, at_second])
+
+    def imbalance(ratio: float) -> float:
+        return float(
+            expit(ratio - offset - at_first).sum() - expit(at_second + offset - ratio).sum()
+        )
+
+    finite = both[np.isfinite(both)]
+    ratio = float(brentq(imbalance, finite.min() - 30, finite.max() + 30, maxiter=1000))
+    return ratio, float(expit(at_second + offset - ratio).sum())

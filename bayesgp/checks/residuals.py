@@ -1,0 +1,174 @@
+"""Findings about the leave-one-out residuals.
+
+Each check has a small false-alarm rate, and also ignores an effect too small to matter, which a
+large data set would otherwise always show.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import stats
+from scipy.spatial import KDTree
+from scipy.special import ndtr, ndtri
+
+from bayesgp.arrays import Array, Indices
+from bayesgp.checks.cross_validation import LeaveOneOut
+from bayesgp.checks.findings import Finding
+from bayesgp.model.noise import MOST_NOISE_LEVELS
+from bayesgp.posterior.draws import Posterior
+
+FALSE_ALARMS = 0.012
+"""The chance that one check fires on a model that is right."""
+
+FEWEST_ROWS = 12
+_LEAST_SD_RATIO = 1.4
+_LEAST_COVERAGE_ERROR = 0.025
+_LEAST_CORRELATION = 0.1
+
+
+def reliability(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
+    """Say if the other checks rest on unreliable leave-one-out estimates."""
+    if count := loo.scores.doubtful.sum():
+        yield Finding(
+            "loo_unreliable",
+            "note",
+            f"{count} observations have so much influence that their leave-one-out checks are rough.",
+            "fit.loo(refits=...) with a larger number fits again without each of them.",
+        )
+
+
+def outliers(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
+    """Report observations further from their predictions than the largest of n should be."""
+    size = np.abs(loo.z)
+    far = np.flatnonzero(size > -ndtri(FALSE_ALARMS / (2 * len(size))))
+    if len(far):
+        worst = far[np.argsort(-size[far])][:5]
+        listed = ", ".join(
+            f"row {posterior.data.rows[i]} ({posterior.data.y[i]:.6g})" for i in worst
+        )
+        count = "One observation is" if len(far) == 1 else f"{len(far)} observations are"
+        yield Finding(
+            "outliers",
+            "warning",
+            f"{count} far from what the others predict, counting rows from 0: {listed}"
+            f"{', …' * (len(far) > 5)}. Outliers inflate the noise and bend the curve.",
+            "Check them for errors. If they are real, transform the response or let the noise vary.",
+        )
+
+
+def uneven_noise(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
+    """Regress the residuals' size on each column, and on the predicted value."""
+    schema, data = posterior.model.schema, posterior.data
+    size = np.minimum(np.abs(loo.z), 3.5)
+    candidates = [
+        (column.name, _basis(x, len(column.levels)), x)
+        for column, x in zip(schema.columns, data.X.T, strict=True)
+        if len(column.levels) <= MOST_NOISE_LEVELS and not column.is_constant
+    ]
+    predicted = data.y - loo.residual
+    tests = [
+        (*_size_test(size, basis, x), name)
+        for name, basis, x in [*candidates, ("", _basis(predicted, 0), predicted)]
+    ]
+    found = sorted(
+        test for test in tests if test[0] < FALSE_ALARMS / len(tests) and test[1] > _LEAST_SD_RATIO
+    )
+    if found:
+        names = [name for _, _, name in found if name]
+        new = [name for name in names if name not in (posterior.model.noise.varies_with or ())][:3]
+        where = f"along {', '.join(map(repr, names))}" if names else "with the predicted value"
+        varying = f"Use noise=bg.Noise(varies_with={new!r}), or transform" if new else "Transform"
+        yield Finding(
+            "uneven_noise",
+            "warning",
+            f"The size of the residuals changes {where}, so intervals are too wide in some places "
+            "and too narrow in others.",
+            f"{varying} the response (a logarithm, if the noise grows with it).",
+        )
+
+
+def _basis(x: Array, levels: int) -> Array:
+    if levels:
+        return np.equal.outer(x, np.arange(levels)).astype(float)
+    return np.polynomial.legendre.legvander(2 * stats.rankdata(x) / (len(x) + 1) - 1, 3)
+
+
+def _size_test(size: Array, basis: Array, x: Array) -> tuple[float, float]:
+    """Return an F test's p-value, and about how many times larger the largest sd is."""
+    coefficients, _, rank, _ = np.linalg.lstsq(basis, size)
+    fitted, spare = basis @ coefficients, len(size) - rank
+    left = (size - fitted)[np.argsort(x, kind="stable")]
+    if rank < 2 or spare < 5 or not left.any():
+        return 1.0, 1.0
+    # Neighbours predict each other, so their residuals are alike in size even if the model is right.
+    inflation = 1 + 2 * max(0.0, left[1:] @ left[:-1] / (left @ left))
+    f = len(size) * fitted.var() / (rank - 1) / (left @ left / spare * inflation)
+    low, high = np.quantile(fitted, [0.02, 0.98])
+    return float(stats.f.sf(f, rank - 1, spare)), high / max(low, 1e-9)
+
+
+def calibration(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
+    """Count how many observations their 50%, 80% and 95% leave-one-out intervals hold."""
+    n, probabilities = len(loo.pit), (0.5, 0.8, 0.95)
+    tests = []
+    for probability in probabilities:
+        held = int(np.sum(np.abs(loo.pit - 0.5) < probability / 2))
+        if abs(held / n - probability) > _LEAST_COVERAGE_ERROR:
+            tests.append((stats.binomtest(held, n, probability).pvalue, probability, held / n))
+    if tests and min(tests)[0] < FALSE_ALARMS / len(probabilities):
+        _, probability, share = min(tests)
+        yield Finding(
+            "miscalibrated",
+            "warning",
+            f"{probability:.0%} leave-one-out intervals hold {share:.0%} of the observations, so they "
+            f"are too {'wide' if share > probability else 'narrow'}.",
+            "Leave the noise free if it is fixed, deal with outliers or uneven noise, or transform "
+            "a skewed response.",
+        )
+
+
+def structure(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
+    """Look for residuals that agree with their neighbours', along each column and in space.
+
+    Under the right model neighbouring leave-one-out residuals are, if anything, opposed.
+    """
+    schema, X = posterior.model.schema, posterior.data.X
+    score = np.clip(loo.z - loo.z.mean(), -3, 3)
+    tests = []
+    for place in posterior.model.function_places:
+        ordered = score[np.argsort(X[:, place], kind="stable")]
+        for reach in (1, 6):
+            products = np.concatenate(
+                [ordered[lag:] * ordered[:-lag] for lag in range(1, reach + 1)]
+            )
+            tests.append((products.mean(), len(products), f"along {schema.names[place]!r}"))
+    if len(near := _nearest_pairs(posterior)):
+        tests.append((score[near].prod(axis=1).mean(), len(near), "at nearby points"))
+    variance = max(np.mean(score**2), 1e-300)
+    found = [
+        (product / variance * count**0.5, product / variance, where)
+        for product, count, where in tests
+    ]
+    strength, correlation, where = max(found)
+    if ndtr(-strength) < FALSE_ALARMS / len(tests) and correlation > _LEAST_CORRELATION:
+        yield Finding(
+            "residual_structure",
+            "warning",
+            f"The residuals {where} are correlated ({correlation:.2f}), so there is a pattern that "
+            "the model cannot express.",
+            "Add a term: one with a shorter lengthscale, a periodic one, or a missing column.",
+        )
+
+
+def _nearest_pairs(posterior: Posterior) -> Indices:
+    """Return the distinct pairs of nearest neighbours over the numeric columns, if there are several."""
+    model = posterior.model
+    places = [p for p in model.function_places if model.schema.columns[p].kind != "label"]
+    if len(places) < 2:
+        return np.empty((0, 2), int)
+    points = posterior.data.X[:, places] / [
+        model.schema.columns[place].span or 1 for place in places
+    ]
+    own, found = np.arange(len(points)), KDTree(points).query(points, k=2)[1]
+    other = np.where(found[:, 0] == own, found[:, 1], found[:, 0])
+    return np.unique(np.sort(np.column_stack([own, other]), axis=1), axis=0)

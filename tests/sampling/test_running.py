@@ -1,0 +1,142 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import bayesgp as bg
+from bayesgp import progress
+from bayesgp.sampling import convergence, run
+from bayesgp.sampling.moves import Flight, Jump
+from bayesgp.sampling.surrogate import Surrogate
+
+
+def test_a_default_fit_meets_the_criteria(wave_fit):
+    table = wave_fit.summary()
+    assert dict(wave_fit.posterior.sizes) == {"chain": 4, "draw": 500}
+    assert table.r_hat.max() < 1.01
+    assert min(table.ess_bulk.min(), table.ess_tail.min()) >= 400
+
+
+def test_the_seed_settles_the_draws(wave, wave_fit):
+    assert bg.fit(wave, "y", seed=1).posterior.identical(wave_fit.posterior)
+    unseeded = bg.fit(wave, "y")
+    assert not unseeded.posterior.identical(wave_fit.posterior)
+    assert bg.fit(wave, "y", seed=unseeded.seed).posterior.identical(unseeded.posterior)
+
+
+def test_threads_do_not_change_the_draws():
+    X = np.random.default_rng(0).random((230, 2))
+    with pytest.warns(bg.ConvergenceWarning):
+        one, two = (
+            bg.fit(X, np.sin(40 * X.sum(1)), seed=1, draws=20, cores=c).posterior for c in (1, 2)
+        )
+    assert_array_equal(one.beta, two.beta)
+
+
+def test_the_run_doubles_until_good_then_stops_at_the_cap(wave, monkeypatch):
+    monkeypatch.setattr(convergence, "LEAST_ESS", 2000)
+    assert bg.fit(wave, "y", seed=1).posterior.sizes["draw"] == 1000
+    monkeypatch.setattr(convergence, "LEAST_ESS", 10**6)
+    monkeypatch.setitem(run.MOST_DRAWS, "surrogate_hmc", 2000)
+    with pytest.warns(bg.ConvergenceWarning, match="bulk ESS is"):
+        assert bg.fit(wave, "y", seed=1).posterior.sizes["draw"] == 2000
+
+
+@pytest.mark.parametrize(("draws", "chains"), [(30, 4), (1, 1), (3, 2), (50, 1)])
+def test_a_short_run_is_left_short_and_warns(wave, draws, chains):
+    with pytest.warns(bg.ConvergenceWarning, match="did not converge") as caught:
+        fit = bg.fit(wave, "y", seed=1, draws=draws, chains=chains)
+    assert caught[0].filename == __file__
+    assert fit.posterior.beta.shape == (chains, draws)
+    assert "NOT CONVERGED" in repr(fit)
+    assert np.isfinite(fit.summary()["mean"]).all()
+
+
+def test_nuts_takes_over_from_a_useless_surrogate(wave, wave_fit, monkeypatch):
+    monkeypatch.setattr(Surrogate, "glide", lambda self, u, momentum, steps: (u + 50, momentum))
+    fit = bg.fit(wave, "y", seed=1)
+    assert fit.sampler == "nuts"
+    assert "NUTS took over" in fit.notes[0]
+    ours, theirs = fit.summary(), wave_fit.summary()
+    assert (
+        (ours["mean"] - theirs["mean"]).abs() < 4 * np.hypot(ours.mcse_mean, theirs.mcse_mean)
+    ).all()
+
+
+def test_long_work_shows_progress(wave, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    bg.fit(wave, "y", seed=1, progress=False)
+    assert capsys.readouterr().err == ""
+    bg.fit(wave, "y", seed=1).predict([1]).mean  # noqa: B018
+    shown = capsys.readouterr().err
+    assert "Finding modes" in shown
+    assert "Predicting" in shown
+
+
+def python(script):
+    header = (
+        "import sys, numpy as np, bayesgp as bg\nx = np.linspace(0, 9, 250); y = np.sin(x * x)\n"
+    )
+    return [sys.executable, "-c", header + script]
+
+
+def test_a_default_fit_loads_no_compiler():
+    script = "bg.fit(x[:50], y[:50]).predict(x).interval(); print({'pytensor', 'pymc', 'matplotlib'} & set(sys.modules))"
+    assert subprocess.check_output(python(script), text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("sampler", ["auto", "nuts"])
+def test_ctrl_c_raises_and_returns_nothing(sampler):
+    script = (
+        "import signal, tqdm; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "tqdm.tqdm.update = lambda bar, n=1: n and not bar.n and (print(flush=True), setattr(bar, 'n', 1))\n"
+        f"try: bg.fit(x, y, sampler={sampler!r}, draws=100_000); print('returned')\n"
+        "except KeyboardInterrupt: print('interrupted')"
+    )
+    with subprocess.Popen(
+        python(script), stdout=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
+        process.stdout.readline()
+        time.sleep(0.3)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.communicate(timeout=60)[0].strip() == "interrupted"
+
+
+def calibrated(wave, simulations=60):
+    with ThreadPoolExecutor(1) as here:
+        return bg.calibrate(
+            bg.GP(), wave.head(20), "y", simulations=simulations, seed=1, executor=here, draws=100
+        )
+
+
+def test_calibration_ranks_are_uniform(wave):
+    result = calibrated(wave)
+    assert list(result.ranks) == ["amplitude", "lengthscale", "beta", "log_likelihood"]
+    assert result.ok
+    assert len(result.plot().axes) >= 4
+
+
+def test_calibration_catches_a_sampler_that_returns_the_prior(wave, monkeypatch):
+    def from_prior(density, options, rng, good):
+        u = density.prior.draw(400, rng).reshape(4, 100, -1)
+        return run.Outcome(run.Draws(u, {}), "prior", [])
+
+    monkeypatch.setattr("bayesgp.posterior.infer.sample", from_prior)
+    result = calibrated(wave)
+    assert not result.ok
+    assert result.p_values.idxmin() == "log_likelihood"
+
+
+def test_calibration_catches_a_sampler_with_the_wrong_acceptance_ratio(wave, monkeypatch):
+    monkeypatch.setattr(
+        Flight, "log_ratio", lambda self, start, end: np.fmax(5 * (end - start), -np.inf)
+    )
+    monkeypatch.setattr(Jump, "apply", lambda self, walkers, u, value, rng: np.zeros(len(u), bool))
+    monkeypatch.setattr(run, "POOR_ACCEPTANCE", 0)
+    assert not calibrated(wave, 30).ok
