@@ -1,11 +1,16 @@
+from .calibration import Calibration as Calibration
+from .calibration import calibrate as calibrate
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataWarning as DataWarning
 from .errors import InputError as InputError
 from .errors import ReliabilityWarning as ReliabilityWarning
 from .fitted import Fit as Fit
+from .fitted import compare as compare
 from .fitted import load as load
 from .gp import GP as GP
 from .gp import fit as fit
+from .many import Fits as Fits
+from .many import fit_many as fit_many
 from .model.kernels import RBF as RBF
 from .model.kernels import Group as Group
 from .model.kernels import Kernel as Kernel

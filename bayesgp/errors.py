@@ -1,6 +1,8 @@
 """What bayesgp raises and warns with."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -23,3 +25,11 @@ class ReliabilityWarning(UserWarning):
 def warn(message: str, category: type[Warning]) -> None:
     """Issue a warning that points at the user's line, however deep the call is."""
     warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parent),))
+
+
+@contextmanager
+def quiet_arviz() -> Iterator[None]:
+    """Hide a warning about ArviZ's own use of xarray, which our users can do nothing about."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"DataTree\.ds is deprecated", FutureWarning)
+        yield

@@ -1,5 +1,6 @@
 """A fitted model: the one object through which results are read, checked, drawn and saved."""
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -7,12 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from bayesgp.arrays import Array
+from bayesgp.checks import REFITS
+from bayesgp.errors import InputError
 from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.prediction import Prediction
 from bayesgp.posterior.views import DRAWS, View
 
 if TYPE_CHECKING:
     import xarray as xr
+    from arviz_stats.utils import ELPDDataLOO
+    from matplotlib.figure import Figure
+
+    from bayesgp.checks.findings import Diagnosis
 
 
 class Fit(View):
@@ -96,11 +104,111 @@ class Fit(View):
         """
         return self._at(X, draws, noisy=True)
 
+    def loo(self, *, groups: Any = None, refits: int = REFITS) -> "ELPDDataLOO":
+        """Return ArviZ's cross-validation result, in the data's units.
+
+        Parameters
+        ----------
+        groups
+            Labels, or the name of any column of the training table. Each group is then left out
+            whole and scored by its joint density. By default, each observation is left out.
+        refits
+            Where importance sampling is unreliable the model is fitted again, at most this many
+            times. If doubtful scores remain, a `ReliabilityWarning` says so.
+        """
+        from bayesgp.checks.elpd import elpd
+
+        return elpd(self._draws, groups, refits)
+
+    def loo_pit(self) -> Array:
+        """Return each observation's leave-one-out probability of a lower value."""
+        from bayesgp.checks.cross_validation import leave_each_out
+
+        return leave_each_out(self._draws).pit.copy()
+
+    def sensitivity(self) -> pd.DataFrame:
+        """Return ArviZ's table of power-scaling sensitivity to the prior and the likelihood."""
+        from bayesgp.checks.sensitivity import sensitivity
+
+        return sensitivity(self._draws)
+
+    def diagnose(self) -> "Diagnosis":
+        """Check the sampler and the model. The result has `.ok` and `.findings`."""
+        from bayesgp.checks.diagnose import diagnose
+
+        return diagnose(self._draws)
+
+    def plot_components(
+        self, *, at: Mapping[str, Any] | None = None, prob: float = 0.95
+    ) -> "Figure":
+        """Plot each additive term."""
+        from bayesgp.plots.curves import components
+
+        return components(self, at, prob)
+
+    def plot_slices(self, *, at: Mapping[str, Any] | None = None, prob: float = 0.95) -> "Figure":
+        """Plot the function along each input in turn, the most influential first."""
+        from bayesgp.plots.curves import slices
+
+        return slices(self, at, prob)
+
+    def plot_prior_posterior(self, names: Sequence[str] | None = None) -> "Figure":
+        """Plot each parameter's posterior over its prior: those in `names`, or the first 12."""
+        from bayesgp.plots.parameters import prior_posterior
+
+        return prior_posterior(self._draws, self.posterior, names)
+
+    def plot_trace(self, names: Sequence[str] | None = None) -> "Figure":
+        """Plot the chains of the parameters in `names`, or of the first 12."""
+        from bayesgp.plots.parameters import trace
+
+        return trace(self._draws, self.posterior, names)
+
+    def plot_pairs(self, names: Sequence[str] | None = None) -> "Figure":
+        """Plot the parameters in `names`, or the first five, against each other."""
+        from bayesgp.plots.parameters import pairs
+
+        return pairs(self._draws, self.posterior, names)
+
+    def plot_calibration(self) -> "Figure":
+        """Plot how far the leave-one-out probabilities are from uniform."""
+        from bayesgp.plots.checks import calibration
+
+        return calibration(self._draws)
+
+    def plot_residuals(self) -> "Figure":
+        """Plot the leave-one-out residuals against the predictions and the inputs."""
+        from bayesgp.plots.checks import residuals
+
+        return residuals(self._draws)
+
+    def report(self, path: str | PathLike[str]) -> None:
+        """Write one self-contained HTML page: the verdict, the fit, the model and the checks."""
+        from bayesgp.report.page import write_report
+
+        write_report(self, Path(path))
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the data, the model and the draws to one netCDF file, for `bayesgp.load`."""
         from bayesgp.storage.netcdf import write
 
         write(self._draws, Path(path))
+
+
+def compare(fits: Mapping[str, Fit], *, groups: Any = None, refits: int = REFITS) -> pd.DataFrame:
+    """Rank fits of the same observations by cross-validation, with stacking weights.
+
+    Returns ArviZ's table, unrounded. `groups` and `refits` are as for `Fit.loo`.
+    """
+    from bayesgp.checks import elpd
+
+    if (
+        not isinstance(fits, Mapping)
+        or len(fits) < 2
+        or not all(isinstance(f, Fit) for f in fits.values())
+    ):
+        raise InputError('Give two or more fits by name, as in compare({"a": fit_a, "b": fit_b}).')
+    return elpd.compare({name: fit._draws for name, fit in fits.items()}, groups, refits)
 
 
 def load(path: str | PathLike[str]) -> Fit:

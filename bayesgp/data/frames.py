@@ -69,7 +69,7 @@ def split_response(X: Any, y: Any) -> tuple[pd.DataFrame, pd.Series, bool]:
         )
     response = responses.iloc[:, 0].set_axis(frame.index)
     name = str(response.name) if has_name else "y"
-    if name in frame and select(frame, name).equals(response):
+    if name in frame and frame.shape[1] > 1 and select(frame, name).equals(response):
         frame = frame.drop(columns=name)  # fit(frame, frame["y"]) must not explain y by itself.
     return frame, response.rename(name), named
 

@@ -87,12 +87,13 @@ class Schema:
 class Data:
     """Complete training rows: `X` (n, d), `y` (n,), and their places in the user's table.
 
-    `table` is that table with its unused columns. It is never saved.
+    That table had `offered` rows. `table` is all of it, unused columns too, and is never saved.
     """
 
     X: Array
     y: Array
     rows: Indices
+    offered: int
     table: pd.DataFrame | None = field(default=None, repr=False)
 
     def subset(self, keep: Mask | Indices) -> Self:
@@ -128,4 +129,6 @@ def training_data(
     )
     outcome = Column.describe(response.iloc[rows], "number", frame.shape[1])
     schema = Schema(columns, outcome, named, frame.shape[1])
-    return schema, Data(schema.encode(kept), outcome.encode(response.iloc[rows]), rows, frame)
+    return schema, Data(
+        schema.encode(kept), outcome.encode(response.iloc[rows]), rows, len(frame), frame
+    )

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -19,13 +21,17 @@ FORMAT = "bayesgp fit"
 VERSION = 1
 
 
-def write(posterior: Posterior, path: Path) -> None:
-    """Save `posterior`, replacing any file at `path` only once the new one is complete."""
+def write(posterior: Posterior, path: Path, fingerprint: str = "") -> None:
+    """Save `posterior`, replacing any file at `path` only once the new one is complete.
+
+    `fingerprint` identifies the job that made it, so that a rerun can skip that job.
+    """
     data = posterior.data
     training = {
         "X": (("observation", "column"), data.X),
         "y": ("observation", data.y),
         "row": ("observation", data.rows),
+        "offered": data.offered,
     }
     tree = xr.DataTree.from_dict(
         {
@@ -37,6 +43,7 @@ def write(posterior: Posterior, path: Path) -> None:
     tree.attrs = {
         "format": FORMAT,
         "format_version": VERSION,
+        "fingerprint": fingerprint,
         "model": json.dumps(describe(posterior.model)),
         "record": json.dumps(asdict(posterior.record)),
     }
@@ -47,6 +54,12 @@ def write(posterior: Posterior, path: Path) -> None:
 
 def read(path: Path) -> Posterior:
     """Load a saved fit, or raise an `InputError` that says why it cannot be used."""
+    with _opened(path) as tree:
+        return _posterior(tree)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[xr.DataTree]:
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give the path that fit.save() wrote to.")
     damaged = InputError(
@@ -58,11 +71,20 @@ def read(path: Path) -> Posterior:
             tree.load()
         if tree.attrs["checksum"] != _checksum(tree):
             raise damaged
-        return _posterior(tree)
+        yield tree
     except InputError:
         raise
     except Exception as error:  # HDF5 reports damage through almost any kind of exception.
         raise damaged from error
+
+
+def read_fingerprint(path: Path) -> str | None:
+    """Return the fingerprint of a saved fit, or None if there is no sound one at `path`."""
+    try:
+        with _opened(path) as tree:
+            return str(tree.attrs["fingerprint"])
+    except InputError:
+        return None
 
 
 def _check_format(tree: xr.DataTree, path: Path) -> None:
@@ -84,7 +106,9 @@ def _posterior(tree: xr.DataTree) -> Posterior:
         tree["posterior"],
         tree["training_data"],
     )
-    data = Data(training["X"].values, training["y"].values, training["row"].values)
+    data = Data(
+        training["X"].values, training["y"].values, training["row"].values, int(training["offered"])
+    )
     theta = read_theta(model, draws)
     coefficients = np.dstack(
         [theta[..., :0], *(read_variable(draws, name, 1) for name in model.coefficients)]

@@ -1,0 +1,5 @@
+"""`python -m bayesgp`."""
+
+from bayesgp.cli.main import main
+
+raise SystemExit(main())

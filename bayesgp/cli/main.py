@@ -1,0 +1,88 @@
+"""The `bayesgp` command: its arguments and its exit status. The work is in `commands`."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from bayesgp import __version__
+from bayesgp.errors import InputError
+
+BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="bayesgp",
+        description="Fully Bayesian Gaussian-process regression.",
+        epilog="Exit status: 0 on success, 2 for bad input, 3 if the fit did not converge.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    reading = argparse.ArgumentParser(add_help=False)
+    group = reading.add_argument_group("reading the table")
+    many = {"nargs": "+", "action": "extend", "default": []}
+    group.add_argument(
+        "--na-values",
+        metavar="V",
+        help="more spellings of a missing value; keep:V says that a code-like V is real",
+        **many,
+    )
+    group.add_argument(
+        "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, '.' or ','"
+    )
+    group.add_argument("--date-order", choices=["dmy", "mdy"], help="how to read 03/04/2020")
+
+    demo = commands.add_parser("demo", help="fit and forecast the Mauna Loa CO2 record")
+    demo.add_argument("--out", type=Path, default=Path("demo"), metavar="DIR", help="default: demo")
+
+    fit = commands.add_parser("fit", parents=[reading], help="fit a table, and write the results")
+    fit.add_argument("data", type=Path, metavar="DATA", help="a CSV, text, Excel or Parquet file")
+    fit.add_argument("--y", required=True, metavar="COLUMN", help="the response")
+    fit.add_argument(
+        "--x", metavar="COLUMN", help="the inputs; by default all other columns", **many
+    )
+    fit.add_argument(
+        "--model", type=Path, metavar="FILE.py", help="a Python file that defines `gp`"
+    )
+    fit.add_argument("--by", metavar="COLUMN", help="fit each group of rows separately")
+    fit.add_argument("--scheduler", metavar="ADDRESS", help="with --by, a Dask scheduler to fit on")
+    fit.add_argument("--seed", type=int, metavar="N", help="makes the draws repeatable")
+    fit.add_argument(
+        "--draws", type=int, metavar="N", help="draws a chain; by default, until converged"
+    )
+    fit.add_argument("--out", type=Path, required=True, metavar="DIR", help="where the results go")
+
+    predict = commands.add_parser("predict", parents=[reading], help="predict at new inputs")
+    predict.add_argument("fit", type=Path, metavar="FIT.nc")
+    predict.add_argument("data", type=Path, metavar="NEW_DATA")
+    predict.add_argument("--out", type=Path, metavar="FILE.csv", help="default: standard output")
+
+    report = commands.add_parser("report", help="write the HTML report of a saved fit")
+    report.add_argument("fit", type=Path, metavar="FIT.nc")
+    report.add_argument(
+        "--out", type=Path, metavar="FILE.html", help="default: report.html beside the fit"
+    )
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    options = _parser().parse_args(arguments)
+    from bayesgp.cli import commands
+
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(
+                f"warning: {message}", file=sys.stderr
+            )
+            converged = getattr(commands, options.command)(options)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return INTERRUPTED
+    return 0 if converged else NOT_CONVERGED

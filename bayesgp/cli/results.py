@@ -1,0 +1,56 @@
+"""The files that a fit leaves in its output folder."""
+
+from pathlib import Path
+
+import matplotlib
+import pandas as pd
+
+from bayesgp.cli.tables import write_table
+from bayesgp.fitted import Fit
+from bayesgp.plots.canvas import shown_rows
+from bayesgp.storage.atomic import staged
+
+MOST_FITTED_ROWS = 20_000
+
+
+def prediction_table(fit: Fit, inputs: pd.DataFrame) -> pd.DataFrame:
+    """Return the function's posterior at `inputs`, then in `y_…` columns a new observation's."""
+    function, observation = fit.predict(inputs).to_dataframe(), fit.predict_y(inputs).to_dataframe()
+    spread = ["sd", "lower_95", "upper_95"]
+    results = [
+        function[["mean", *spread]],
+        observation[spread].add_prefix("y_"),
+        function["extrapolation"],
+    ]
+    given = observation.iloc[:, :-5].rename(
+        columns={f"y_{name}": f"y_{name}_input" for name in spread}
+    )
+    return pd.concat([given, *results], axis=1)
+
+
+def write_results(fit: Fit, folder: Path, inputs: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Print the summary and the verdict, and write all four files or none. Return the predictions.
+
+    Those are at `inputs`, or by default at the training rows (a sample, if there are very many).
+    """
+    matplotlib.use("agg")
+    posterior, summary = fit._draws, fit.summary()
+    print(fit, summary.iloc[:, :7].to_string(float_format="{:.4g}".format), sep="\n\n")
+    if inputs is None:
+        inputs = posterior.model.schema.decode(
+            posterior.data.X[shown_rows(fit.n_obs, MOST_FITTED_ROWS)]
+        )
+    predictions = prediction_table(fit, inputs)
+    with staged(folder) as staging:
+        fit.save(staging / "fit.nc")
+        write_table(summary.rename_axis("parameter"), staging / "summary.csv", index=True)
+        write_table(predictions, staging / "predictions.csv")
+        fit.report(staging / "report.html")
+    print(
+        f"\n{fit.diagnose()}\n\nWrote fit.nc, summary.csv, predictions.csv and report.html in {folder}"
+    )
+    if len(predictions) == MOST_FITTED_ROWS < fit.n_obs:
+        print(
+            f"predictions.csv has a sample of {MOST_FITTED_ROWS:,} rows. For all, run bayesgp predict."
+        )
+    return predictions

@@ -1,0 +1,1 @@
+"""Matplotlib figures. Each function returns a new pyplot figure."""

@@ -1,0 +1,144 @@
+"""A model, its priors and its numbers, in words."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesgp.joint.hyperprior import Hyperprior
+from bayesgp.model.covariance import Term
+from bayesgp.model.priors import Prior
+from bayesgp.model.resolved import Model, Parameter
+from bayesgp.posterior.draws import Posterior
+
+_MEANINGS = {
+    "amplitude": "typical size of the term, in the response's unit",
+    "lengthscale": "distance over which the term changes",
+    "period": "length of one cycle",
+    "alpha": "small values mix many lengthscales",
+    "noise_step": "a step in the logarithm of the noise precision",
+    "beta": "noise precision: one over the noise variance",
+    "noise_sd": "typical size of the noise, in the response's unit",
+    "noise_variance": "variance of the noise",
+}
+
+
+def number(value: float, precision: float | None = None) -> str:
+    """Write a number with three significant digits, or with enough to resolve `precision`."""
+    digits = 3
+    if precision and value and np.isfinite(value / precision):
+        digits = int(np.clip(np.log10(abs(value) / precision) + 3, 3, 12))
+    rounded = float(f"{value:.{digits}g}")
+    plain = (
+        f"{rounded:,.{max(digits, 7)}g}" if 1e-4 <= abs(rounded) < 1e7 else f"{value:.{digits}g}"
+    )
+    return plain.replace("-", "−", 1) if value < 0 else plain
+
+
+@dataclass(frozen=True)
+class TermInWords:
+    """One additive term."""
+
+    name: str
+    sentence: str
+    formula: str
+
+
+def terms(model: Model) -> list[TermInWords]:
+    """Describe each additive term of the kernel."""
+
+    def describe(term: Term) -> TermInWords:
+        parts = [
+            f"{f.kernel.meaning} {', '.join(c.name for c in f.columns)} ({type(f.kernel).__name__})"
+            for f in term.factors
+        ]
+        formula = " × ".join(
+            [f"{model.labels[term.amplitude]}²", *(f"[{f.kernel.formula}]" for f in term.factors)]
+        )
+        return TermInWords(term.name, ", multiplied by ".join(parts), formula)
+
+    return list(map(describe, model.covariance.terms))
+
+
+def mean(model: Model) -> str:
+    """Describe the mean."""
+    if model.mean.columns:
+        return f"a straight-line trend in {', '.join(column.name for column in model.mean.columns)}"
+    return "a constant level" if model.mean.size else "zero"
+
+
+def noise(model: Model) -> str:
+    """Describe the noise."""
+    varies, known = model.noise.varies_with, model.noise.known_sd
+    size = (
+        f"whose size changes with {', '.join(varies)}" if varies else "of the same size everywhere"
+    )
+    return f"independent normal noise {size}" + (
+        f", plus the known errors in {known}" if known else ""
+    )
+
+
+def meanings(model: Model) -> dict[str, str]:
+    """Say what each row of the summary table measures."""
+    own = {
+        label: _meaning(parameter, i)
+        for parameter in model.parameters
+        if parameter.role != "noise"
+        for i, label in enumerate(parameter.labels)
+    }
+    slopes = [f"change in the mean per {column.unit}" for column in model.mean.columns]
+    coefficients = ["the mean at the centre of the inputs", *slopes]
+    return _MEANINGS | own | dict(zip(model.coefficients, coefficients, strict=False))
+
+
+def _meaning(parameter: Parameter, element: int) -> str:
+    if parameter.role == "lengthscale" and not parameter.columns:
+        return "smoothness of the cycle: small values allow more detail"
+    meaning = _MEANINGS.get(parameter.role, parameter.role)
+    if not parameter.columns:
+        return meaning
+    column = parameter.columns[element]
+    return f"{meaning}, in {'days' if column.kind == 'date' else f'units of {column.name}'}"
+
+
+def priors(model: Model) -> list[tuple[str, str, str]]:
+    """Return each parameter's name, its prior, and the range that holds 95% of that."""
+    prior = Hyperprior(model)
+    low, high = prior.interval()
+    rows = []
+    for slot, (label, setting) in enumerate(zip(model.labels, model.settings, strict=True)):
+        if isinstance(setting, Prior):
+            keywords = ", ".join(f"{key} = {number(value)}" for key, value in setting.keywords)
+            rows.append(
+                (
+                    label,
+                    f"{setting.distribution}({keywords})",
+                    f"{number(low[slot])} to {number(high[slot])}",
+                )
+            )
+        else:
+            rows.append((label, "fixed", f"{setting:.8g}"))
+    for name, centre, sd in zip(model.coefficients, *model.mean.prior, strict=True):
+        ends = " to ".join(number(centre + z * sd, sd) for z in (-1.96, 1.96))
+        rows.append((name, f"Normal(mu = {number(centre, sd)}, sigma = {number(sd)})", ends))
+    return rows
+
+
+def code(posterior: Posterior) -> str:
+    """Return Python that fits the same model, with every prior spelt out, to a frame `data`."""
+    model, record = posterior.model, posterior.record
+    trend = [column.name for column in model.mean.columns]
+    kind = trend or ("constant" if model.mean.size else "zero")
+    names = sorted({"GP", "Noise", "Prior", *(type(k).__name__ for k in model.kernel.leaves())})
+    options = {
+        "seed": record.seed,
+        "cores": record.cores,
+        "solver": record.solver,
+        **record.options,
+    }
+    keywords = ", ".join(f"{key}={value!r}" for key, value in options.items())
+    return (
+        f"from bayesgp import {', '.join(names)}\n\n"
+        f"kernel = {model.kernel!r}\n"
+        f"gp = GP(kernel, mean={kind!r}, noise={model.noise!r})\n"
+        f"fit = gp.fit(data, {model.schema.response.name!r}, {keywords})"
+    )

@@ -1,0 +1,105 @@
+from pathlib import Path
+
+import arviz as az
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import given, settings
+from numpy.testing import assert_allclose, assert_array_equal
+
+import bayesgp as bg
+from tests.cases import cases
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture
+def saved(wave_fit, tmp_path):
+    wave_fit.save(tmp_path / "fit.nc")
+    return tmp_path / "fit.nc"
+
+
+@settings(max_examples=12)
+@given(cases())
+def test_any_model_survives_a_round_trip(tmp_path_factory, case):
+    fit, path = case.gp.fit(case.train, "y"), tmp_path_factory.mktemp("fit") / "fit.nc"
+    fit.save(path)
+    assert bg.load(path)._draws.model.kernel == fit._draws.model.kernel
+    assert_array_equal(
+        bg.load(path).predict_y(case.new).interval(), fit.predict_y(case.new).interval()
+    )
+
+
+def test_everything_is_restored(saved, wave_fit):
+    loaded = bg.load(saved)
+    assert loaded.idata.identical(wave_fit.idata)
+    assert repr(loaded) == repr(wave_fit)
+    loaded.save(saved)  # The file was closed.
+    with az.from_netcdf(saved) as tree:
+        assert_array_equal(tree.posterior["lengthscale"], wave_fit.posterior.lengthscale)
+
+
+def test_a_version_1_file_still_opens():
+    fit, expected = bg.load(FIXTURES / "version_1.nc"), pd.read_csv(FIXTURES / "version_1.csv")
+    prediction = fit.predict_y(expected)
+    assert_allclose([prediction.mean, prediction.sd], [expected["mean"], expected["sd"]], rtol=1e-9)
+    assert fit.components == ["mean", "field", "season", "site"]
+    assert (fit.n_obs, fit.seed, fit.sampler, fit.converged) == (23, 1, "surrogate_hmc", False)
+    assert fit.posterior.field_lengthscale.shape == (2, 10, 2)
+    assert "1 in 'y'" in fit.notes[0]
+
+
+def test_unused_columns_are_not_saved(wave, tmp_path):
+    fit = bg.GP(bg.RBF("x")).fit(wave.assign(patient_name="Confidential"), "y", seed=1)
+    fit.save(tmp_path / "fit.nc")
+    fit.report(tmp_path / "report.html")
+    for file in tmp_path.iterdir():
+        assert b"patient_name" not in file.read_bytes()
+        assert b"Confidential" not in file.read_bytes()
+
+
+def test_damage_is_detected(saved, wave):
+    whole = saved.read_bytes()
+    inside_y = whole.index(wave.y.to_numpy().tobytes()) + 9
+    for spoilt in (
+        b"",
+        b"a,b\n1,2\n",
+        whole[: len(whole) // 2],
+        whole[:inside_y] + b"?" + whole[inside_y + 1 :],
+    ):
+        saved.write_bytes(spoilt)
+        with pytest.raises(bg.InputError, match="damaged or is not a bayesgp fit"):
+            bg.load(saved)
+
+
+def test_missing_foreign_and_newer_files(saved, tmp_path):
+    with pytest.raises(bg.InputError, match="no file"):
+        bg.load(tmp_path / "absent.nc")
+    xr.Dataset({"a": ("i", np.arange(3))}).to_netcdf(tmp_path / "other.nc", engine="h5netcdf")
+    with pytest.raises(bg.InputError, match="netCDF file but not a bayesgp fit"):
+        bg.load(tmp_path / "other.nc")
+    with h5py.File(saved, "r+") as file:
+        file.attrs["format_version"] = 2
+    with pytest.raises(bg.InputError, match="newer bayesgp.*Upgrade"):
+        bg.load(saved)
+
+
+def test_an_interrupted_save_leaves_the_old_file(saved, seasons_fit, monkeypatch):
+    def interrupted(tree, path, **options):
+        path.write_bytes(b"half")
+        raise KeyboardInterrupt
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        seasons_fit.save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_an_impossible_path_is_an_input_error(saved, wave_fit):
+    for path in (saved / "below_a_file.nc", saved.parent):
+        with pytest.raises(bg.InputError, match="Cannot write"):
+            wave_fit.save(path)
