@@ -3,8 +3,11 @@
 The priors are the same log-normals, and the intercept is the same constant covariance.
 """
 
+import multiprocessing
 import operator
-from functools import reduce
+import os
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial, reduce
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -79,16 +82,32 @@ def sample_pymc(model, data, draws, seed):
     return idata.posterior.dataset
 
 
+@cache
+def two_processes():
+    """Return a pool that lasts, so that a timed run does not pay for importing JAX."""
+    os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
+    return ProcessPoolExecutor(2, multiprocessing.get_context("spawn"))
+
+
 def sample_numpyro(model, data, draws, seed):
-    """Run four parallel chains of NumPyro's NUTS on tinygp, and return the posterior."""
+    """Run four chains of NumPyro's NUTS on tinygp, two in each of two processes.
+
+    NumPyro's own parallel chains took more memory with every gradient, until there was none left.
+    """
+    import xarray as xr
+
+    halves = list(two_processes().map(partial(_two_chains, model, data, draws), [seed, seed + 100]))
+    joined = {name: np.concatenate([half[name] for half in halves]) for name in halves[0]}
+    return xr.Dataset({k: (("chain", "draw", f"{k}_"), v) for k, v in joined.items()})
+
+
+def _two_chains(model, data, draws, seed):
     import jax
     import jax.numpy as jnp
     import numpyro
     import scipy.linalg  # noqa: F401  JAX uses this LAPACK, which must be loaded to be limited.
-    import xarray as xr
     from tinygp import GaussianProcess, kernels, transforms
 
-    numpyro.set_host_device_count(4)
     numpyro.enable_x64()
 
     def elementary(factor, values):
@@ -124,10 +143,8 @@ def sample_numpyro(model, data, draws, seed):
 
     # Its default start, near 1 whatever the units, would slow its warm-up.
     nuts = numpyro.infer.NUTS(program, init_strategy=numpyro.infer.init_to_median)
-    mcmc = numpyro.infer.MCMC(
-        nuts, num_warmup=draws, num_samples=draws, num_chains=4, progress_bar=False
-    )
+    options = {"num_chains": 2, "chain_method": "sequential", "progress_bar": False}
+    mcmc = numpyro.infer.MCMC(nuts, num_warmup=draws, num_samples=draws, **options)
     with threadpool_limits(1):
         mcmc.run(jax.random.key(seed))
-        samples = jax.block_until_ready(mcmc.get_samples(group_by_chain=True))
-    return xr.Dataset({k: (("chain", "draw", f"{k}_"), np.asarray(v)) for k, v in samples.items()})
+        return jax.device_get(mcmc.get_samples(group_by_chain=True))

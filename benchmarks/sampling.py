@@ -67,6 +67,7 @@ def measure(library, name, folder, peer_draws):
         rows = np.arange(len(data.y) if library == "pymc" else 10)
         PEERS[library](model, data.subset(rows), 4, 0)
         run = scored(lambda: PEERS[library](model, data, peer_draws, 1), names)
+        peers.two_processes().shutdown()
         return run | described | {"draws": peer_draws}
 
     def fit(**options):

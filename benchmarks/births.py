@@ -1,0 +1,135 @@
+"""Trend, year and week in US births, beside `pm.gp.HSGP` with nutpie.
+
+    python -m benchmarks.births DATA_FOLDER
+
+Both have the same priors and the same random tenth of the days held out. The peer is stopped at
+ten times our time, compilation included, and judged on the draws that it has made by then.
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import arviz as az
+import numpy as np
+import nutpie
+import pandas as pd
+import pymc as pm
+from scipy import special, stats
+from threadpoolctl import threadpool_limits
+
+import bayesgp as bg
+from benchmarks.timing import finish, timed
+
+GP = bg.GP(
+    bg.Matern52("date", name="trend", lengthscale=bg.between(200, 7000))
+    + bg.Periodic("date", name="year", period=365.25)
+    + bg.Periodic("date", name="week", period=7)
+)
+BASIS = {"trend": 60, "year": 30, "week": 4}
+
+
+def peer_model(model, data, new):
+    """The HSGP model, on standardised responses, with the held-out days as a deterministic."""
+    scale, days = data.y.std(), np.vstack([data.X, new]) - data.X.mean()
+    with pm.Model() as peer:
+        named = {
+            p.name: pm.LogNormal(p.name, **dict(p.settings[0].keywords))
+            for p in model.parameters
+            if p.is_free
+        }
+        trend = (named["trend_amplitude"] / scale) ** 2 * pm.gp.cov.Matern52(
+            1, named["trend_lengthscale"]
+        )
+        f = pm.Normal("intercept", 0, 10) + pm.gp.HSGP(
+            [BASIS["trend"]], c=1.5, cov_func=trend
+        ).prior("trend", days)
+        for name, period in (("year", 365.25), ("week", 7)):
+            cycle = pm.gp.cov.Periodic(1, period, named[f"{name}_lengthscale"] / 2)
+            f += pm.gp.HSGPPeriodic(
+                BASIS[name], named[f"{name}_amplitude"] / scale, cov_func=cycle
+            ).prior(name, days)
+        pm.Deterministic("held_out", data.y.mean() + scale * f[len(data.y) :])
+        pm.Normal(
+            "y",
+            f[: len(data.y)],
+            named["beta"] ** -0.5 / scale,
+            observed=(data.y - data.y.mean()) / scale,
+        )
+    return peer, list(named)
+
+
+def run_peer(model, data, new, truth, seconds):
+    """Return whether the peer converged within `seconds`, and its held-out log density."""
+    stop = time.perf_counter() + seconds
+    peer, names = peer_model(model, data, new)
+    compiled = nutpie.compile_pymc_model(peer, var_names=[*names, "held_out"])
+    with threadpool_limits(1):
+        sampler = nutpie.sample(
+            compiled,
+            chains=4,
+            cores=2,
+            seed=1,
+            blocking=False,
+            progress_bar=False,
+            save_warmup=True,
+        )
+        try:
+            trace = sampler.wait(timeout=max(stop - time.perf_counter(), 0.1))
+        except TimeoutError:
+            trace = sampler.abort()
+    kept = (
+        trace.posterior.dataset.dropna("draw", how="all") if "posterior" in trace.children else None
+    )
+    finished = kept is not None and kept.sizes["draw"] > 0
+    draws = (
+        (kept if finished else trace.warmup_posterior.dataset)
+        .stack(sample=("chain", "draw"))
+        .dropna("sample")
+    )
+    if not finished:  # The later half of its warm-up is the best that it has.
+        draws = draws.isel(sample=draws.draw.values > draws.draw.values.max() / 2)
+    densities = stats.norm(
+        draws["held_out"].transpose("sample", ...), draws["beta"].values[:, None] ** -0.5
+    ).logpdf(truth)
+    score = np.mean(special.logsumexp(densities, axis=0) - np.log(len(densities)))
+    print(
+        f"HSGP after {seconds:.0f} s: {len(densities)} {'kept' if finished else 'warm-up'} "
+        f"draws, held-out log density {score:.4f}"
+    )
+    if not finished or kept[names].dropna("draw").sizes["draw"] < 4:
+        return False, score
+    table = az.summary(kept[names].dropna("draw"), round_to="none")
+    print(f"HSGP: R-hat {table.r_hat.max():.3f}, bulk ESS {table.ess_bulk.min():.0f}")
+    return table.r_hat.max() < 1.01 and min(
+        table.ess_bulk.min(), table.ess_tail.min()
+    ) >= 400, score
+
+
+def main(folder):
+    frame = pd.read_csv(folder / "births.csv", parse_dates=["date"])
+    test = frame.sample(frac=0.1, random_state=0)
+    train = frame.drop(test.index)
+    GP.fit(train.head(400), "births", seed=0, solver="statespace", progress=False)  # Compiled code.
+    fit, seconds = timed(lambda: GP.fit(train, "births", seed=1, progress=False))
+    table, score = fit.summary(), fit.predict_y(test).log_density(test.births).mean()
+    print(
+        f"bayesgp: {seconds:.1f} s, R-hat {table.r_hat.max():.3f}, "
+        f"bulk ESS {table.ess_bulk.min():.0f}, ",
+        end="",
+    )
+    print(f"tail ESS {table.ess_tail.min():.0f}, held-out log density {score:.4f}", flush=True)
+    model, data, _ = GP.resolve(train, "births")
+    converged, their_score = run_peer(
+        model, data, model.schema.encode(test), test.births.to_numpy(), 10 * seconds
+    )
+    finish(
+        {
+            "converged 10x sooner": fit.converged and not converged,
+            "held-out log density as good": score >= their_score,
+        }
+    )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

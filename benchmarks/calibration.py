@@ -1,0 +1,47 @@
+"""Simulation-based calibration of three models, and of a sampler that is broken on purpose.
+
+python -m benchmarks.calibration [SIMULATIONS]
+"""
+
+import sys
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+
+import bayesgp as bg
+from bayesgp.sampling.moves import Flight
+from benchmarks.timing import finish
+
+rng = np.random.default_rng(0)
+CURVE = pd.DataFrame({"x": rng.uniform(0, 10, 30)})
+MODELS = {
+    "default, one column": (bg.GP(), CURVE),
+    "trend, free period and groups": (
+        bg.GP(
+            bg.Matern32("x") + bg.Periodic("x", period=bg.between(2, 3)) + bg.Group("g"), mean=["x"]
+        ),
+        CURVE.assign(g=list("abcde") * 6),
+    ),
+    "default, eight columns": (bg.GP(), pd.DataFrame(rng.random((40, 8)))),
+}
+
+
+def calibrate(name, simulations, **options):
+    gp, X = MODELS[name]
+    result = bg.calibrate(
+        gp, X, np.arange(len(X)), simulations=simulations, seed=1, progress=False, **options
+    )
+    print(name, result, flush=True)
+    return result.ok
+
+
+if __name__ == "__main__":
+    simulations = int(sys.argv[1]) if sys.argv[1:] else 500
+    targets = {f"uniform ranks: {name}": calibrate(name, simulations) for name in MODELS}
+    # A glide that forgets its kinetic energy samples a posterior that is too narrow.
+    with patch.object(Flight, "log_ratio", lambda self, start, end: np.fmax(end - start, -np.inf)):
+        targets["a broken sampler fails"] = not calibrate(
+            "default, one column", simulations, cores=1, draws=100
+        )
+    finish(targets)

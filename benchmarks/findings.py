@@ -1,0 +1,57 @@
+"""How often `diagnose` raises a false alarm, and how often it finds each planted fault.
+
+python -m benchmarks.findings
+"""
+
+import warnings
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+from loky import get_reusable_executor
+
+import bayesgp as bg
+from bayesgp.joint.hyperprior import Hyperprior
+from bayesgp.posterior.infer import infer, prepare
+from bayesgp.sampling.run import Options
+from benchmarks.faults import FAULTS
+from benchmarks.timing import finish
+
+CLEAN_RUNS, FAULTY_RUNS = 100, 20
+DESIGNS = [(30, 1), (100, 1), (80, 3)]
+
+
+def alarms_when_right(rows, columns, seed):
+    """Draw parameters and data from the default model, and fit that same model."""
+    rng = np.random.default_rng([rows, seed])
+    model, data, _ = bg.GP().resolve(rng.random((rows, columns)), rng.normal(size=rows))
+    prior, likelihood = Hyperprior(model), prepare(model, data, "auto", 1)
+    data.y[:] = likelihood.simulate(prior.theta(prior.draw(1, rng))[0], rng)
+    fit = bg.Fit(infer(likelihood.observing(data.y), data, Options(progress=False), seed, []))
+    return {finding.code for finding in fit.diagnose().findings if finding.severity != "note"}
+
+
+def is_found(fault, seed):
+    gp, frame, options = fault(np.random.default_rng(seed))
+    with warnings.catch_warnings(action="ignore"):
+        fit = gp.fit(frame, "y", seed=seed, cores=1, progress=False, **options)
+    return fault.__name__ in [finding.code for finding in fit.diagnose().findings]
+
+
+if __name__ == "__main__":
+    pool, rates = get_reusable_executor(), []
+    for rows, columns in DESIGNS:
+        futures = [
+            pool.submit(alarms_when_right, rows, columns, seed) for seed in range(CLEAN_RUNS)
+        ]
+        alarms = pd.Series([future.result() for future in futures])
+        rates.append(alarms.map(bool).mean())
+        print(
+            f"{rows} rows, {columns} columns: {rates[-1]:.0%} false alarms",
+            dict(Counter(alarms.explode().dropna())),
+            flush=True,
+        )
+    for fault in FAULTS:
+        found = np.mean(list(pool.map(is_found, [fault] * FAULTY_RUNS, range(FAULTY_RUNS))))
+        print(f"{fault.__name__:26} found in {found:4.0%}: {fault.__doc__}", flush=True)
+    finish({f"false alarms in at most 10% of fits ({np.mean(rates):.1%})": np.mean(rates) <= 0.1})
