@@ -1,5 +1,6 @@
 from .calibration import Calibration as Calibration
 from .calibration import calibrate as calibrate
+from .data.examples import mauna_loa as mauna_loa
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataWarning as DataWarning
 from .errors import InputError as InputError

@@ -1,4 +1,4 @@
-"""Simulation-based calibration: does fitting recover what the model itself generates?"""
+"""Simulation-based calibration: whether fitting recovers what the model itself generates."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -68,7 +68,8 @@ class Calibration:
 
     def __repr__(self) -> str:
         return (
-            f"<Calibration over {len(self.ranks)} simulations: ranks are {'' if self.ok else 'NOT '}uniform "
+            f"<Calibration over {len(self.ranks)} simulations: "
+            f"ranks are {'uniform' if self.ok else 'NOT uniform'} "
             f"(smallest p = {self.p_values.min():.2g}, for {self.p_values.idxmin()}); "
             f"{self.not_converged} fits did not converge>"
         )

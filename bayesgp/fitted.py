@@ -41,7 +41,8 @@ class Fit(View):
         state = "converged" if self.converged else "NOT CONVERGED"
         sampled = f"{chains} × {draws:,} draws by {self.sampler}, {state}"
         how = "fixed parameters" if self.sampler == "none" else sampled
-        head = f"<Fit of {self.name} on {', '.join(self.columns)}: {self.n_obs:,} rows, {self.solver} solver, {how}>"
+        what = f"{self.name} on {', '.join(self.columns)}"
+        head = f"<Fit of {what}: {self.n_obs:,} rows, {self.solver} solver, {how}>"
         return "\n".join([head, *self.notes])
 
     @property

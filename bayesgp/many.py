@@ -5,6 +5,7 @@ import json
 import re
 import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,13 @@ import pandas as pd
 
 from bayesgp import __version__
 from bayesgp.data.frames import as_frame, select
+from bayesgp.data.table import Data
 from bayesgp.errors import ConvergenceWarning, DataWarning, InputError, warn
 from bayesgp.fitted import Fit, load
 from bayesgp.gp import GP
 from bayesgp.jobs import run_jobs
 from bayesgp.model.kernels.base import column_names
+from bayesgp.model.resolved import Model
 from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.infer import infer, prepare, whole_seed
 from bayesgp.sampling.run import Options, require_count
@@ -32,8 +35,6 @@ class Fits(Mapping[Hashable, Fit]):
     ----------
     failures
         The error of each group that could not be fitted.
-    paths
-        With `out`, the file of each fit. Such fits are read from there when asked for.
     skipped
         The groups whose saved fit was up to date.
     """
@@ -45,6 +46,7 @@ class Fits(Mapping[Hashable, Fit]):
 
     @property
     def paths(self) -> dict[Hashable, Path]:
+        """With `out`, the file of each fit. Such fits are read from there when asked for."""
         return {group: fit for group, fit in self._fits.items() if isinstance(fit, Path)}
 
     def __getitem__(self, group: Hashable) -> Fit:
@@ -99,62 +101,78 @@ def fit_many(
     settings, root = Options(progress=False, **options), whole_seed(seed)
     require_count(1 if cores is None else cores, "cores")
     groups, fits = _split(frame, y, column_names(by, "by")), Fits()
-    jobs, fingerprints, done, unconverged = {}, {}, {}, []
+    jobs: dict[Hashable, _Job] = {}
     for group, rows in groups.items():
         try:
             with warnings.catch_warnings(action="ignore", category=DataWarning):
-                model, data, notes = (gp or GP()).resolve(rows, y)
+                resolved = (gp or GP()).resolve(rows, y)
+            jobs[group] = _Job(
+                *resolved,
+                solver,
+                settings,
+                int(_digest(root, str(group))[:8], 16),
+                seed is not None,
+            )
         except InputError as error:
             fits.failures[group] = error
-            continue
-        jobs[group] = model, data, notes, solver, settings, int(_digest(root, str(group))[:8], 16)
-        arrays = (array.tobytes().hex() for array in (data.X, data.y, data.rows))
-        fingerprints[group] = _digest(
-            describe(model),
-            *arrays,
-            solver,
-            repr(settings),
-            None if seed is None else root,
-            __version__,
-        )
 
-    def path(group: Hashable) -> Path:
-        return Path(out or ".") / f"{file_stem(group)}.nc"
-
-    for group in list(jobs) if out is not None else ():
-        if read_fingerprint(path(group)) == fingerprints[group]:
-            done[group] = path(group)
-            fits.skipped.append(group)
-    pending = [(group, job) for group, job in jobs.items() if group not in done]
+    paths = {} if out is None else {group: Path(out, f"{file_stem(group)}.nc") for group in jobs}
+    fits.skipped = [
+        g for g, path in paths.items() if read_fingerprint(path) == jobs[g].fingerprint()
+    ]
+    done: dict[Hashable, Fit | Path] = {group: paths[group] for group in fits.skipped}
+    pending, unconverged = [(group, (job,)) for group, job in jobs.items() if group not in done], []
     for group, future in run_jobs(
-        _fit, pending, len(pending), executor=executor, cores=cores, progress=progress
+        _Job.run, pending, len(pending), executor=executor, cores=cores, progress=progress
     ):
-        if error := future.exception():
-            fits.failures[group] = error
+        if failure := future.exception():
+            fits.failures[group] = failure
             continue
         posterior = future.result()
-        unconverged += [group] if posterior.record.shortfalls else []
-        if out is not None:
-            # Workers on other machines need not share this folder. An unconverged fit is retried.
-            write(
-                posterior, path(group), "" if posterior.record.shortfalls else fingerprints[group]
-            )
-        done[group] = Fit(posterior) if out is None else path(group)
+        if failed := posterior.record.shortfalls:
+            unconverged.append(group)
+        if paths:
+            # Saved here, since workers need not share the folder. A failed run will be retried.
+            write(posterior, paths[group], "" if failed else jobs[group].fingerprint())
+        done[group] = paths.get(group) or Fit(posterior)
     fits._fits = {group: done[group] for group in groups if group in done}
 
-    incomplete = [group for group, job in jobs.items() if job[2]]
+    incomplete = [group for group, job in jobs.items() if job.notes]
     _warn_about(incomplete, "had rows or columns left out; see their .notes", DataWarning)
     _warn_about(list(fits.failures), "could not be fitted; see .failures", DataWarning)
     _warn_about(unconverged, "did not converge", ConvergenceWarning)
     return fits
 
 
-def _fit(
-    model: Any, data: Any, notes: list[str], solver: str, options: Options, seed: int
-) -> Posterior:
-    posterior = infer(prepare(model, data, solver, 1), data, options, seed, notes)
-    del vars(posterior)["likelihood"]  # Thousands of prepared solvers would fill the memory.
-    return posterior
+@dataclass(frozen=True)
+class _Job:
+    """All that a worker needs to fit one group."""
+
+    model: Model
+    data: Data
+    notes: list[str]
+    solver: str
+    options: Options
+    seed: int
+    seed_was_given: bool
+
+    def run(self) -> Posterior:
+        likelihood = prepare(self.model, self.data, self.solver, 1)
+        # A copy has no prepared solver, thousands of which would fill the memory.
+        return replace(infer(likelihood, self.data, self.options, self.seed, self.notes))
+
+    def fingerprint(self) -> str:
+        arrays = (
+            hashlib.sha256(a.tobytes()).hexdigest()
+            for a in (self.data.X, self.data.y, self.data.rows)
+        )
+        settings = (
+            self.solver,
+            self.options.changed(),
+            self.seed_was_given and self.seed,
+            __version__,
+        )
+        return _digest(describe(self.model), *arrays, *settings)
 
 
 def _split(frame: Any, y: str, by: tuple[str, ...]) -> dict[Hashable, pd.DataFrame]:

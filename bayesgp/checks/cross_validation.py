@@ -209,7 +209,7 @@ def _group_labels(posterior: Posterior, groups: Any) -> pd.Series:
         raise InputError(f"groups has {len(labels)} labels, but the fit has {len(data.y)} rows.")
     if (missing := is_missing(labels)).any():
         raise InputError(
-            f"The group of row {labels.index[missing.argmax()]} is missing. Give it a label."
+            f"The group of row {labels.index[int(missing.argmax())]} is missing. Give it a label."
         )
     return labels
 

@@ -24,7 +24,7 @@ def elpd(posterior: Posterior, groups: Any, refits: int) -> ELPDDataLOO:
     if doubtful := int(scores.doubtful.sum()):
         warn(
             f"The scores of {doubtful} of {len(scores.elpd)} {unit}s are unreliable (Pareto k is "
-            f"too high) after {scores.refitted.sum()} refits. Raise `refits` to fit again for each.",
+            f"too high) after {scores.refitted.sum()} refits. Raise `refits` to mend the rest.",
             ReliabilityWarning,
         )
     coordinates = {unit: scores.labels, "refitted": (unit, scores.refitted)}
@@ -53,7 +53,7 @@ def compare(posteriors: Mapping[str, Posterior], groups: Any, refits: int) -> pd
         if not np.array_equal(posterior.data.y, reference.data.y):
             raise InputError(
                 f"{first!r} and {name!r} were fitted to different observations "
-                f"({len(reference.data.y)} and {len(posterior.data.y)} rows), so their scores cannot "
+                f"({len(reference.data.y)} and {len(posterior.data.y)} rows), so they cannot "
                 "be compared. Fit both to the same rows, in the same order and the same units."
             )
     results = {name: elpd(posterior, groups, refits) for name, posterior in posteriors.items()}

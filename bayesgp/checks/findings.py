@@ -42,7 +42,7 @@ class Diagnosis:
         if any(finding.severity == "error" for finding in self.findings):
             return "Do not rely on this fit: the sampler did not converge."
         if not self.ok:
-            return "Use this fit with care: the model does not suit the data in every way."
+            return "Use this fit with care: in some ways the model does not suit the data."
         return "This fit passed every check."
 
     def __repr__(self) -> str:

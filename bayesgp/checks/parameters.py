@@ -47,7 +47,7 @@ def modes(posterior: Posterior) -> Iterator[Finding]:
         "several_modes",
         "note",
         f"The data allow {len(heavy)} separate explanations, with {model.labels[slot]} near "
-        f"{' or '.join(places)}. Predictions weigh them all, but a parameter's mean describes none.",
+        f"{' or '.join(places)}. Predictions weigh them all; a parameter's mean describes none.",
         "If you know which is right, say so with a prior such as bg.between(low, high).",
     )
 
@@ -82,9 +82,9 @@ def lengthscales(posterior: Posterior) -> Iterator[Finding]:
         yield Finding(
             "lengthscale_beyond_range",
             "note",
-            f"Beyond the range of the data: {', '.join(long)}. Along such a column the term is "
-            "nearly straight or switched off.",
-            "Nothing is needed. For a simpler model, drop the column or move it to a linear mean.",
+            f"Beyond the range of the data: {', '.join(long)}. Along such a column the term "
+            "hardly bends, or has no effect.",
+            "Nothing is needed, but read such a lengthscale only as a lower bound.",
         )
 
 
@@ -98,7 +98,7 @@ def priors(posterior: Posterior) -> Iterator[Finding]:
     shift, kept = (u.mean(axis=0) - prior.centre) / prior.spread, u.std(axis=0) / prior.spread
     # If theta came from its prior, the shift has variance 1 − kept².
     surprise = np.abs(shift) / np.sqrt(np.maximum(1 - kept**2, 0.25))
-    # How many posterior sds the prior moves the answer. A surprise that changes nothing is harmless.
+    # How many posterior sds the prior moves the answer. A surprise alone is harmless.
     pull = np.abs(prior.slopes(u)[1].mean(axis=0)) * u.std(axis=0)
     medians: Array = np.median(posterior.thetas, axis=0)
     steps = [parameter.start for parameter in model.parameters if parameter.role == "noise_step"]

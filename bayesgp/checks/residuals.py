@@ -32,7 +32,7 @@ def reliability(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
         yield Finding(
             "loo_unreliable",
             "note",
-            f"{count} observations have so much influence that their leave-one-out checks are rough.",
+            f"{count} observations are so influential that their leave-one-out checks are rough.",
             "fit.loo(refits=...) with a larger number fits again without each of them.",
         )
 
@@ -52,7 +52,7 @@ def outliers(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
             "warning",
             f"{count} far from what the others predict, counting rows from 0: {listed}"
             f"{', …' * (len(far) > 5)}. Outliers inflate the noise and bend the curve.",
-            "Check them for errors. If they are real, transform the response or let the noise vary.",
+            "Check them for errors. If real, transform the response or let the noise vary.",
         )
 
 
@@ -90,7 +90,7 @@ def uneven_noise(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
 def _basis(x: Array, levels: int) -> Array:
     if levels:
         return np.equal.outer(x, np.arange(levels)).astype(float)
-    return np.polynomial.legendre.legvander(2 * stats.rankdata(x) / (len(x) + 1) - 1, 3)
+    return np.vander(2 * stats.rankdata(x) / (len(x) + 1) - 1, 4).astype(float)
 
 
 def _size_test(size: Array, basis: Array, x: Array) -> tuple[float, float]:
@@ -100,8 +100,8 @@ def _size_test(size: Array, basis: Array, x: Array) -> tuple[float, float]:
     left = (size - fitted)[np.argsort(x, kind="stable")]
     if rank < 2 or spare < 5 or not left.any():
         return 1.0, 1.0
-    # Neighbours predict each other, so their residuals are alike in size even if the model is right.
-    inflation = 1 + 2 * max(0.0, left[1:] @ left[:-1] / (left @ left))
+    # Neighbours predict each other, so their residuals are alike in size under any model.
+    inflation = 1 + 2 * max(0.0, float(left[1:] @ left[:-1] / (left @ left)))
     f = len(size) * fitted.var() / (rank - 1) / (left @ left / spare * inflation)
     low, high = np.quantile(fitted, [0.02, 0.98])
     return float(stats.f.sf(f, rank - 1, spare)), high / max(low, 1e-9)
@@ -120,8 +120,8 @@ def calibration(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
         yield Finding(
             "miscalibrated",
             "warning",
-            f"{probability:.0%} leave-one-out intervals hold {share:.0%} of the observations, so they "
-            f"are too {'wide' if share > probability else 'narrow'}.",
+            f"{probability:.0%} leave-one-out intervals hold {share:.0%} of the observations, "
+            f"so they are too {'wide' if share > probability else 'narrow'}.",
             "Leave the noise free if it is fixed, deal with outliers or uneven noise, or transform "
             "a skewed response.",
         )
@@ -161,7 +161,7 @@ def structure(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
 
 
 def _nearest_pairs(posterior: Posterior) -> Indices:
-    """Return the distinct pairs of nearest neighbours over the numeric columns, if there are several."""
+    """Return the distinct pairs of nearest neighbours over two or more numeric columns."""
     model = posterior.model
     places = [p for p in model.function_places if model.schema.columns[p].kind != "label"]
     if len(places) < 2:

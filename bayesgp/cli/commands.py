@@ -3,7 +3,6 @@
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from importlib.resources import as_file, files
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +11,7 @@ from bayesgp.cli.groups import fit_groups
 from bayesgp.cli.model_file import columns_needed, read_model
 from bayesgp.cli.results import prediction_table, write_results
 from bayesgp.cli.tables import column_named, read_table, row_number_columns, write_table
+from bayesgp.data.examples import mauna_loa
 from bayesgp.errors import ConvergenceWarning, InputError, warn
 from bayesgp.fitted import Fit, load
 from bayesgp.gp import GP
@@ -22,8 +22,7 @@ _FORECAST_MONTHS = 120
 
 def demo(options: Namespace) -> bool:
     """Fit trend and season to monthly CO2 at Mauna Loa, and forecast ten years."""
-    with as_file(files("bayesgp.cli") / "co2.csv") as path:
-        record = read_table(path)
+    record = mauna_loa()
     gp = read_model(_shipped_model("trend_and_season.py"))
     print(f"Fitting trend and season to {len(record)} months of CO2 at Mauna Loa.")
     fitted = gp.fit(record, "co2", seed=1)

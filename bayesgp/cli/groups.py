@@ -19,7 +19,7 @@ def fit_groups(gp: GP, table: pd.DataFrame, options: Namespace) -> bool:
     with _cluster(options.scheduler) as client:
         settings = {"seed": options.seed, "draws": options.draws, "out": options.out / "fits"}
         fits = fit_many(table, options.y, by=options.by, gp=gp, executor=client, **settings)
-    rows, summaries = [], {}
+    rows, summaries = list[tuple[Any, ...]](), {}
     for group, path in fits.paths.items():
         fit = fits[group]
         summaries[group] = fit.summary()

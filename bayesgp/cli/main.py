@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from bayesgp import __version__
 from bayesgp.errors import InputError
@@ -23,7 +24,7 @@ def _parser() -> argparse.ArgumentParser:
 
     reading = argparse.ArgumentParser(add_help=False)
     group = reading.add_argument_group("reading the table")
-    many = {"nargs": "+", "action": "extend", "default": []}
+    many: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     group.add_argument(
         "--na-values",
         metavar="V",

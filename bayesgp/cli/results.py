@@ -46,11 +46,8 @@ def write_results(fit: Fit, folder: Path, inputs: pd.DataFrame | None = None) ->
         write_table(summary.rename_axis("parameter"), staging / "summary.csv", index=True)
         write_table(predictions, staging / "predictions.csv")
         fit.report(staging / "report.html")
-    print(
-        f"\n{fit.diagnose()}\n\nWrote fit.nc, summary.csv, predictions.csv and report.html in {folder}"
-    )
+    print(f"\n{fit.diagnose()}\n")
+    print(f"Wrote fit.nc, summary.csv, predictions.csv and report.html in {folder}")
     if len(predictions) == MOST_FITTED_ROWS < fit.n_obs:
-        print(
-            f"predictions.csv has a sample of {MOST_FITTED_ROWS:,} rows. For all, run bayesgp predict."
-        )
+        print(f"predictions.csv has a sample of {MOST_FITTED_ROWS:,} rows. `predict` gives all.")
     return predictions

@@ -1,5 +1,6 @@
 """One input column: its kind, its extent in the training data, and its coding as numbers."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -71,7 +72,7 @@ class Column:
     @property
     def is_constant(self) -> bool:
         """Whether the values differ by no more than rounding."""
-        return self.span <= 4 * np.spacing(max(abs(self.low), abs(self.high)))
+        return self.span <= 4 * math.ulp(max(abs(self.low), abs(self.high)))
 
     def encode(self, values: Any) -> Array:
         """Code values of this column as float64. Each unseen label gets a code of its own."""

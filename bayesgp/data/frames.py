@@ -18,7 +18,7 @@ def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
             f"The inputs cannot be read as a table ({error}). Pass a data frame, a Series, "
             "or an array with one row for each observation."
         ) from error
-    named = list(frame.columns) != list(range(frame.shape[1]))
+    named = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
     names = [str(name) if named else f"x{name}" for name in frame.columns]
     return frame.set_axis(names, axis="columns"), named
 

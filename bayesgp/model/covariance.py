@@ -46,7 +46,7 @@ class Factor:
 
     def rank(self, theta: Array) -> int:
         """Return the number of basis functions."""
-        return self.basis(np.empty((0, max(self.places) + 1)), theta).shape[-1]
+        return len(self.basis(np.empty((0, max(self.places) + 1)), theta).T)
 
     def between(
         self, a: Array, b: Array, theta: Array, left: tuple[int, ...], right: tuple[int, ...]

@@ -43,3 +43,6 @@ class Mean:
         means = np.array([self.centre, *(0.0 for _ in self.columns)])
         sds = self.width / np.array([1.0, *(column.sd for column in self.columns)])
         return means[: self.size], sds[: self.size]
+
+
+NO_MEAN = Mean()

@@ -19,7 +19,7 @@ from bayesgp.data.table import Data, Schema, complete_rows, training_data
 from bayesgp.errors import InputError
 from bayesgp.model import defaults
 from bayesgp.model.kernels import Elementary, Group, Kernel, Matern52
-from bayesgp.model.mean import Mean
+from bayesgp.model.mean import NO_MEAN, Mean
 from bayesgp.model.noise import MOST_NOISE_LEVELS, Noise, step_basis
 from bayesgp.model.priors import Prior, as_number, is_duration
 from bayesgp.model.resolved import Model, component_name, identifier
@@ -63,9 +63,10 @@ def resolve(
     kernel = kernel.with_leaves(_with_shape(leaf, schema) for leaf in leaves)
     if noise.setting is None:
         noise = replace(noise, beta=defaults.noise_precision(scale()))
-    noise = replace(noise, **{noise.quantity: _plain(noise.setting, "The noise", dated=False)})
+    level: dict[str, Any] = {noise.quantity: _plain(noise.setting, "The noise", dated=False)}
+    noise = replace(noise, **level)
     check_known_errors(noise, schema, data.X, frame.index[rows])
-    resolved_mean = Mean() if mean == "zero" else _mean(trend, schema, scale())
+    resolved_mean = NO_MEAN if mean == "zero" else _mean(trend, schema, scale())
     return (
         Model(schema, kernel, noise, resolved_mean, _step_offsets(noise, schema, data)),
         data,
@@ -165,8 +166,8 @@ def check_known_errors(noise: Noise, schema: Schema, X: Array, rows: pd.Index) -
         raise InputError(f"Column {noise.known_sd!r} must hold numbers: each row's error sd.")
     if X[:, place].min() < 0:
         raise InputError(
-            f"Column {noise.known_sd!r}, row {rows[X[:, place].argmin()]}: an error sd cannot be "
-            "negative. Correct it or drop the row."
+            f"Column {noise.known_sd!r}, row {rows[int(X[:, place].argmin())]}: an error sd "
+            "cannot be negative. Correct it or drop the row."
         )
 
 

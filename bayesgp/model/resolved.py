@@ -177,7 +177,7 @@ class Model:
         )
 
     def derived(self, noise: Any) -> dict[str, Any]:
-        """Restate the noise parameter (an array or a PyTensor variable) as `beta` and `noise_sd`."""
+        """Restate the noise parameter, an array or a PyTensor variable, as β and as an sd."""
         power = VARIANCE_POWER[self.noise.quantity]
         wanted = ["sd"] if self.noise.setting == 0 else ["beta", "sd"]
         others = [quantity for quantity in wanted if quantity != self.noise.quantity]

@@ -40,7 +40,7 @@ def draw(axes: Axes, x: Array, prediction: Prediction, prob: float, column: Colu
         axes.plot(x, prediction.mean, color=BLUE, linewidth=1.4, label="posterior mean")
         axes.margins(x=0.01)
     if (far := prediction.extrapolation).any():
-        style = {
+        style: dict[str, Any] = {
             "facecolor": "none",
             "edgecolor": GREY,
             "hatch": "//",

@@ -31,7 +31,12 @@ def maps(view: View, across: Column, up: Column, at: Mapping[str, Any] | None) -
         label = f"posterior {name} of {text(view.name)}"
         figure.colorbar(filled, ax=panel, location="top", label=label).ax.locator_params(nbins=5)
         panel.scatter(
-            *sites.T, s=min(10, 3000 / len(sites)), color="white", edgecolor="black", linewidth=0.3
+            sites[:, 0],
+            sites[:, 1],
+            s=min(10, 3000 / len(sites)),
+            color="white",
+            edgecolor="black",
+            linewidth=0.3,
         )
         if far.any():
             veil = panel.contourf(

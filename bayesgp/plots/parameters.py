@@ -100,6 +100,7 @@ def prior_posterior(posterior: Posterior, draws: xr.Dataset, names: Sequence[str
         axes.set_xlim(*_widened(ends))
         _natural_ticks(axes.xaxis, name)
     figure = finish(collection)
+    figure.legends.clear()
     figure.supxlabel(
         "Blue: posterior. Grey: prior, of which only a part may show.", fontsize="small"
     )
@@ -137,6 +138,9 @@ def pairs(posterior: Posterior, draws: xr.Dataset, names: Sequence[str] | None) 
         figure_kwargs={"figsize": (8, 7.5), "layout": "constrained"},
     )
     grid = matrix.viz["plot"].values
+    for axes in [*grid.diagonal(), *grid[:, 1:].flat]:
+        if axes is not None:
+            axes.set_yticks([])
     for i, name in enumerate(scalars):
         _natural_ticks(grid[-1, i].xaxis, name)
         if i:

@@ -63,7 +63,7 @@ class Posterior:
 
     @property
     def thetas(self) -> Array:
-        """Theta with the chains laid end to end, (draws, size). Draws are numbered in this order."""
+        """Theta with the chains laid end to end, (draws, size). This order numbers the draws."""
         return self.theta.reshape(-1, self.model.size)
 
     def thinned(self, count: int) -> Indices:

@@ -91,9 +91,8 @@ def adopt(likelihood: Likelihood, data: Data, idata: Any, notes: list[str]) -> P
     draws = groups.get("posterior", idata)
     if not {"chain", "draw"} <= set(getattr(draws, "dims", ())):
         raise InputError("from_posterior needs the result of pm.sample, or its posterior group.")
-    if "observed_data" in groups and "Y" in groups["observed_data"]:
-        if not np.array_equal(groups["observed_data"]["Y"], data.y):
-            raise InputError("These draws were fitted to other responses. Pass the same X and y.")
+    if not np.array_equal(groups.get("observed_data", {}).get("Y", data.y), data.y):
+        raise InputError("These draws were fitted to other responses. Pass the same X and y.")
 
     theta = read_theta(model, draws)
     latent = read_variable(draws, "F", len(data.y)) if "F" in draws else None

@@ -1,6 +1,7 @@
 """A posterior as xarray objects, laid out so that ArviZ's functions are right as they stand."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -15,6 +16,7 @@ POINTWISE = (
     "Pointwise, not joint: each entry conditions on all the other observations and on one draw of "
     "the hyperparameters. Use fit.sensitivity() and fit.predict_y(X).draws(k) for joint quantities."
 )
+_TOO_LARGE = "Left out, because draws times observations is too large. Use fit.loo()."
 _SAMPLE = ("chain", "draw")
 
 
@@ -47,48 +49,56 @@ def prior_dataset(posterior: Posterior) -> xr.Dataset:
     )
 
 
+def _constants(posterior: Posterior) -> xr.Dataset:
+    """Return the inputs and the fixed parameters."""
+    model, constants = posterior.model, dict[str, Any]()
+    for parameter in (parameter for parameter in model.parameters if not parameter.is_free):
+        constants[parameter.name] = (
+            parameter.dimension or (),
+            model.fixed[parameter.slots].squeeze(),
+        )
+    for column, x in zip(model.schema.columns, posterior.data.X.T, strict=True):
+        usable = "/" not in column.name and column.name not in (*constants, "observation")
+        name = column.name if usable else f"{identifier(column.name)}_input"
+        constants[name] = "observation", column.decode(x.copy())
+    return xr.Dataset(constants)
+
+
+def _pointwise(posterior: Posterior) -> dict[str, xr.Dataset]:
+    """Return the log likelihood and the predictive draws, unless they would be very large."""
+    if (normals := held(posterior)) is None:
+        return {}
+    residuals, variances = (array.reshape(*posterior.theta.shape[:2], -1) for array in normals)
+    rng = np.random.default_rng([posterior.record.seed, 3])
+    arrays = {
+        "log_likelihood": log_densities(residuals, variances),
+        "posterior_predictive": rng.normal(posterior.data.y - residuals, np.sqrt(variances)),
+    }
+    return {
+        k: dataset(posterior.model, {"Y": v}).assign_attrs(note=POINTWISE)
+        for k, v in arrays.items()
+    }
+
+
 def inference_data(posterior: Posterior) -> xr.DataTree:
-    """Return ArviZ's tree. The two pointwise groups are left out if they would be very large."""
-    model, data, record = posterior.model, posterior.data, posterior.record
-    inputs = model.schema.decode(data.X)
-    names = [
-        name if "/" not in name and name != "observation" else f"{identifier(name)}_"
-        for name in inputs
-    ]
-    fixed = {p.name: p for p in model.parameters if not p.is_free and p.name not in names}
+    """Return ArviZ's tree."""
+    record, pointwise = posterior.record, _pointwise(posterior)
     groups = {
         "posterior": posterior_dataset(posterior),
-        "sample_stats": dataset(model, posterior.statistics),
+        "sample_stats": dataset(posterior.model, posterior.statistics),
         "prior": prior_dataset(posterior),
-        "observed_data": xr.Dataset({"Y": ("observation", data.y.copy())}),
-        "constant_data": xr.Dataset(
-            {
-                name: ("observation", values.to_numpy(copy=True))
-                for name, (_, values) in zip(names, inputs.items(), strict=True)
-            }
-            | {name: (p.dimension or (), np.squeeze(p.settings)) for name, p in fixed.items()}
-        ),
+        "observed_data": xr.Dataset({"Y": ("observation", posterior.data.y.copy())}),
+        "constant_data": _constants(posterior),
+        **pointwise,
     }
-    pointwise = "Left out, because draws times observations is too large. Use fit.loo()."
-    if (normals := held(posterior)) is not None:
-        residuals, variances = (a.reshape(*posterior.theta.shape[:2], -1) for a in normals)
-        replicates = np.random.default_rng([record.seed, 3]).normal(
-            data.y - residuals, np.sqrt(variances)
-        )
-        pointwise = POINTWISE
-        for group, values in (
-            ("log_likelihood", log_densities(residuals, variances)),
-            ("posterior_predictive", replicates),
-        ):
-            groups[group] = dataset(model, {"Y": values}).assign_attrs(note=POINTWISE)
     for name, group in groups.items():
         if "observation" in group.dims:
-            groups[name] = group.assign_coords(observation=data.rows)
+            groups[name] = group.assign_coords(observation=posterior.data.rows)
     attributes = {
         "inference_library": "bayesgp",
         "inference_library_version": record.versions["bayesgp"],
         "sampler": record.sampler,
         "solver": record.solver,
-        "log_likelihood_and_posterior_predictive": pointwise,
+        "log_likelihood_and_posterior_predictive": POINTWISE if pointwise else _TOO_LARGE,
     }
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes), **groups})

@@ -41,7 +41,7 @@ class NormalMixture:
             pooled[3] = a[3] + b[3]
             return pooled
 
-        return reduce(pool, self.visit(block))[:3]
+        return np.asarray(reduce(pool, self.visit(block))[:3])
 
     def above(self, threshold: Array) -> Array:
         """Return the probability of exceeding `threshold`."""

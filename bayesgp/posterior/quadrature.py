@@ -36,7 +36,7 @@ def quadrature(
     if needed > most:
         raise InputError(
             f"The range of the integral is {needed:,.0f} times the size of the function's finest "
-            f"features, and the limit is {most:,}. Integrate a shorter range or a smoother component."
+            f"features, and the limit is {most:,}. Use a shorter range or a smoother component."
         )
     panels = max(_LEAST_PANELS, _PANELS_PER_FEATURE * needed)
     if any(factor.kernel.smoothness <= order for factor in factors) and column.gap:

@@ -11,7 +11,7 @@ import pandas as pd
 from bayesgp.arrays import Array, Indices
 from bayesgp.errors import InputError
 from bayesgp.model.covariance import Covariance
-from bayesgp.model.mean import Mean
+from bayesgp.model.mean import NO_MEAN, Mean
 from bayesgp.model.resolve import check_known_errors
 from bayesgp.posterior.conditionals import Conditionals
 from bayesgp.posterior.draws import Posterior
@@ -99,7 +99,7 @@ class View:
 
     @property
     def _mean(self) -> Mean:
-        return self._draws.model.mean if self._part in (None, MEAN) else Mean()
+        return self._draws.model.mean if self._part in (None, MEAN) else NO_MEAN
 
     @property
     def _places(self) -> list[int]:

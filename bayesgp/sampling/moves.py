@@ -93,7 +93,8 @@ class Glide:
         steps = [surrogate.draw_steps(rng) for surrogate in self.surrogates]
         if self.borders is None:
             end, final = self.surrogates[0].glide(u, momentum, steps[0])
-            return Flight(end, *self.momentum.energy(np.array([momentum, final])), steps[0])
+            before, after = self.momentum.energy(np.array([momentum, final]))
+            return Flight(end, before, after, steps[0])
         region, end, final = self.region(u), np.empty_like(u), np.empty_like(u)
         for k, surrogate in enumerate(self.surrogates):
             if (rows := region == k).any():

@@ -68,14 +68,15 @@ def _least_squares(responses: Array, directions: Array, gradients: Array, trust:
     return np.linalg.solve(normal, (weighted * (gradients @ directions)).sum(axis=0))
 
 
-def _descend(parameters: Array, inputs: Array, gradients: Array, trust: Array) -> Array:
-    """Improve the rows (a, b, w) by Adam on a robust loss, in single precision for speed."""
-    parameters, inputs, gradients, trust = (
-        array.astype(np.float32) for array in (parameters, inputs, gradients, trust)
-    )
+def _descend(*arrays: Array) -> Array:
+    """Improve the rows (a, b, w) by Adam on a robust loss, in single precision for speed.
+
+    The arguments are those rows, the inputs (z, 1), the gradients, and the trust in each.
+    """
+    parameters, inputs, gradients, trust = (array.astype(np.float32) for array in arrays)
     d = gradients.shape[1]
     directions, inner, weights = parameters[:d], parameters[:-1], parameters[-1]
-    slope, momentum, square = np.zeros((3, *parameters.shape), np.float32)
+    slope, momentum, square = np.zeros((3, *parameters.shape), parameters.dtype)
     for step in range(1, _STEPS + 1):
         responses, scaled = np.tanh(inputs @ inner), directions * weights
         errors = responses @ scaled.T - gradients

@@ -43,7 +43,7 @@ class Options:
             raise InputError(f"sampler must be one of {SAMPLERS}, not {self.sampler!r}.")
 
     def changed(self) -> dict[str, Any]:
-        """Return the options that affect the draws and are not at their defaults, as plain values."""
+        """Return the options that affect the draws and are not at their defaults."""
         given = {
             f.name: getattr(self, f.name)
             for f in fields(self)
@@ -121,7 +121,8 @@ def _start(
     tick: Callable[[], object],
 ) -> tuple[Chains, list[str]]:
     """Return chains that are ready to draw, and a note if NUTS had to take over."""
-    starts, notes = plan.starts(options.chains) if plan else np.empty((options.chains, 0)), []
+    starts = plan.starts(options.chains) if plan else np.empty((options.chains, 0))
+    notes: list[str] = []
     if plan and options.sampler == "auto" and not options.latent:
         chains = SurrogateChains(density, plan.glide, plan.jump, starts, rng)
         statistics = chains.advance(_BURN_IN, tick).statistics

@@ -25,7 +25,7 @@ LOG_2PI = np.log(2 * np.pi)
 
 
 def log_density(log_determinant: Array | float, b: Coefficients, collapsed: Collapsed) -> Array:
-    """Assemble the log likelihood from the solver's, the linear terms' and the replicates' parts."""
+    """Add the solver's, the linear terms' and the replicates' parts of the log likelihood."""
     deviance = log_determinant + b.log_determinant + b.misfit + collapsed.z.shape[-1] * LOG_2PI
     return np.asarray(collapsed.log_ratio - deviance / 2)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesgp.arrays import Array, Indices
 from bayesgp.model.covariance import Covariance
-from bayesgp.model.mean import Mean
+from bayesgp.model.mean import NO_MEAN, Mean
 
 BLOCK = 1 << 15
 """Pairs of points evaluated at once, so that intermediate arrays stay in the processor's cache."""
@@ -29,7 +29,7 @@ class Part:
     points: Array
     weights: Array
     covariance: Covariance
-    mean: Mean = Mean()
+    mean: Mean = NO_MEAN
     along: tuple[int, ...] = ()
 
     def take(self, rows: slice | Indices) -> Self:
@@ -79,7 +79,7 @@ def weighted_sum(weights: Array, values: Array, axis: int) -> Array:
     return np.asarray((weights * values).sum(axis))
 
 
-def values_at(X: Array, covariance: Covariance, mean: Mean = Mean()) -> Part:
+def values_at(X: Array, covariance: Covariance, mean: Mean = NO_MEAN) -> Part:
     """Return the part that reads off values at the points X (m, d)."""
     return Part(X[:, None], np.ones((len(X), 1)), covariance, mean)
 

@@ -104,7 +104,7 @@ def _posterior(tree: xr.DataTree) -> Posterior:
     model, draws, training = (
         rebuild(json.loads(tree.attrs["model"])),
         tree["posterior"],
-        tree["training_data"],
+        tree["training_data"].to_dataset(),
     )
     data = Data(
         training["X"].values, training["y"].values, training["row"].values, int(training["offered"])

@@ -107,5 +107,5 @@ def test_a_dask_cluster_that_loses_a_worker_loses_no_fit(tmp_path, wave):
         ]
         assert ranks[0].equals(ranks[1])
         panel("ab").to_csv(tmp_path / "data.csv", index=False)
-        arguments = f"fit {tmp_path}/data.csv --y y --by site --scheduler {cluster.scheduler_address} --out {tmp_path}/cli"
-        assert main(arguments.split()) == 0
+        arguments = f"fit {tmp_path}/data.csv --y y --by site --out {tmp_path}/cli"
+        assert main([*arguments.split(), "--scheduler", cluster.scheduler_address]) == 0

@@ -82,7 +82,7 @@ def test_missing_foreign_and_newer_files(saved, tmp_path):
         bg.load(tmp_path / "other.nc")
     with h5py.File(saved, "r+") as file:
         file.attrs["format_version"] = 2
-    with pytest.raises(bg.InputError, match="newer bayesgp.*Upgrade"):
+    with pytest.raises(bg.InputError, match=r"newer bayesgp.*Upgrade"):
         bg.load(saved)
 
 

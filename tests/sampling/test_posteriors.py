@@ -1,9 +1,7 @@
 """The draws against numerical integration, on the shapes that fool ordinary samplers."""
 
-from importlib.resources import files
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import bayesgp as bg
@@ -20,7 +18,7 @@ def fit_and_grid(x, y, ranges=None, **options):
 
 @pytest.mark.parametrize("options", [{}, {"sampler": "nuts"}, {"solver": "statespace"}], ids=str)
 def test_real_data(options):
-    record = pd.read_csv(files("bayesgp.cli") / "co2.csv", comment="#").tail(48)
+    record = bg.mauna_loa().tail(48)
     fit, grid = fit_and_grid(np.arange(48.0), record.co2.to_numpy(), **options)
     assert fit.sampler == options.get("sampler", "surrogate_hmc")
     assert grid.largest_gap(fit.posterior) < GAP

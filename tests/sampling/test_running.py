@@ -87,7 +87,8 @@ def python(script):
 
 
 def test_a_default_fit_loads_no_compiler():
-    script = "bg.fit(x[:50], y[:50]).predict(x).interval(); print({'pytensor', 'pymc', 'matplotlib'} & set(sys.modules))"
+    script = "bg.fit(x[:50], y[:50]).predict(x).interval()\n"
+    script += "print({'pytensor', 'pymc', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output(python(script), text=True).strip() == "set()"
 
 
@@ -95,7 +96,9 @@ def test_a_default_fit_loads_no_compiler():
 def test_ctrl_c_raises_and_returns_nothing(sampler):
     script = (
         "import signal, tqdm; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "tqdm.tqdm.update = lambda bar, n=1: n and not bar.n and (print(flush=True), setattr(bar, 'n', 1))\n"
+        "def announce(bar, n=1):\n"
+        "    if n and not bar.n: bar.n = 1; print(flush=True)\n"
+        "tqdm.tqdm.update = announce\n"
         f"try: bg.fit(x, y, sampler={sampler!r}, draws=100_000); print('returned')\n"
         "except KeyboardInterrupt: print('interrupted')"
     )

@@ -115,7 +115,7 @@ def test_too_many_harmonics_are_refused_and_never_truncated():
 
 
 def test_a_kernel_with_no_state_space_form_is_refused(wave):
-    with pytest.raises(bg.InputError, match="'rbf' has no state-space form.*takes sums of Matérn"):
+    with pytest.raises(bg.InputError, match=r"'rbf' has no state-space form.*takes sums of Matérn"):
         bg.GP(bg.RBF()).fit(wave, "y", solver="statespace")
 
 

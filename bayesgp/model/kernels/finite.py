@@ -104,4 +104,4 @@ class Group(_Shapeless):
     def basis(
         self, a: Array, columns: Sequence[Column], values: Array, along: tuple[int, ...]
     ) -> Array:
-        return np.equal.outer(a[0], np.arange(len(columns[0].levels))).astype(float)
+        return np.asarray(np.equal.outer(a[0], np.arange(len(columns[0].levels))), float)

@@ -85,7 +85,7 @@ class Periodic(Elementary):
         waves = np.moveaxis(np.cumprod(waves, axis=0, out=waves), 0, -1)
         scales = sds * (2j * np.pi / period * np.arange(len(sds))) ** len(along)
         # Viewed as real numbers: a cosine and a sine for each harmonic.
-        return np.multiply(waves, scales, order="C").view(float)
+        return np.asarray(np.multiply(waves, scales, order="C").view(float))
 
     def detail(self, values: Array, column: int) -> Array:
         return np.asarray(np.minimum(values[:, 0], 1) * values[:, 1] / (2 * np.pi))
@@ -121,6 +121,7 @@ def _harmonic_sds(lengthscale: float) -> Array:
     variances[0] /= 2
     if not variances[-1] < _NEGLIGIBLE or not variances[0] > _NEGLIGIBLE:
         raise np.linalg.LinAlgError(
-            f"A Periodic lengthscale of {lengthscale:.3g} needs more than {MOST_HARMONICS} harmonics."
+            f"A Periodic lengthscale of {lengthscale:.3g} needs more than "
+            f"{MOST_HARMONICS} harmonics."
         )
     return np.asarray(np.sqrt(variances[variances > _NEGLIGIBLE] - _NEGLIGIBLE))

@@ -53,7 +53,7 @@ class StateProjection:
             columns[self._nodes[i], -1] = functional.parts[i].weights
         sweep = track.smooth(form, self._noise, columns, spread=True)
         self.means = self._read(sweep.E)[:, : len(R)]
-        if len(own) > 1 or any(self._nodes[i].shape[1] > 1 for i in own):
+        if len(own) > 1 or any(len(self._nodes[i][0]) > 1 for i in own):
             variance = np.concatenate(
                 [block[rows, np.arange(len(rows))] for rows, block in self._columns()]
             )

@@ -94,10 +94,10 @@ class Track:
     def smooth(
         self, form: Form, noise: Array, R: Array, *, spread: bool, keep: bool = False
     ) -> Sweep:
-        """Run the filter and the smoother. `spread` completes the variances; `keep` also keeps M."""
+        """Run the filter and the smoother. `spread` completes the variances; `keep` keeps M."""
         U, variance, E = np.empty((self.size, form.size)), np.empty(self.size), np.empty(R.shape)
-        for span, variance[span], E[span] in self.forward(form, noise, R, U):  # noqa: B007
-            pass
+        for span, *filtered in self.forward(form, noise, R, U):
+            variance[span], E[span] = filtered
         pivots, M = variance + noise, np.empty((self.size if keep else 1, form.size))
         (_, run), carried = _prepare(form, R.shape[1])
         for span in reversed(self.spans(form, R.shape[1])):
