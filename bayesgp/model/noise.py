@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesgp.arrays import Array
+from bayesgp.arrays import Array, Indices
 from bayesgp.data.columns import Column
 from bayesgp.errors import InputError
 from bayesgp.model.kernels.base import column_names
@@ -87,7 +87,7 @@ class NoiseAt:
     slot: int
     power: float
     steps: slice
-    amplitudes: list[int]
+    amplitudes: Indices
     basis: Array | None
     known: Array | None
 
@@ -117,17 +117,16 @@ class NoiseAt:
             return np.asarray(stated)
         return np.asarray(np.hypot(stated, floor))
 
-    def pullback(self, theta: Array, weights: Array) -> Array:
-        """Return ∇θ Σ weights · floored(theta)."""
-        scaled = weights / self.floored(theta)
-        by_log_learnt = scaled * self.stated(theta) * self.learnt(theta)
-        gradient = np.zeros_like(theta)
+    def pullback(self, theta: Array, floored: Array, weights: Array) -> Array:
+        """Return ∇θ Σ weights · floored, given `floored` at this theta."""
+        scaled, learnt, gradient = weights / floored, self.learnt(theta), np.zeros_like(theta)
+        by_log_learnt = scaled * (learnt * (learnt if self.known is None else learnt + self.known))
         if theta[self.slot] > 0:
             gradient[self.slot] = self.power * by_log_learnt.sum() / theta[self.slot]
         if self.basis is not None:
             gradient[self.steps] = -by_log_learnt @ self.basis
-        by_floor = scaled.sum() * self.floor(theta)
-        gradient[self.amplitudes] += by_floor * 2 * FLOOR * theta[self.amplitudes]
+        amplitudes = theta[self.amplitudes]
+        gradient[self.amplitudes] = 2 * FLOOR**2 * scaled.sum() * (amplitudes @ amplitudes) * amplitudes
         return gradient
 
 

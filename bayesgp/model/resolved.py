@@ -171,7 +171,7 @@ class Model:
             slot=level.start,
             power=VARIANCE_POWER[self.noise.quantity],
             steps=slice(level.start + 1, self.size),
-            amplitudes=[term.amplitude for term in self.covariance.terms],
+            amplitudes=np.array([term.amplitude for term in self.covariance.terms]),
             basis=np.hstack(bases) - self.step_offsets if bases else None,
             known=None if self.known_place is None else X[:, self.known_place] ** 2,
         )

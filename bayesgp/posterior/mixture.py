@@ -41,7 +41,8 @@ class NormalMixture:
             pooled[3] = a[3] + b[3]
             return pooled
 
-        return np.asarray(reduce(pool, self.visit(block))[:3])
+        pooled: Array = reduce(pool, self.visit(block))
+        return pooled[:3]
 
     def above(self, threshold: Array) -> Array:
         """Return the probability of exceeding `threshold`."""

@@ -83,7 +83,7 @@ class Conditioned:
         gradient, by_noise = self.factorisation.gradient(self._corrections)
         if self.replicates.any:
             by_noise = self._through_cells(by_noise)
-        return gradient + self.likelihood.noise.pullback(self.theta, by_noise)
+        return gradient + self.likelihood.noise.pullback(self.theta, self.noise, by_noise)
 
     def _through_cells(self, by_site: Array) -> Array:
         """Turn the gradient in each site's noise into that in each cell's noise."""

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 
 import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded before it can be limited.
@@ -29,13 +29,18 @@ class _BlasLimit:
 
     def __init__(self) -> None:
         self.controller = ThreadpoolController().select(user_api="blas")
-        self._lock, self._holders, self._stack = threading.Lock(), 0, ExitStack()
+        self._lock, self._holders, self._before = threading.Lock(), 0, list[int]()
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
+        # The controller's own `limit` describes every library first, which costs as much as a
+        # small factorisation.
+        libraries = self.controller.lib_controllers
         with self._lock:
             if self._holders == 0:
-                self._stack.enter_context(self.controller.limit(limits=1))
+                self._before = [library.get_num_threads() for library in libraries]
+                for library in libraries:
+                    library.set_num_threads(1)
             self._holders += 1
         try:
             yield
@@ -43,7 +48,8 @@ class _BlasLimit:
             with self._lock:
                 self._holders -= 1
                 if self._holders == 0:
-                    self._stack.close()
+                    for library, threads in zip(libraries, self._before, strict=True):
+                        library.set_num_threads(threads)
 
 
 one_blas_thread = _BlasLimit()

@@ -1,18 +1,19 @@
 """The exact solver for any kernel: one Cholesky factorisation, in O(n³) time and O(n²) memory."""
 
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from bayesgp.arrays import Array, Indices
 from bayesgp.model.covariance import Covariance
 from bayesgp.solvers import lapack
-from bayesgp.solvers.functional import Functional, values_at
+from bayesgp.solvers.functional import Functional, Part, values_at
 from bayesgp.solvers.memory import require_memory
 from bayesgp.solvers.normal import correlated_normals
 from bayesgp.solvers.pairs import Pairs
 
-_CROSS_ENTRIES = 1 << 19
+_CROSS_ENTRIES = 1 << 20
 """The size of K* that is whitened at once."""
 
 
@@ -32,6 +33,7 @@ class Dense:
         self.pairs = Pairs(covariance, X, rows, columns)
         self.seconds = self.cost(covariance, self.n)
         self._spare: list[Array] = []
+        self._crosses: WeakKeyDictionary[Part, Pairs] = WeakKeyDictionary()
 
     @staticmethod
     def cost(covariance: Covariance, n: int) -> float:
@@ -54,6 +56,19 @@ class Dense:
     def give_back(self, buffer: Array) -> None:
         """Make a borrowed buffer available again."""
         self._spare.append(buffer)
+
+    def cross(self, part: Part, theta: Array) -> Array:
+        """Return a part's prior covariance with the sites, keeping what the next theta can reuse."""
+        m, nodes = part.weights.shape
+        if nodes > 1 or part.along or not part.covariance.terms or (part.weights != 1).any():
+            return part.against(self.sites, theta)
+        if part not in self._crosses:
+            X = np.concatenate([self.sites.points[:, 0], part.points[:, 0]])
+            rows, columns = np.divmod(np.arange(m * self.n), self.n)
+            self._crosses[part] = Pairs(part.covariance, X, self.n + rows, columns)
+        result = np.empty((m, self.n))
+        self._crosses[part].evaluate(theta, result.ravel())
+        return result
 
     def factorise(self, theta: Array, noise: Array, R: Array) -> "DenseFactorisation":
         """Factorise C = K + diag(noise)."""
@@ -121,16 +136,20 @@ class DenseProjection:
         self.means = np.empty((functional.size, len(factorisation.gram)))
         self.variance = functional.prior_variance(factorisation.theta)
         self._rounding = 1e-14 * float(self.variance.max())
-        step = max(256, _CROSS_ENTRIES // factorisation.solver.n)
+        step = self._step = max(256, _CROSS_ENTRIES // factorisation.solver.n)
         for start in range(0, functional.size, step):
             rows = np.arange(start, min(start + step, functional.size))
-            V = self._whitened_cross(functional.take(rows))
+            V = self._whitened_cross(functional if functional.size <= step else functional.take(rows))
             self.means[rows] = V @ factorisation.whitened.T
             self.variance[rows] -= np.vecdot(V, V)
         np.maximum(self.variance, 0, out=self.variance)
 
     def _whitened_cross(self, functional: Functional) -> Array:
-        cross = functional.cross(self._factorisation.solver.sites, self._factorisation.theta)
+        solver, theta = self._factorisation.solver, self._factorisation.theta
+        if self._functional.size <= self._step:
+            cross = functional.total((solver.cross(part, theta) for part in functional.parts), solver.n)
+        else:
+            cross = functional.cross(solver.sites, theta)
         return lapack.solve_factor(self._factorisation.factor, cross)
 
     def covariance(self) -> Array:

@@ -38,6 +38,8 @@ class Coefficients:
 
 def covariance_root(precision: Array) -> Array:
     """Return S with SᵀS the inverse of `precision`."""
+    if precision.shape[-1] == 1:
+        return precision**-0.5
     return np.linalg.inv(np.linalg.cholesky(precision))
 
 
@@ -50,9 +52,13 @@ def integrate_out(gram: Array, prior_mean: Array) -> Coefficients:
         prior_mean = np.concatenate([prior_mean, np.zeros(missing)])
     precision = gram[..., :-1, :-1] + np.eye(len(prior_mean))
     pull = gram[..., :-1, -1] + prior_mean
-    mean = np.linalg.solve(precision, pull[..., None])[..., 0]
+    if len(prior_mean) == 1:  # The usual case, where calling LAPACK would be nearly all overhead.
+        mean, log_determinant = pull / precision[..., 0], np.log(precision[..., 0, 0])
+    else:
+        mean = np.linalg.solve(precision, pull[..., None])[..., 0]
+        log_determinant = np.linalg.slogdet(precision).logabsdet
     misfit = gram[..., -1, -1] + prior_mean @ prior_mean - np.vecdot(pull, mean)
-    return Coefficients(mean, precision, np.linalg.slogdet(precision).logabsdet, misfit)
+    return Coefficients(mean, precision, log_determinant, misfit)
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,13 @@ class Form:
             self.size += rows[-1][1] * rows[-1][2]
         self.layout, self.rates = np.array(rows, np.intp).reshape(-1, 3), np.array(rates)
         self.is_uniform = all(basis is None for _, basis in self._factors)
+        self._uniform: dict[object, tuple[Array, Array]] = {}
+
+    def uniform_loadings(self, terms: tuple[Term, ...], along: tuple[int, ...]) -> tuple[Array, Array]:
+        """Return `loadings` as single rows, when they are the same at every point."""
+        if (terms, along) not in self._uniform:
+            self._uniform[terms, along] = self.loadings(np.empty((1, 0)), terms, along)
+        return self._uniform[terms, along]
 
     def transitions(self, gaps: Array) -> tuple[Array, Array]:
         """Return x and exp(−x) for each term and gap."""
@@ -55,11 +62,8 @@ class Form:
     def loadings(
         self, points: Array, terms: Collection[Term], along: tuple[int, ...]
     ) -> tuple[Array, Array]:
-        """Return p and q of some `terms`, differentiated `along` columns, at points (m, d).
-
-        Each is (m, size), or (1, size) if it is the same at every point.
-        """
-        p, q = np.zeros((2, 1 if self.is_uniform else len(points), self.size))
+        """Return p and q of some `terms`, differentiated `along` columns, at m points."""
+        p, q = np.zeros((2, len(points), self.size))
         for number, term in enumerate(self.terms):
             matern, basis = self._factors[number]
             start, copies, levels = self.layout[number]

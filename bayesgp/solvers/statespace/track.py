@@ -51,11 +51,11 @@ class Track:
     def generators(self, form: Form, span: slice) -> tuple[Array, Array, Array, Array]:
         """Return x, exp(−x), p and q at a run of points."""
         points, owners = self._points[span], self._part[span]
-        if len(self.parts) == 1:
+        if form.is_uniform:
+            each = [form.uniform_loadings(part.covariance.terms, part.along) for part in self.parts]
+            p, q = each[0] if len(each) == 1 else np.concatenate(each, axis=1).take(owners, axis=1)
+        elif len(self.parts) == 1:
             p, q = form.loadings(points, self.parts[0].covariance.terms, self.parts[0].along)
-        elif form.is_uniform:
-            each = [form.loadings(points, part.covariance.terms, part.along) for part in self.parts]
-            p, q = np.concatenate(each, axis=1).take(owners, axis=1)
         else:
             p, q = np.empty((2, len(points), form.size))
             for number, part in enumerate(self.parts):
