@@ -60,7 +60,7 @@ def latent_model(likelihood: Likelihood) -> pm.Model:
         theta = _hyperpriors(gp)
         mean = gp.mean.centre
         for name, centre, sd, column in zip(
-            gp.coefficients, *gp.mean.prior, likelihood.mean_design.T, strict=True
+            gp.coefficients, *gp.mean.prior, likelihood.linear.mean_design.T, strict=True
         ):
             mean = mean + (pm.Normal(name, centre, sd) - centre) / sd * column
 

@@ -39,14 +39,22 @@ class Factor:
         """Whether `basis` can stand in for this factor."""
         return self.kernel.has_basis(self.columns)
 
-    def basis(self, points: Array, theta: Array, along: tuple[int, ...] = ()) -> Array:
-        """Return the kernel's basis functions at (..., d) points, differentiated along columns."""
-        own = tuple(map(self.places.index, along))
-        return self.kernel.basis(self.take(points), self.columns, theta[self.slots], own)
+    def basis_sds(self, theta: Array) -> Array:
+        """Return the prior sd of each basis function's coefficient."""
+        return self.kernel.basis_sds(self.columns, theta[self.slots])
 
     def rank(self, theta: Array) -> int:
         """Return the number of basis functions."""
-        return len(self.basis(np.empty((0, max(self.places) + 1)), theta).T)
+        return len(self.basis_sds(theta))
+
+    def unit_basis(self, points: Array, theta: Array, along: tuple[int, ...] = ()) -> Array:
+        """Return the basis functions at (..., d) points, differentiated along columns of X."""
+        own, values = tuple(map(self.places.index, along)), theta[self.slots]
+        return self.kernel.basis(self.take(points), self.columns, values, own, self.rank(theta))
+
+    def basis(self, points: Array, theta: Array, along: tuple[int, ...] = ()) -> Array:
+        """Return them times their sds, so that inner products give the correlation."""
+        return self.unit_basis(points, theta, along) * self.basis_sds(theta)
 
     def between(
         self, a: Array, b: Array, theta: Array, left: tuple[int, ...], right: tuple[int, ...]

@@ -126,7 +126,9 @@ class NoiseAt:
         if self.basis is not None:
             gradient[self.steps] = -by_log_learnt @ self.basis
         amplitudes = theta[self.amplitudes]
-        gradient[self.amplitudes] = 2 * FLOOR**2 * scaled.sum() * (amplitudes @ amplitudes) * amplitudes
+        gradient[self.amplitudes] = (
+            2 * FLOOR**2 * scaled.sum() * (amplitudes @ amplitudes) * amplitudes
+        )
         return gradient
 
 

@@ -49,9 +49,11 @@ def choose_solver(name: str, model: Model, sites: Array, cores: int) -> Solver:
         remedy = f"Fit fewer rows, or round the inputs so that they repeat. {_STATESPACE_TAKES}"
     else:
         remedy = 'Use solver="statespace", which is exact and needs far less.'
-        # Its gradient is by differences, which makes a fit dearer for each free parameter.
-        per_draw = plan.seconds * (1 + len(model.free) / 4) + _START_UP
-        better = per_draw < Dense.cost(model.covariance, n) or not fits_in_memory(dense_bytes)
+        # A fit takes about p/40 gradients a draw, each 2p + 1 passes here and three when dense.
+        p = len(model.free)
+        per_draw = plan.seconds * (1 + p / 40 * (2 * p + 1)) + _START_UP
+        dense_per_draw = Dense.cost(model.covariance, n) * (1 + p / 40 * 3)
+        better = per_draw < dense_per_draw or not fits_in_memory(dense_bytes)
         if name == "statespace" or (name == "auto" and better):
             from bayesgp.solvers.statespace.solver import StateSpace
 

@@ -38,7 +38,9 @@ class Dense:
     @staticmethod
     def cost(covariance: Covariance, n: int) -> float:
         """Return a rough time for one factorisation, in seconds."""
-        return 6e-12 * n**3 + 2e-9 * len(covariance.factors) * n**2
+        column, *others = {column for factor in covariance.factors for column in factor.columns}
+        on_grid = not others and column.span < 1.2 * column.gap * column.distinct
+        return 6e-12 * n**3 + (1e-9 if on_grid else 2e-9 * len(covariance.factors)) * n**2
 
     @staticmethod
     def bytes_needed(covariance: Covariance, n: int, cores: int) -> int:
@@ -139,7 +141,9 @@ class DenseProjection:
         step = self._step = max(256, _CROSS_ENTRIES // factorisation.solver.n)
         for start in range(0, functional.size, step):
             rows = np.arange(start, min(start + step, functional.size))
-            V = self._whitened_cross(functional if functional.size <= step else functional.take(rows))
+            V = self._whitened_cross(
+                functional if functional.size <= step else functional.take(rows)
+            )
             self.means[rows] = V @ factorisation.whitened.T
             self.variance[rows] -= np.vecdot(V, V)
         np.maximum(self.variance, 0, out=self.variance)
@@ -147,7 +151,9 @@ class DenseProjection:
     def _whitened_cross(self, functional: Functional) -> Array:
         solver, theta = self._factorisation.solver, self._factorisation.theta
         if self._functional.size <= self._step:
-            cross = functional.total((solver.cross(part, theta) for part in functional.parts), solver.n)
+            cross = functional.total(
+                (solver.cross(part, theta) for part in functional.parts), solver.n
+            )
         else:
             cross = functional.cross(solver.sites, theta)
         return lapack.solve_factor(self._factorisation.factor, cross)

@@ -12,7 +12,6 @@ from bayesgp.solvers.choice import choose_solver
 from bayesgp.solvers.conditioned import Conditioned, log_density
 from bayesgp.solvers.cores import parallel_map
 from bayesgp.solvers.dense import Dense
-from bayesgp.solvers.functional import values_at
 from bayesgp.solvers.linear import LinearTerms, covariance_root, integrate_out
 from bayesgp.solvers.replicates import Replicates
 
@@ -29,9 +28,7 @@ class Likelihood:
         self.noise = model.noise_at(self.replicates.cells)
         self.solver = choose_solver(solver, model, self.replicates.sites, cores)
         left_out = [t for t in model.covariance.terms if t not in self.solver.covariance.terms]
-        self.linear = LinearTerms(model.mean, tuple(left_out))
-        self.mean_design = model.mean.design(self.replicates.sites)
-        self._sites = values_at(self.replicates.sites, model.covariance, model.mean)
+        self.linear = LinearTerms(model.mean, tuple(left_out), self.replicates.sites)
         self._observe(y)
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
@@ -40,7 +37,7 @@ class Likelihood:
     def _observe(self, y: Array) -> None:
         # Taking out the least-squares fit, and moving b's prior mean to match, changes nothing
         # but keeps the Woodbury identity from cancelling when the mean explains nearly all of y.
-        H = self.mean_design[self.replicates.site_of_row]
+        H = self.linear.mean_design[self.replicates.site_of_row]
         self.y, centred = y, y - self.model.mean.centre
         ridge = 1e-9 * self.model.mean.width**2 * np.eye(H.shape[1])
         self.shift = np.linalg.solve(H.T @ H + ridge, centred @ H)
@@ -65,12 +62,10 @@ class Likelihood:
 
     def vectors(self, theta: Array, z: Array) -> Array:
         """Return what the solver is asked about, (k + 1, n): the linear terms' columns, then z."""
-        if self.linear.terms:
-            return np.column_stack([self.linear.design(self._sites, theta), z]).T
-        if z is not self.cell_means:
-            return np.column_stack([self.mean_design, z]).T
+        if self.linear.terms or z is not self.cell_means:
+            return self.linear.beside(z, theta).T
         if self._usual_vectors is None:
-            self._usual_vectors = np.column_stack([self.mean_design, z]).T
+            self._usual_vectors = self.linear.beside(z, theta).T
         return self._usual_vectors
 
     def condition(self, theta: Array, noise: Array | None = None) -> Conditioned:
@@ -168,7 +163,7 @@ class Likelihood:
 
     def simulate(self, theta: Array, rng: np.random.Generator, *, noisy: bool = True) -> Array:
         """Draw y, or without noise f, at the training inputs from the model given theta."""
-        H = self.linear.design(self._sites, theta)
+        H = self.linear.beside(np.zeros(len(self.replicates.sites)), theta)[:, :-1]
         mean = self.model.mean.centre + H @ rng.standard_normal(H.shape[1])
         f = (mean + self.solver.simulate(theta, rng))[self.replicates.site_of_row]
         if not noisy:

@@ -61,12 +61,36 @@ def integrate_out(gram: Array, prior_mean: Array) -> Coefficients:
     return Coefficients(mean, precision, log_determinant, misfit)
 
 
-@dataclass(frozen=True)
 class LinearTerms:
     """The mean, and the kernel `terms` that a solver leaves out. H has their columns in turn."""
 
-    mean: Mean
-    terms: tuple[Term, ...]
+    def __init__(self, mean: Mean, terms: tuple[Term, ...], sites: Array) -> None:
+        self.mean, self.terms, self._sites = mean, terms, sites
+        self.mean_design = mean.design(sites)
+        self._unit: dict[Term, tuple[list[float], Array]] = {}
+
+    def beside(self, z: Array, theta: Array) -> Array:
+        """Return H at the sites with z as one more column, (n, k + 1)."""
+        sds = [theta[term.amplitude] * term.factors[0].basis_sds(theta) for term in self.terms]
+        start = self.mean.size
+        result = np.empty((len(z), start + sum(map(len, sds)) + 1))
+        result[:, :start], result[:, -1] = self.mean_design, z
+        for term, sd in zip(self.terms, sds, strict=True):
+            functions = self._unit_basis(term, theta, len(sd))
+            np.multiply(functions, sd, out=result[:, start : start + len(sd)])
+            start += len(sd)
+        return result
+
+    def _unit_basis(self, term: Term, theta: Array, count: int) -> Array:
+        """Return a term's functions at the sites, which are reused until its period changes."""
+        (factor,) = term.factors
+        shape = zip(factor.kernel.shape, theta[factor.slots], strict=True)
+        key = [value for name, value in shape if name in factor.kernel.in_column_units]
+        known, functions = self._unit.get(term, (None, np.empty((0, 0))))
+        if known != key or functions.shape[1] < count:
+            functions = factor.unit_basis(self._sites, theta)
+            self._unit[term] = key, functions
+        return functions[:, :count]
 
     def design(self, part: Part, theta: Array) -> Array:
         """Return H (rows, k) for a part: zero in the columns of whatever it does not include."""

@@ -1,6 +1,5 @@
 """The draws against numerical integration, on the shapes that fool ordinary samplers."""
 
-
 import numpy as np
 import pytest
 

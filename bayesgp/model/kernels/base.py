@@ -137,15 +137,19 @@ class Elementary(Kernel):
         """Return k / amplitude² for a (features, pairs) separation, and its pullback."""
 
     def has_basis(self, columns: Sequence[Column]) -> bool:
-        """Say whether the correlation is a sum Σ φ(a)φ(b) over a modest number of functions."""
+        """Say whether the correlation is Σ sd² φ(a) φ(b) over a modest number of functions φ."""
         return False
 
-    def basis(
-        self, a: Array, columns: Sequence[Column], values: Array, along: tuple[int, ...]
-    ) -> Array:
-        """Return those functions (..., count) at `a`, differentiated `along` some columns.
+    def basis_sds(self, columns: Sequence[Column], values: Array) -> Array:
+        """Return those sds, or raise `np.linalg.LinAlgError` if `values` would need too many."""
+        raise NotImplementedError
 
-        Raises `np.linalg.LinAlgError` if these `values` would need too many.
+    def basis(
+        self, a: Array, columns: Sequence[Column], values: Array, along: tuple[int, ...], count: int
+    ) -> Array:
+        """Return the first `count` functions at `a`, (..., count), differentiated `along` columns.
+
+        They may depend on the parameters in `in_column_units`, and on no others.
         """
         raise NotImplementedError
 

@@ -57,8 +57,11 @@ class Linear(_Shapeless):
     def has_basis(self, columns: Sequence[Column]) -> bool:
         return True
 
+    def basis_sds(self, columns: Sequence[Column], values: Array) -> Array:
+        return np.ones(len(columns))
+
     def basis(
-        self, a: Array, columns: Sequence[Column], values: Array, along: tuple[int, ...]
+        self, a: Array, columns: Sequence[Column], values: Array, along: tuple[int, ...], count: int
     ) -> Array:
         return np.stack([standardised(a[i], c, i, along) for i, c in enumerate(columns)], axis=-1)
 
@@ -101,7 +104,10 @@ class Group(_Shapeless):
     def has_basis(self, columns: Sequence[Column]) -> bool:
         return 0 < len(columns[0].levels) <= MOST_LEVELS
 
+    def basis_sds(self, columns: Sequence[Column], values: Array) -> Array:
+        return np.ones(len(columns[0].levels))
+
     def basis(
-        self, a: Array, columns: Sequence[Column], values: Array, along: tuple[int, ...]
+        self, a: Array, columns: Sequence[Column], values: Array, along: tuple[int, ...], count: int
     ) -> Array:
-        return np.asarray(np.equal.outer(a[0], np.arange(len(columns[0].levels))), float)
+        return np.asarray(np.equal.outer(a[0], np.arange(count)), float)

@@ -75,17 +75,19 @@ class Periodic(Elementary):
     def has_basis(self, columns: Sequence[Column]) -> bool:
         return True
 
+    def basis_sds(self, columns: Sequence[Column], values: Array) -> Array:
+        return _harmonic_sds(values[0]).repeat(2)
+
     def basis(
-        self, a: Array, columns: Sequence[Column], values: Array, along: tuple[int, ...]
+        self, a: Array, columns: Sequence[Column], values: Array, along: tuple[int, ...], count: int
     ) -> Array:
-        lengthscale, period = values
-        sds = _harmonic_sds(lengthscale)
-        waves = np.ones((len(sds), *a.shape[1:]), complex)
-        waves[1:] = np.exp(2j * np.pi / period * (a[0] - columns[0].low))
-        waves = np.moveaxis(np.cumprod(waves, axis=0, out=waves), 0, -1)
-        scales = sds * (2j * np.pi / period * np.arange(len(sds))) ** len(along)
-        # Viewed as real numbers: a cosine and a sine for each harmonic.
-        return np.asarray(np.multiply(waves, scales, order="C").view(float))
+        rate = 2j * np.pi / values[1]
+        waves = np.empty((*a.shape[1:], count // 2), complex)
+        waves[..., 0], waves[..., 1:] = 1, np.exp(rate * (a[0] - columns[0].low))[..., None]
+        np.cumprod(waves, axis=-1, out=waves)
+        if along:
+            waves *= (rate * np.arange(count // 2)) ** len(along)
+        return waves.view(float)  # A cosine and a sine for each harmonic.
 
     def detail(self, values: Array, column: int) -> Array:
         return np.asarray(np.minimum(values[:, 0], 1) * values[:, 1] / (2 * np.pi))

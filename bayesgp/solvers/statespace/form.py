@@ -47,7 +47,9 @@ class Form:
         self.is_uniform = all(basis is None for _, basis in self._factors)
         self._uniform: dict[object, tuple[Array, Array]] = {}
 
-    def uniform_loadings(self, terms: tuple[Term, ...], along: tuple[int, ...]) -> tuple[Array, Array]:
+    def uniform_loadings(
+        self, terms: tuple[Term, ...], along: tuple[int, ...]
+    ) -> tuple[Array, Array]:
         """Return `loadings` as single rows, when they are the same at every point."""
         if (terms, along) not in self._uniform:
             self._uniform[terms, along] = self.loadings(np.empty((1, 0)), terms, along)
