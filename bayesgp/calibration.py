@@ -1,7 +1,7 @@
 """Simulation-based calibration: whether fitting recovers what the model itself generates."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,11 +9,11 @@ import pandas as pd
 
 from bayesgp.arrays import Array
 from bayesgp.checks.simulation import RANKED_DRAWS, ranks_of_truth
-from bayesgp.errors import InputError
+from bayesgp.errors import InputError, require_count
 from bayesgp.gp import GP
 from bayesgp.jobs import run_jobs
 from bayesgp.posterior.infer import whole_seed
-from bayesgp.sampling.run import Options, require_count
+from bayesgp.sampling.run import Options
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -109,11 +109,9 @@ def calibrate(
     if settings.draws and settings.draws * settings.chains < RANKED_DRAWS:
         raise InputError(f"Ranking needs at least {RANKED_DRAWS} draws in all. Raise `draws`.")
     data = replace(data, table=None)
-    jobs = ((i, (model, data, solver, settings, [root, i])) for i in range(simulations))
-    finished = run_jobs(
-        ranks_of_truth, jobs, simulations, executor=executor, cores=cores, progress=progress
-    )
-    results = {i: future.result() for i, future in finished}
+    simulate = partial(ranks_of_truth, model, data, solver, settings)
+    jobs = {i: partial(simulate, [root, i]) for i in range(simulations)}
+    results = {i: future.result() for i, future in run_jobs(jobs, executor, cores, progress)}
     ranks, converged = zip(*(results[i] for i in range(simulations)), strict=True)
     names = [*(model.labels[slot] for slot in model.free), "log_likelihood"]
     return Calibration(pd.DataFrame(np.array(ranks), columns=names), converged.count(False))

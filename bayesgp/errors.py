@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
 from pathlib import Path
 
 
@@ -33,3 +34,9 @@ def quiet_arviz() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"DataTree\.ds is deprecated", FutureWarning)
         yield
+
+
+def require_count(value: object, name: str, least: int = 1) -> None:
+    """Refuse anything but a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")

@@ -187,13 +187,13 @@ class Fit(View):
         """Write one self-contained HTML page: the verdict, the fit, the model and the checks."""
         from bayesgp.report.page import write_report
 
-        write_report(self, Path(path))
+        write_report(self, Path(path).expanduser())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the data, the model and the draws to one netCDF file, for `bayesgp.load`."""
         from bayesgp.storage.netcdf import write
 
-        write(self._draws, Path(path))
+        write(self._draws, Path(path).expanduser())
 
 
 def compare(fits: Mapping[str, Fit], *, groups: Any = None, refits: int = REFITS) -> pd.DataFrame:
@@ -216,4 +216,4 @@ def load(path: str | PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` wrote. No code in the file is run."""
     from bayesgp.storage.netcdf import read
 
-    return Fit(read(Path(path)))
+    return Fit(read(Path(path).expanduser()))

@@ -1,14 +1,15 @@
 """The model as users describe it, and the one call that fits it."""
 
+import warnings
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesgp.arrays import Array, Seed
 from bayesgp.data.table import Data
-from bayesgp.errors import ConvergenceWarning, DataWarning, InputError, warn
+from bayesgp.errors import ConvergenceWarning, DataWarning, InputError, require_count, warn
 from bayesgp.fitted import Fit
 from bayesgp.joint.hyperprior import Hyperprior
 from bayesgp.model.kernels import Kernel
@@ -19,7 +20,7 @@ from bayesgp.model.resolved import Model
 from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.infer import adopt, infer, prepare, whole_seed
 from bayesgp.sampling.convergence import REMEDY
-from bayesgp.sampling.run import Options, require_count
+from bayesgp.sampling.run import Options
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -67,10 +68,7 @@ class GP:
 
     def resolve(self, X: Any, y: Any) -> tuple[Model, Data, list[str]]:
         """Settle the columns and the default priors. Also return the data, and notes on it."""
-        model, data, notes = resolve(self.kernel, self.mean, self.noise or Noise(), X, y)
-        for note in notes:
-            warn(note, DataWarning)
-        return model, data, notes
+        return resolve(self.kernel, self.mean, self.noise or Noise(), X, y)
 
     def fit(
         self,
@@ -133,8 +131,12 @@ class GP:
     def sample_prior(self, X: Any, y: Any, *, draws: int = 100, seed: Seed = None) -> Array:
         """Return (draws, n) curves from the prior of f at X. y only scales the default priors."""
         require_count(draws, "draws")
-        model, data, _ = self.resolve(X, y)
-        likelihood, prior = prepare(model, data, "auto", None), Hyperprior(model)
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            model, data, _ = self.resolve(X, y)
+        # A row with no response still has its place on the curves.
+        points = model.schema.encode(model.schema.match(data.table, model.function_places))
+        everywhere = replace(data, X=points, y=np.zeros(len(points)))
+        likelihood, prior = prepare(model, everywhere, "auto", None), Hyperprior(model)
         rng = np.random.default_rng(seed)
         jobs = list(zip(prior.theta(prior.draw(draws, rng)), rng.spawn(draws), strict=True))
         return np.array(likelihood.map(lambda job: likelihood.simulate(*job, noisy=False), jobs))

@@ -1,8 +1,7 @@
 """Independent jobs on any `concurrent.futures.Executor`, or by default on this machine's cores."""
 
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from itertools import islice
 from typing import Any
 
@@ -13,69 +12,85 @@ from bayesgp.solvers.cores import available_cores
 _IN_FLIGHT = 512
 """Jobs submitted at once: enough for a cluster, without queueing everyone's data."""
 
-
-class _Inline(Executor):
-    """Runs each job at once, in this process."""
-
-    def submit(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Future[Any]:
-        future: Future[Any] = Future()
-        try:
-            future.set_result(function(*args, **keywords))
-        except Exception as error:
-            future.set_exception(error)
-        return future
-
-
-@contextmanager
-def _local(workers: int) -> Iterator[Executor]:
-    if workers == 1:
-        yield _Inline()
-        return
-    # Unlike the standard library's, these processes work in notebooks and in unguarded scripts.
-    from loky import get_reusable_executor
-
-    executor = get_reusable_executor(max_workers=workers, timeout=60)
-    try:
-        yield executor
-    except BaseException:
-        executor.shutdown(kill_workers=True)
-        raise
+type Jobs[K, R] = Mapping[K, Callable[[], R]]
+type Finished[K, R] = Iterator[tuple[K, Future[R]]]
 
 
 def run_jobs[K, R](
-    function: Callable[..., R],
-    jobs: Iterable[tuple[K, tuple[Any, ...]]],
-    count: int,
-    *,
-    executor: Any,
-    cores: int | None,
-    progress: bool,
-) -> Iterator[tuple[K, Future[R]]]:
-    """Call `function` on each of `count` (key, arguments) jobs. Yield each as it finishes."""
-    if executor is None:
-        with _local(max(1, min(cores or available_cores(), count))) as local:
-            yield from run_jobs(
-                function, jobs, count, executor=local, cores=None, progress=progress
-            )
-        return
+    jobs: Jobs[K, R], executor: Any, cores: int | None, progress: bool
+) -> Finished[K, R]:
+    """Run each job, and yield its key and its future as it finishes or fails."""
+    workers = min(cores or available_cores(), len(jobs))
     if hasattr(executor, "get_executor"):  # A Dask client.
         executor = executor.get_executor(pure=False)
-    if not isinstance(executor, Executor):
+    if isinstance(executor, Executor):
+        finished = _on(executor, jobs, iter(jobs), _IN_FLIGHT)
+    elif executor is None:
+        finished = _on_processes(jobs, workers) if workers > 1 else _here(jobs)
+    else:
         raise InputError(
             f"executor must be a concurrent.futures.Executor or a Dask client, not {executor!r}."
         )
-    waiting, running = iter(jobs), dict[Future[R], K]()
-    limit = 1 if isinstance(executor, _Inline) else _IN_FLIGHT
+    with progress_bar("Fitting", len(jobs), progress) as bar:
+        for item in finished:
+            yield item
+            bar.update()
+
+
+def _attempt[R](action: Callable[[], R]) -> Future[R]:
+    future: Future[R] = Future()
     try:
-        with progress_bar("Fitting", count, progress) as bar:
-            while True:
-                for key, arguments in islice(waiting, limit - len(running)):
-                    running[executor.submit(function, *arguments)] = key
-                if not running:
-                    return
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    yield running.pop(future), future
-                    bar.update()
+        future.set_result(action())
+    except Exception as error:
+        future.set_exception(error)
+    return future
+
+
+def _here[K, R](jobs: Jobs[K, R]) -> Finished[K, R]:
+    return ((key, _attempt(job)) for key, job in jobs.items())
+
+
+def _on[K, R](
+    executor: Executor, jobs: Jobs[K, R], keys: Iterator[K], limit: int
+) -> Finished[K, R]:
+    running: dict[Future[Any], K] = {}
+    try:
+        while True:
+            for key in islice(keys, limit - len(running)):
+                # A broken executor refuses the job, which is then that job's failure.
+                submitted = _attempt(lambda: executor.submit(jobs[key]))  # noqa: B023
+                running[submitted if submitted.exception() else submitted.result()] = key
+            if not running:
+                return
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                yield running.pop(future), future
     finally:
         for future in running:
             future.cancel()
+
+
+def _on_processes[K, R](jobs: Jobs[K, R], workers: int) -> Finished[K, R]:
+    """Run on local processes. If one dies, the jobs lost with it are tried again one at a time."""
+    # Unlike the standard library's, these processes work in notebooks and in unguarded scripts.
+    from loky import get_reusable_executor
+
+    waiting, lost = list(jobs)[::-1], list[K]()
+
+    def until_a_loss() -> Iterator[K]:
+        while waiting and not lost:
+            yield waiting.pop()
+
+    try:
+        while waiting:
+            for key, future in _on(
+                get_reusable_executor(workers), jobs, until_a_loss(), 3 * workers
+            ):
+                if isinstance(future.exception(), BrokenExecutor):
+                    lost.append(key)
+                else:
+                    yield key, future
+            while lost:
+                yield from _on(get_reusable_executor(workers), jobs, iter([lost.pop()]), 1)
+    except BaseException:
+        get_reusable_executor(workers).shutdown(kill_workers=True)
+        raise

@@ -15,17 +15,23 @@ import pandas as pd
 from bayesgp import __version__
 from bayesgp.data.frames import as_frame, select
 from bayesgp.data.table import Data
-from bayesgp.errors import ConvergenceWarning, DataWarning, InputError, warn
-from bayesgp.fitted import Fit, load
+from bayesgp.errors import ConvergenceWarning, DataWarning, InputError, require_count, warn
+from bayesgp.fitted import Fit
 from bayesgp.gp import GP
 from bayesgp.jobs import run_jobs
 from bayesgp.model.kernels.base import column_names
 from bayesgp.model.resolved import Model
 from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.infer import infer, prepare, whole_seed
-from bayesgp.sampling.run import Options, require_count
+from bayesgp.sampling.run import Options
 from bayesgp.storage.description import describe
-from bayesgp.storage.netcdf import read_fingerprint, write
+from bayesgp.storage.netcdf import read, read_fingerprint, write
+
+
+@dataclass(frozen=True)
+class _Saved:
+    path: Path
+    fingerprint: str
 
 
 class Fits(Mapping[Hashable, Fit]):
@@ -40,18 +46,18 @@ class Fits(Mapping[Hashable, Fit]):
     """
 
     def __init__(self) -> None:
-        self._fits: dict[Hashable, Fit | Path] = {}
+        self._fits: dict[Hashable, Fit | _Saved] = {}
         self.failures: dict[Hashable, BaseException] = {}
         self.skipped: list[Hashable] = []
 
     @property
     def paths(self) -> dict[Hashable, Path]:
         """With `out`, the file of each fit. Such fits are read from there when asked for."""
-        return {group: fit for group, fit in self._fits.items() if isinstance(fit, Path)}
+        return {group: fit.path for group, fit in self._fits.items() if isinstance(fit, _Saved)}
 
     def __getitem__(self, group: Hashable) -> Fit:
         fit = self._fits[group]
-        return load(fit) if isinstance(fit, Path) else fit
+        return Fit(read(fit.path, fit.fingerprint)) if isinstance(fit, _Saved) else fit
 
     def __contains__(self, group: object) -> bool:
         return group in self._fits
@@ -100,41 +106,50 @@ def fit_many(
     """
     settings, root = Options(progress=False, **options), whole_seed(seed)
     require_count(1 if cores is None else cores, "cores")
+    if not isinstance(gp, GP | None):
+        raise InputError(f"gp must be a bg.GP, such as bg.GP(kernel), not {gp!r}.")
     groups, fits = _split(frame, y, column_names(by, "by")), Fits()
     jobs: dict[Hashable, _Job] = {}
     for group, rows in groups.items():
         try:
             with warnings.catch_warnings(action="ignore", category=DataWarning):
-                resolved = (gp or GP()).resolve(rows, y)
-            jobs[group] = _Job(
-                *resolved,
-                solver,
-                settings,
-                int(_digest(root, str(group))[:8], 16),
-                seed is not None,
-            )
+                model, data, notes = (gp or GP()).resolve(rows, y)
+            # Columns that the model does not use stay on this machine.
+            own_seed, data = int(_digest(root, str(group))[:8], 16), replace(data, table=None)
+            jobs[group] = _Job(model, data, notes, solver, settings, own_seed, seed is not None)
         except InputError as error:
             fits.failures[group] = error
 
-    paths = {} if out is None else {group: Path(out, f"{file_stem(group)}.nc") for group in jobs}
+    saved = (
+        {}
+        if out is None
+        else {
+            g: _Saved(Path(out, f"{file_stem(g)}.nc").expanduser().resolve(), job.fingerprint())
+            for g, job in jobs.items()
+        }
+    )
     fits.skipped = [
-        g for g, path in paths.items() if read_fingerprint(path) == jobs[g].fingerprint()
+        g for g, file in saved.items() if read_fingerprint(file.path) == file.fingerprint
     ]
-    done: dict[Hashable, Fit | Path] = {group: paths[group] for group in fits.skipped}
-    pending, unconverged = [(group, (job,)) for group, job in jobs.items() if group not in done], []
-    for group, future in run_jobs(
-        _Job.run, pending, len(pending), executor=executor, cores=cores, progress=progress
-    ):
+    done: dict[Hashable, Fit | _Saved] = {group: saved[group] for group in fits.skipped}
+    pending = {group: job.run for group, job in jobs.items() if group not in done}
+    unconverged = []
+    for group, future in run_jobs(pending, executor, cores, progress):
         if failure := future.exception():
             fits.failures[group] = failure
             continue
         posterior = future.result()
-        if failed := posterior.record.shortfalls:
-            unconverged.append(group)
-        if paths:
-            # Saved here, since workers need not share the folder. A failed run will be retried.
-            write(posterior, paths[group], "" if failed else jobs[group].fingerprint())
-        done[group] = paths.get(group) or Fit(posterior)
+        unconverged += [group] if posterior.record.shortfalls else []
+        if out is None:
+            done[group] = Fit(replace(posterior, data=replace(posterior.data, table=groups[group])))
+            continue
+        file = saved[group]
+        if posterior.record.shortfalls:  # A rerun will then try again.
+            file = replace(file, fingerprint=f"{file.fingerprint}, not converged")
+        write(
+            posterior, file.path, file.fingerprint
+        )  # Here, since workers need not see the folder.
+        done[group] = file
     fits._fits = {group: done[group] for group in groups if group in done}
 
     incomplete = [group for group, job in jobs.items() if job.notes]

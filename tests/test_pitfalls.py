@@ -68,7 +68,7 @@ def test_nothing_to_scale_by(X, y, cause):
 
 
 def test_a_constant_column_among_others_is_left_out_aloud(wave):
-    with pytest.warns(bg.DataWarning, match="'depth', which is constant"):
+    with pytest.warns(bg.DataWarning, match="'depth': constant"):
         assert bg.fit(wave.assign(depth=3), "y", seed=1).columns == ["x"]
 
 

@@ -19,18 +19,20 @@ from bayesgp.checks import REFITS
 from bayesgp.checks.importance import largest_good_k, smoothed_weights
 from bayesgp.checks.refit import log_evidence_ratio, refit, without
 from bayesgp.data.columns import is_missing
-from bayesgp.data.frames import select
-from bayesgp.errors import InputError
+from bayesgp.data.frames import as_frame, require_same_order, select
+from bayesgp.errors import InputError, require_count
 from bayesgp.posterior import leave_one_out
 from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.leave_one_out import log_densities
-from bayesgp.sampling.run import require_count
 from bayesgp.solvers.likelihood import Likelihood
 
 _REFIT_DRAWS = 200
 _LARGEST_BLOCK = 300
 """A larger group is cheaper to score by the likelihood of the rest than by a block of C⁻¹."""
-_STREAMED_DRAWS = 200
+_HELD = 5_000_000
+"""Beyond this many draws times observations, draws are thinned and visited one at a time."""
+_FEWEST_DRAWS = 200
+_SMOOTHED_AT_ONCE = 1 << 20
 _MOST_SMOOTHED = 2000
 
 
@@ -82,10 +84,11 @@ def leave_each_out(posterior: Posterior, refits: int = REFITS) -> LeaveOneOut:
 
 
 def _leave_each_out(posterior: Posterior, refits: int) -> LeaveOneOut:
-    if (normals := leave_one_out.held(posterior)) is not None:
-        draws, (averages, elpd, fitted, k) = len(normals[0]), _smoothed(posterior, *normals)
+    draws = min(len(posterior.thetas), max(_FEWEST_DRAWS, _HELD // len(posterior.data.y)))
+    if draws == len(posterior.thetas) and (normals := leave_one_out.held(posterior)):
+        averages, elpd, fitted, k = _smoothed(posterior, *normals)
     else:
-        draws, (averages, elpd, fitted, k) = _STREAMED_DRAWS, _streamed(posterior)
+        averages, elpd, fitted, k = _streamed(posterior, posterior.thinned(draws))
     scores = Scores(posterior.data.rows, elpd, fitted, k, np.zeros(len(k), bool), draws)
     for row, thetas in _refits(posterior, scores, lambda row: np.array([row]), refits):
         normals_at = partial(_at_row, posterior.likelihood, row)
@@ -112,18 +115,21 @@ def _log_mean_exp(values: Array) -> Array:
 
 
 def _smoothed(posterior: Posterior, residuals: Array, variances: Array) -> tuple[Array, ...]:
+    if residuals.size > _SMOOTHED_AT_ONCE and residuals.shape[1] > 1:
+        halves = zip(*(np.array_split(a, 2, axis=1) for a in (residuals, variances)), strict=True)
+        results = [_smoothed(posterior, *half) for half in halves]
+        return tuple(np.concatenate(pair, axis=-1) for pair in zip(*results, strict=True))
     densities = log_densities(residuals, variances)
     log_weights, k = smoothed_weights(posterior, densities, len(posterior.thetas) // len(densities))
     averages = np.einsum("qdn,dn->qn", _quantities(residuals, variances), np.exp(log_weights))
     return averages, logsumexp(log_weights + densities, axis=0), _log_mean_exp(densities), k
 
 
-def _streamed(posterior: Posterior) -> tuple[Array, ...]:
+def _streamed(posterior: Posterior, draws: Indices) -> tuple[Array, ...]:
     """Weight the draws one at a time, then smooth only the points whose weights vary most.
 
     With this many observations, one of them hardly moves theta. The others' k is NaN.
     """
-    draws = posterior.thinned(_STREAMED_DRAWS)
 
     def each[R](function: Callable[[Array, Array], R]) -> Iterator[R]:
         def one(draw: int) -> R:
@@ -198,11 +204,14 @@ def _group_labels(posterior: Posterior, groups: Any) -> pd.Series:
             f"A saved fit holds only the model's columns, {schema.names}. "
             f"Pass the values of {groups!r} as an array."
         )
-    labels = (
-        select(data.table, groups)
-        if isinstance(groups, str) and data.table is not None
-        else pd.Series(np.squeeze(groups))
-    )
+    if isinstance(groups, str) and data.table is not None:
+        groups = select(data.table, groups)
+    columns, _ = as_frame(groups)
+    if columns.shape[1] != 1:
+        raise InputError("groups must be one column of labels. Combine several into one first.")
+    labels = columns.iloc[:, 0]
+    if data.table is not None:
+        require_same_order(data.table, groups, "groups")
     if len(labels) == data.offered:
         labels = labels.iloc[data.rows]
     if len(labels) != len(data.y):
@@ -220,6 +229,8 @@ def _refits(
     """Mend the scores of doubtful units, worst first. Return each with draws from its refit."""
     doubtful, mended = np.flatnonzero(scores.doubtful), []
     for unit in doubtful[np.argsort(-scores.pareto_k[doubtful])][:most].tolist():
+        if len(rows_of(unit)) == len(posterior.data.y):
+            continue
         again = refit(posterior, rows_of(unit))
         if not again.record.shortfalls:
             scores.elpd[unit] = log_evidence_ratio(posterior, again)

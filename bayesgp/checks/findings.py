@@ -43,6 +43,8 @@ class Diagnosis:
             return "Do not rely on this fit: the sampler did not converge."
         if not self.ok:
             return "Use this fit with care: in some ways the model does not suit the data."
+        if any(finding.code == "too_few_rows" for finding in self.findings):
+            return "No problem was found, but there are too few rows for most of the checks."
         return "This fit passed every check."
 
     def __repr__(self) -> str:

@@ -16,6 +16,7 @@ from bayesgp.checks.cross_validation import LeaveOneOut
 from bayesgp.checks.findings import Finding
 from bayesgp.model.noise import MOST_NOISE_LEVELS
 from bayesgp.posterior.draws import Posterior
+from bayesgp.solvers.replicates import distinct_rows
 
 FALSE_ALARMS = 0.012
 """The chance that one check fires on a model that is right."""
@@ -27,7 +28,15 @@ _LEAST_CORRELATION = 0.1
 
 
 def reliability(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
-    """Say if the other checks rest on unreliable leave-one-out estimates."""
+    """Say if the other checks were skipped, or rest on unreliable leave-one-out estimates."""
+    if len(loo.z) < FEWEST_ROWS:
+        yield Finding(
+            "too_few_rows",
+            "note",
+            f"With fewer than {FEWEST_ROWS} rows, calibration, uneven noise and structure in the "
+            "residuals were not checked.",
+            "The priors matter more than usual, so look at fit.plot_prior_posterior().",
+        )
     if count := loo.scores.doubtful.sum():
         yield Finding(
             "loo_unreliable",
@@ -43,8 +52,11 @@ def outliers(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
     far = np.flatnonzero(size > -ndtri(FALSE_ALARMS / (2 * len(size))))
     if len(far):
         worst = far[np.argsort(-size[far])][:5]
+        data, schema = posterior.data.subset(worst), posterior.model.schema
+        cells = zip(data.rows, schema.decode(data.X).iloc[:, 0], data.y, strict=True)
         listed = ", ".join(
-            f"row {posterior.data.rows[i]} ({posterior.data.y[i]:.6g})" for i in worst
+            f"row {row} ({schema.names[0]} = {_briefly(x)}, {schema.response.name} = {y:.6g})"
+            for row, x, y in cells
         )
         count = "One observation is" if len(far) == 1 else f"{len(far)} observations are"
         yield Finding(
@@ -54,6 +66,10 @@ def outliers(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
             f"{', …' * (len(far) > 5)}. Outliers inflate the noise and bend the curve.",
             "Check them for errors. If real, transform the response or let the noise vary.",
         )
+
+
+def _briefly(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
 
 
 def uneven_noise(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
@@ -93,11 +109,16 @@ def _basis(x: Array, levels: int) -> Array:
     return np.vander(2 * stats.rankdata(x) / (len(x) + 1) - 1, 4).astype(float)
 
 
+def _in_order(x: Array) -> Indices:
+    """Sort by x, with ties shuffled: a table's own order often follows the response."""
+    return np.lexsort([np.random.default_rng(0).random(len(x)), x])
+
+
 def _size_test(size: Array, basis: Array, x: Array) -> tuple[float, float]:
     """Return an F test's p-value, and about how many times larger the largest sd is."""
     coefficients, _, rank, _ = np.linalg.lstsq(basis, size)
     fitted, spare = basis @ coefficients, len(size) - rank
-    left = (size - fitted)[np.argsort(x, kind="stable")]
+    left = (size - fitted)[_in_order(x)]
     if rank < 2 or spare < 5 or not left.any():
         return 1.0, 1.0
     # Neighbours predict each other, so their residuals are alike in size under any model.
@@ -135,22 +156,27 @@ def structure(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
     schema, X = posterior.model.schema, posterior.data.X
     score = np.clip(loo.z - loo.z.mean(), -3, 3)
     tests = []
-    for place in posterior.model.function_places:
-        ordered = score[np.argsort(X[:, place], kind="stable")]
+    numeric = [
+        place for place in posterior.model.function_places if not schema.columns[place].levels
+    ]
+    for place in numeric:
+        ordered = score[_in_order(X[:, place])]
         for reach in (1, 6):
             products = np.concatenate(
                 [ordered[lag:] * ordered[:-lag] for lag in range(1, reach + 1)]
             )
             tests.append((products.mean(), len(products), f"along {schema.names[place]!r}"))
-    if len(near := _nearest_pairs(posterior)):
-        tests.append((score[near].prod(axis=1).mean(), len(near), "at nearby points"))
+    if len(numeric) > 1:
+        spans = [schema.columns[place].span or 1 for place in numeric]
+        if len(products := _nearest_products(X[:, numeric] / spans, score)):
+            tests.append((products.mean(), len(products), "at nearby points"))
     variance = max(np.mean(score**2), 1e-300)
     found = [
         (product / variance * count**0.5, product / variance, where)
         for product, count, where in tests
     ]
-    strength, correlation, where = max(found)
-    if ndtr(-strength) < FALSE_ALARMS / len(tests) and correlation > _LEAST_CORRELATION:
+    strength, correlation, where = max(found, default=(0.0, 0.0, ""))
+    if correlation > _LEAST_CORRELATION and ndtr(-strength) < FALSE_ALARMS / len(tests):
         yield Finding(
             "residual_structure",
             "warning",
@@ -160,15 +186,11 @@ def structure(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
         )
 
 
-def _nearest_pairs(posterior: Posterior) -> Indices:
-    """Return the distinct pairs of nearest neighbours over two or more numeric columns."""
-    model = posterior.model
-    places = [p for p in model.function_places if model.schema.columns[p].kind != "label"]
-    if len(places) < 2:
-        return np.empty((0, 2), int)
-    points = posterior.data.X[:, places] / [
-        model.schema.columns[place].span or 1 for place in places
-    ]
-    own, found = np.arange(len(points)), KDTree(points).query(points, k=2)[1]
-    other = np.where(found[:, 0] == own, found[:, 1], found[:, 0])
-    return np.unique(np.sort(np.column_stack([own, other]), axis=1), axis=0)
+def _nearest_products(points: Array, score: Array) -> Array:
+    """Multiply the scores of each pair of nearest neighbours, with coinciding points pooled."""
+    examples, site = distinct_rows(points)
+    if len(examples) < 2:
+        return np.empty(0)
+    pooled = np.bincount(site, score) / np.sqrt(np.bincount(site))
+    nearest = KDTree(points[examples]).query(points[examples], k=2)[1]
+    return np.asarray(pooled[np.unique(np.sort(nearest, axis=1), axis=0)].prod(axis=1))

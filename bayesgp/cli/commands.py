@@ -7,15 +7,21 @@ from pathlib import Path
 
 import pandas as pd
 
-from bayesgp.cli.groups import fit_groups
-from bayesgp.cli.model_file import columns_needed, read_model
-from bayesgp.cli.results import prediction_table, write_results
+from bayesgp.cli.groups import GROUP_FILES, fit_groups
+from bayesgp.cli.model_file import (
+    label_columns,
+    named_columns,
+    read_model,
+    takes_all_columns,
+    with_inputs,
+)
+from bayesgp.cli.results import RESULT_FILES, prediction_table, write_results
 from bayesgp.cli.tables import column_named, read_table, row_number_columns, write_table
 from bayesgp.data.examples import mauna_loa
 from bayesgp.errors import ConvergenceWarning, InputError, warn
 from bayesgp.fitted import Fit, load
 from bayesgp.gp import GP
-from bayesgp.storage.atomic import replacing
+from bayesgp.storage.atomic import replacing, staged
 
 _FORECAST_MONTHS = 120
 
@@ -46,18 +52,22 @@ def fit(options: Namespace) -> bool:
     """Fit a table, as a whole or group by group."""
     if options.scheduler and not options.by:
         raise InputError("--scheduler shares out the groups of --by. Give --by as well.")
-    gp = read_model(options.model) if options.model else GP()
-    named, takes_all = columns_needed(gp)
-    keys = [options.y, *([options.by] if options.by else [])]
-    wanted = list(dict.fromkeys([*named, *options.x, *keys]))
-    table = _read(options, None if takes_all and not options.x else wanted)
+    gp = with_inputs(read_model(options.model) if options.model else GP(), options.x)
+    by = [options.by] if options.by else []
+    wanted = list(dict.fromkeys([*named_columns(gp), *options.x, options.y, *by]))
+    columns = None if takes_all_columns(gp) and not options.x else wanted
+    table = _read(options, columns, [*label_columns(gp), *by])
     table = table.rename(columns={column_named(table, name): name for name in wanted})
     if counters := [name for name in row_number_columns(table) if name not in wanted]:
         raise InputError(
             f"Column {counters[0]!r} only numbers the rows. Name the inputs with --x, and include "
             "it there if it is meant to be one."
         )
-    if options.by:
+    for name in GROUP_FILES if by else RESULT_FILES:
+        _protect(options.data, options.out / name)
+    with staged(options.out):
+        pass  # A folder that cannot be written to is better found now than after the fit.
+    if by:
         return fit_groups(gp, table, options)
     fitted = gp.fit(table, options.y, seed=options.seed, draws=options.draws)
     write_results(fitted, options.out)
@@ -67,10 +77,11 @@ def fit(options: Namespace) -> bool:
 def predict(options: Namespace) -> bool:
     """Predict from a saved fit."""
     fitted = _load(options.fit, options.out)
-    model = fitted._draws.model
-    table = _read(options, model.schema.names)
-    if options.out and options.out.resolve() == options.data.resolve():
-        raise InputError(f"--out would overwrite {options.data}. Choose another file.")
+    _protect(options.data, options.out)
+    schema = fitted._draws.model.schema
+    table = _read(
+        options, schema.names, [column.name for column in schema.columns if column.levels]
+    )
     predictions = prediction_table(fitted, table)
     if options.out is None:
         write_table(predictions, sys.stdout)
@@ -89,14 +100,18 @@ def report(options: Namespace) -> bool:
     return fitted.converged
 
 
-def _read(options: Namespace, columns: Sequence[str] | None) -> pd.DataFrame:
+def _read(options: Namespace, columns: Sequence[str] | None, labels: list[str]) -> pd.DataFrame:
     spelling = {name: getattr(options, name) for name in ("na_values", "decimal", "date_order")}
-    return read_table(options.data, columns=columns, **spelling)
+    return read_table(options.data, columns=columns, labels=labels, **spelling)
+
+
+def _protect(source: Path, out: Path | None) -> None:
+    if out and out.resolve() == source.resolve():
+        raise InputError(f"--out would overwrite {source}. Choose another.")
 
 
 def _load(path: Path, out: Path | None) -> Fit:
-    if out and out.resolve() == path.resolve():
-        raise InputError(f"--out would overwrite the fit {path}. Choose another file.")
+    _protect(path, out)
     fitted = load(path)
     if not fitted.converged:
         warn(f"The fit in {path} did not converge. Do not rely on its results.", ConvergenceWarning)

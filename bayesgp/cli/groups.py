@@ -13,6 +13,8 @@ from bayesgp.gp import GP
 from bayesgp.many import fit_many
 from bayesgp.storage.atomic import staged
 
+GROUP_FILES = ("groups.csv", "summary.csv")
+
 
 def fit_groups(gp: GP, table: pd.DataFrame, options: Namespace) -> bool:
     """Fit every group, write `groups.csv` and `summary.csv`, and say whether all converged."""

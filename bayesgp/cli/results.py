@@ -10,6 +10,7 @@ from bayesgp.fitted import Fit
 from bayesgp.plots.canvas import shown_rows
 from bayesgp.storage.atomic import staged
 
+RESULT_FILES = ("fit.nc", "summary.csv", "predictions.csv", "report.html")
 MOST_FITTED_ROWS = 20_000
 
 
@@ -47,7 +48,7 @@ def write_results(fit: Fit, folder: Path, inputs: pd.DataFrame | None = None) ->
         write_table(predictions, staging / "predictions.csv")
         fit.report(staging / "report.html")
     print(f"\n{fit.diagnose()}\n")
-    print(f"Wrote fit.nc, summary.csv, predictions.csv and report.html in {folder}")
+    print(f"Wrote {', '.join(RESULT_FILES)} in {folder}")
     if len(predictions) == MOST_FITTED_ROWS < fit.n_obs:
         print(f"predictions.csv has a sample of {MOST_FITTED_ROWS:,} rows. `predict` gives all.")
     return predictions

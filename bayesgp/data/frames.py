@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api import types
 
 from bayesgp.errors import InputError
 
@@ -50,7 +51,7 @@ def _from_polars(series: Any) -> pd.Series:
 
 
 def split_response(X: Any, y: Any) -> tuple[pd.DataFrame, pd.Series, bool]:
-    """Return the input columns, the response with its name, and whether the inputs are named."""
+    """Return the inputs, the response with any name it has, and whether the inputs are named."""
     frame, named = as_frame(X)
     if isinstance(y, str):
         return frame.drop(columns=y, errors="ignore"), select(frame, y), named
@@ -60,18 +61,31 @@ def split_response(X: Any, y: Any) -> tuple[pd.DataFrame, pd.Series, bool]:
             f"y has shape {responses.shape} but the inputs have {len(frame)} rows. "
             "Give one response for each row."
         )
-    indexed = all(isinstance(part, pd.Series | pd.DataFrame) for part in (X, y))
-    shuffled = not responses.index.equals(frame.index) and responses.index.isin(frame.index).all()
-    if indexed and shuffled:
-        raise InputError(
-            "X and y have the same row labels in a different order. Use y.loc[X.index] to pair "
-            "them by label, or y.to_numpy() to pair them by position."
-        )
+    require_same_order(X, y, "y")
     response = responses.iloc[:, 0].set_axis(frame.index)
-    name = str(response.name) if has_name else "y"
-    if name in frame and frame.shape[1] > 1 and select(frame, name).equals(response):
-        frame = frame.drop(columns=name)  # fit(frame, frame["y"]) must not explain y by itself.
-    return frame, response.rename(name), named
+    return frame, response.rename(str(response.name) if has_name else None), named
+
+
+def copies_of(response: pd.Series, frame: pd.DataFrame) -> list[str]:
+    """Return the columns that have the response's name or its values."""
+    numeric = frame.select_dtypes("number") if types.is_numeric_dtype(response) else frame[[]]
+    same = [
+        name
+        for name, column in numeric.items()
+        if ((column == response) | response.isna()).fillna(False).all()
+    ]
+    return [name for name in frame.columns if name == response.name or name in same]
+
+
+def require_same_order(X: Any, other: Any, name: str) -> None:
+    """Refuse rows that pandas would pair with X's in one way, and position in another."""
+    if not all(isinstance(part, pd.Series | pd.DataFrame) for part in (X, other)):
+        return
+    if len(X) == len(other) and not other.index.equals(X.index) and other.index.isin(X.index).all():
+        raise InputError(
+            f"X and {name} have the same row labels in a different order. Use {name}.loc[X.index] "
+            f"to pair them by label, or {name}.to_numpy() to pair them by position."
+        )
 
 
 def select(frame: pd.DataFrame, name: str) -> pd.Series:

@@ -38,7 +38,12 @@ class Schema:
 
         They are matched by name where both sides have names, and otherwise by position.
         """
-        frame, named = as_frame(X)
+        one_row = (
+            isinstance(X, pd.Series)
+            and X.index.inferred_type == "string"
+            and X.index.isin(self.names).any()
+        )
+        frame, named = as_frame(X.to_dict() if one_row else X)
         if len(frame) == 0:
             raise InputError("The inputs have no rows. Give at least one point.")
         wanted = [self.names[place] for place in needed]
@@ -105,10 +110,11 @@ def complete_rows(
     frame: pd.DataFrame, response: pd.Series, names: Collection[str]
 ) -> tuple[Indices, list[str]]:
     """Find the rows with a response and all of `names`, and a note on those left out."""
-    missing = {name: is_missing(select(frame, name)) for name in names}
-    missing[str(response.name)] = is_missing(response)
-    rows = np.flatnonzero(~np.any(list(missing.values()), axis=0))
-    counts = ", ".join(f"{gaps.sum()} in {name!r}" for name, gaps in missing.items() if gaps.any())
+    columns = [*(select(frame, name) for name in dict.fromkeys(names)), response]
+    missing = [is_missing(column) for column in columns]
+    rows = np.flatnonzero(~np.any(missing, axis=0))
+    pairs = zip(columns, missing, strict=True)
+    counts = ", ".join(f"{gaps.sum()} in {column.name!r}" for column, gaps in pairs if gaps.any())
     if len(rows) == 0:
         detail = f" (missing values: {counts})" if counts else ""
         raise InputError(f"There is no complete row to fit{detail}. Fill in or drop columns.")

@@ -1,5 +1,6 @@
 """A prior from any continuous PyMC distribution, evaluated by PyMC on its unconstrained scale."""
 
+import inspect
 from functools import lru_cache
 
 import numpy as np
@@ -23,10 +24,19 @@ class AnyPrior:
 
     def __init__(self, prior: Prior) -> None:
         family = getattr(pm, prior.distribution, None)
-        if not (isinstance(family, type) and issubclass(family, pm.Continuous)):
+        if not (isinstance(family, type) and hasattr(family, "dist")) or issubclass(
+            family, pm.Discrete
+        ):
             raise InputError(
                 f"{prior.distribution!r} is not a continuous PyMC distribution. "
                 "Try LogNormal, Gamma, InverseGamma, HalfNormal, Exponential or Uniform."
+            )
+        # PyMC would ignore a keyword that it does not know, and use its own default.
+        parameters = inspect.signature(family.dist).parameters.values()
+        known = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        if unknown := [key for key, _ in prior.keywords if key not in known]:
+            raise InputError(
+                f"PyMC's {prior.distribution} has no keyword {unknown[0]!r}. It takes {known}."
             )
         try:
             self._build(prior)

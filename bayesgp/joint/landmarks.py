@@ -9,12 +9,14 @@ from bayesgp.arrays import Array, Indices
 from bayesgp.data.columns import Column
 from bayesgp.joint.density import Density
 from bayesgp.model.noise import VARIANCE_POWER
+from bayesgp.model.resolved import Model, Parameter
 
 LENGTHSCALE_RUNGS = (-2.4, -1.6, -0.8, 0.0, 1.0)
 """In prior sds from the prior's centre, as are the next two."""
 NOISE_RUNGS = (-2.0, -0.5, 0.8)
 AMPLITUDE_RUNGS = (-1.0, 0.3)
 PERIODOGRAM_PEAKS = 6
+_WIDEST_STEP = 4.5
 _LARGEST_GRID = 1 << 22
 
 
@@ -51,7 +53,7 @@ class Landmarks:
 
 def landmarks(density: Density, rng: np.random.Generator) -> Landmarks:
     """Lay out a ladder of lengthscales, the periodogram's peaks, random starts and the ridges."""
-    model, centre, spread = density.prior.model, density.centre, density.spread
+    model, (centre, spread) = density.prior.model, _guide(density)
     roles = np.array([p.role for p in model.parameters for _ in p.settings])[model.free]
     lengthscales, noise, amplitudes = (roles == r for r in ("lengthscale", "noise", "amplitude"))
     power = VARIANCE_POWER[model.noise.quantity] / 2
@@ -65,7 +67,10 @@ def landmarks(density: Density, rng: np.random.Generator) -> Landmarks:
             own = _places(model.free, [factor.slots for factor in term.factors])
             contrast = lengthscales * np.where(np.isin(np.arange(len(centre)), own), 1.2, -1.2)
             rungs += [contrast, -contrast]
-    groups = [centre + spread * (rung + levels) for rung in np.unique(rungs, axis=0)]
+    frames = (centre, spread), (density.centre, density.spread)
+    groups = [
+        np.vstack([c + s * (rung + levels) for c, s in frames]) for rung in np.unique(rungs, axis=0)
+    ]
     groups += list(density.prior.draw(8 * (2 + len(centre) // 4), rng).reshape(-1, 8, len(centre)))
     starts = [Start(np.unique(group, axis=0), spread) for group in groups]
 
@@ -90,6 +95,42 @@ def landmarks(density: Density, rng: np.random.Generator) -> Landmarks:
                 Ridge(int(signal), int(noise.argmax()), power, own[lengthscales[own]], width)
             )
     return Landmarks(starts, ridges)
+
+
+def _guide(density: Density) -> tuple[Array, Array]:
+    """Return a centre and a spread to search by: the default prior's, wherever the prior allows.
+
+    A vague prior says nothing about where the data are, and its own centre may be a false summit.
+    """
+    prior, model = density.prior, density.prior.model
+    centre, spread = density.centre.copy(), np.minimum(density.spread, _WIDEST_STEP)
+    for parameter in model.parameters:
+        for slot, usual in enumerate(_usual_values(model, parameter), start=parameter.start):
+            if slot in model.free:
+                place, u = model.free.searchsorted(slot), density.centre[None].copy()
+                theta = prior.theta(u)
+                theta[0, slot] = usual
+                u[0, place] = prior.unconstrained(theta)[0, place]
+                far = abs(u[0, place] - centre[place]) > 1.5 * spread[place]
+                if (
+                    far
+                    and prior.log_density(u)[0] > prior.log_density(density.centre[None])[0] - 15
+                ):
+                    centre[place] = u[0, place]
+    return centre, spread
+
+
+def _usual_values(model: Model, parameter: Parameter) -> list[float]:
+    """Return a value of the data's own scale for each element, where there is one."""
+    scale = model.schema.response.sd
+    if parameter.role == "amplitude" and scale:
+        return [scale]
+    if parameter.role == "noise" and scale:
+        return [(scale / 5) ** (2 / VARIANCE_POWER[model.noise.quantity])]
+    if parameter.role == "lengthscale":
+        columns = parameter.columns[: len(parameter.settings)]
+        return [column.span * len(parameter.columns) / 5 or np.nan for column in columns]
+    return []
 
 
 def _places(free: Indices, slots: list[slice]) -> Indices:

@@ -6,7 +6,7 @@ docs/model.md gives the reason for each range.
 import math
 from collections.abc import Sequence
 
-from bayesgp.data.columns import Column
+from bayesgp.data.columns import LARGEST, Column
 from bayesgp.errors import InputError
 from bayesgp.model.priors import Prior, between
 
@@ -22,11 +22,15 @@ NOISE_STEP = Prior("Normal", mu=0, sigma=2)
 def response_scale(response: Column, *, centred: bool) -> float:
     """Return y's sd, or its root mean square for a model with no intercept."""
     scale = response.sd if centred else math.hypot(response.mean, response.sd)
-    if scale < 1e-100 or (centred and response.is_constant):
+    if scale == 0 or (centred and response.is_constant):
         raise InputError(
             f"The response {response.name!r} is constant ({response.mean:g} in every row, or only "
             "one row), so default priors have nothing to scale by. Give data that vary, or use "
             'mean="zero" and set the amplitude and the noise yourself.'
+        )
+    if scale < 1 / LARGEST:
+        raise InputError(
+            f"The response {response.name!r} is too small to square. Use a smaller unit."
         )
     return scale
 

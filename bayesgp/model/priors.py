@@ -30,6 +30,8 @@ class Prior:
 
     distribution: str
     keywords: tuple[tuple[str, float], ...]
+    in_days = False
+    """Whether it was given as lengths of time."""
 
     def __init__(self, distribution: str, **keywords: float) -> None:
         if not isinstance(distribution, str):
@@ -60,7 +62,9 @@ def between(low: float | Duration, high: float | Duration) -> Prior:
     if not 0 < lower < upper:
         raise InputError(f"between({low}, {high}) needs 0 < low < high.")
     lower, upper = math.log(lower), math.log(upper)
-    return Prior("LogNormal", mu=(lower + upper) / 2, sigma=(upper - lower) / (2 * _Z95))
+    prior = Prior("LogNormal", mu=(lower + upper) / 2, sigma=(upper - lower) / (2 * _Z95))
+    object.__setattr__(prior, "in_days", is_duration(low) or is_duration(high))
+    return prior
 
 
 def is_duration(value: object) -> bool:
@@ -70,6 +74,8 @@ def is_duration(value: object) -> bool:
 
 def as_number(value: Any, what: str) -> float:
     """Return a finite float, with a duration counted in days."""
+    if isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] in "YM":
+        raise InputError(f"{what} is in months or years, whose lengths vary. Give it in days.")
     if is_duration(value):
         value = value / (
             timedelta(days=1) if isinstance(value, timedelta) else np.timedelta64(1, "D")

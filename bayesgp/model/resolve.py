@@ -14,9 +14,9 @@ import pandas as pd
 
 from bayesgp.arrays import Array
 from bayesgp.data.columns import Kind, kind_of, label_text
-from bayesgp.data.frames import select, split_response
+from bayesgp.data.frames import copies_of, split_response
 from bayesgp.data.table import Data, Schema, complete_rows, training_data
-from bayesgp.errors import InputError
+from bayesgp.errors import DataWarning, InputError, warn
 from bayesgp.model import defaults
 from bayesgp.model.kernels import Elementary, Group, Kernel, Matern52
 from bayesgp.model.mean import NO_MEAN, Mean
@@ -35,20 +35,23 @@ def resolve(
 ) -> tuple[Model, Data, list[str]]:
     """Return the resolved model, its training data, and notes on anything that was left out."""
     frame, response, named = split_response(X, y)
-    inputs = [name for name in frame.columns if name != noise.known_sd]
-    if not inputs:
-        raise InputError("There is no input column besides the response. Add at least one.")
+    inputs = _inputs(frame, response, noise, implicit=named and _takes_all(kernel))
+    response = response.rename(response.name or "y")
     trend = [] if isinstance(mean, str) else list(mean)
     others = [*trend, *(noise.varies_with or ()), *([noise.known_sd] if noise.known_sd else [])]
-    used = inputs if kernel is None else _columns_of(kernel, inputs)
-    if response.name in {*used, *others} - set(frame.columns):
-        raise InputError(f"{response.name!r} is the response, so it cannot be an input as well.")
-    rows, notes = complete_rows(frame, response, [*used, *others])
-    kinds = {name: kind_of(frame[name]) for name in [*used, *others]}
+    used, notes = inputs if kernel is None else _columns_of(kernel, inputs), []
+    if isinstance(y, str) and y in {*used, *others}:
+        raise InputError(f"{y!r} is the response, so it cannot be an input as well.")
     if kernel is None:
-        kernel, unused = _default_kernel(frame.iloc[rows], {name: kinds[name] for name in inputs})
-        notes += [f"Left out column {name!r}, which is constant." for name in unused]
-        kinds = {name: kind for name, kind in kinds.items() if name not in unused or name in others}
+        used, notes = _varying(
+            frame.iloc[complete_rows(frame, response, [*used, *others])[0]], used
+        )
+    rows, left_out = complete_rows(frame, response, [*used, *others])
+    for note in left_out:
+        warn(note, DataWarning)
+    notes += left_out
+    kinds = {name: kind_of(frame[name]) for name in [*used, *others]}
+    kernel = kernel or _default_kernel(frame.iloc[rows], {name: kinds[name] for name in used})
     grouped = {name for k in kernel.leaves() if k.takes_labels for name in k.columns or inputs}
     measured = {name for k in kernel.leaves() if not k.takes_labels for name in k.columns or inputs}
     for name in grouped - measured - {*trend, noise.known_sd}:
@@ -78,26 +81,47 @@ def _columns_of(kernel: Kernel, inputs: list[str]) -> list[str]:
     return [name for leaf in kernel.leaves() for name in leaf.columns or inputs]
 
 
-def _default_kernel(frame: pd.DataFrame, kinds: dict[str, Kind]) -> tuple[Kernel, list[str]]:
-    """Return Matérn 5/2 plus a `Group` for each label column, and the constant columns."""
-    labels = {name: label_text(frame[name]) for name, kind in kinds.items() if kind == "label"}
-    distinct = {name: labels.get(name, select(frame, name)).nunique() for name in kinds}
-    constant = [name for name in kinds if distinct[name] == 1]
-    if len(constant) == len(kinds):
+def _takes_all(kernel: Kernel | None) -> bool:
+    return kernel is None or any(leaf.columns is None for leaf in kernel.leaves())
+
+
+def _inputs(frame: pd.DataFrame, response: pd.Series, noise: Noise, implicit: bool) -> list[str]:
+    """Return what a kernel that names no columns is on: never the response under another guise."""
+    inputs = [name for name in frame.columns if name != noise.known_sd]
+    if not inputs:
+        raise InputError("There is no input column besides the response. Add at least one.")
+    copies = copies_of(response, frame) if implicit else []
+    return [name for name in inputs if name not in copies] or inputs
+
+
+def _varying(frame: pd.DataFrame, names: list[str]) -> tuple[list[str], list[str]]:
+    """Return the columns that are not constant, and a note if any is."""
+    constant = [name for name in names if frame[name].nunique() == 1]
+    if len(constant) == len(names):
         cause = (
             "There is only one row" if len(frame) == 1 else f"The inputs {constant} are constant"
         )
         raise InputError(f"{cause}, so there is nothing to learn from. Give inputs that vary.")
-    numeric = [name for name in kinds if name not in labels and name not in constant]
+    if not constant:
+        return names, []
+    warn(f"Left out {', '.join(map(repr, constant))}: constant in every complete row.", DataWarning)
+    # Notes are saved and reported, where a column that is not used must not appear.
+    note = f"Left out {len(constant)} of the input columns for being constant."
+    return [name for name in names if name not in constant], [note]
+
+
+def _default_kernel(frame: pd.DataFrame, kinds: dict[str, Kind]) -> Kernel:
+    """Return Matérn 5/2 on the numbers and dates, plus a `Group` for each column of labels."""
+    numeric = [name for name, kind in kinds.items() if kind != "label"]
     terms: list[Kernel] = [Matern52(numeric)] if numeric else []
-    for name in (name for name in labels if name not in constant):
-        if distinct[name] > MOST_DISTINCT_LABELS * len(frame):
+    for name in (name for name in kinds if name not in numeric):
+        if (distinct := label_text(frame[name]).nunique()) > MOST_DISTINCT_LABELS * len(frame):
             raise InputError(
-                f"Column {name!r} has {distinct[name]} distinct labels in {len(frame)} rows, so "
+                f"Column {name!r} has {distinct} distinct labels in {len(frame)} rows, so "
                 "its effect cannot be told from noise. Drop it, or convert it to numbers or dates."
             )
         terms.append(Group(name, name=f"{name}_group" if name == _RESERVED else name))
-    return reduce(add, terms), constant
+    return reduce(add, terms)
 
 
 def _named(leaves: list[Elementary]) -> list[Elementary]:
@@ -135,17 +159,17 @@ def _with_shape(leaf: Elementary, schema: Schema) -> Elementary:
     leaf = leaf.with_defaults(columns)
     changes: dict[str, Any] = {}
     for role in ("amplitude", *leaf.shape):
-        dated = role in leaf.in_column_units and any(column.kind == "date" for column in columns)
+        dated = role in leaf.in_column_units and any(column.in_days for column in columns)
         plain = tuple(_plain(setting, f"{kind}'s {role}", dated) for setting in leaf.settings(role))
         changes[role] = plain if len(plain) > 1 else plain[0]
     return replace(leaf, **changes)
 
 
 def _plain(setting: Any, what: str, dated: bool) -> Prior | float | None:
+    if (setting.in_days if isinstance(setting, Prior) else is_duration(setting)) and not dated:
+        raise InputError(f"{what} is a timedelta but is not measured along dates. Give a number.")
     if setting is None or isinstance(setting, Prior):
         return setting
-    if is_duration(setting) and not dated:
-        raise InputError(f"{what} is a timedelta but is not measured along dates. Give a number.")
     return as_number(setting, what)
 
 

@@ -22,7 +22,8 @@ _LONGEST_TEXT = 60
 def text(value: object) -> str:
     """Return a name or a label in a form that Matplotlib will not read as mathematics."""
     words = " ".join(str(value).split())
-    shortened = words if len(words) <= _LONGEST_TEXT else words[: _LONGEST_TEXT - 1] + "…"
+    half = _LONGEST_TEXT // 2
+    shortened = words if len(words) <= _LONGEST_TEXT else f"{words[:half]}…{words[-half:]}"
     return shortened.replace("$", r"\$")
 
 
@@ -46,9 +47,9 @@ def name_axis(axis: Any, column: Column) -> None:
     """Label an axis that shows a column's codes with its name, and its dates or labels."""
     axis.set_label_text(text(column.name))
     if column.kind == "date":
-        locator = AutoDateLocator(minticks=3, maxticks=8)
+        locator = AutoDateLocator(column.zone or None, minticks=3, maxticks=8)
         axis.set_major_locator(locator)
-        axis.set_major_formatter(ConciseDateFormatter(locator))
+        axis.set_major_formatter(ConciseDateFormatter(locator, column.zone or None))
     elif column.kind == "label":
         shown = range(0, len(column.levels), 1 + len(column.levels) // 16)
         axis.set_ticks(shown, [text(column.levels[i]) for i in shown], rotation=45, ha="right")

@@ -14,6 +14,7 @@ from bayesgp.plots.canvas import (
     BLUE,
     GREY,
     INK,
+    ORANGE,
     legend,
     name_axis,
     observed_label,
@@ -27,6 +28,7 @@ from bayesgp.posterior.views import MEAN, View
 MOST_GROUPS = 6
 MOST_SLICES = 12
 _SAMPLE_CURVES = 5
+_CLOSE_UP = "close-up of the last stretch"
 
 
 def draw(axes: Axes, x: Array, prediction: Prediction, prob: float, column: Column) -> None:
@@ -60,70 +62,72 @@ def curve(
     prob: float,
 ) -> Figure:
     """Plot a view along one column. The whole function also gets its data and sample curves."""
-    posterior, x = view._draws, grids.along(view, column, 200, limits)
-    groups = [
-        c
-        for c in grids.columns_of(view)
-        if c.levels and c is not column and c.name not in (at or {})
-    ]
-    figure, axes = panels(
-        min(len(groups[0].levels), MOST_GROUPS) if groups else 1,
-        3,
-        2.4 if groups else 3.8,
-        sharey=True,
+    ends = grids.extent(column, limits)
+    x, others = (
+        grids.along(view, column, 200, ends),
+        [c for c in grids.columns_of(view) if c is not column],
     )
-    alone = (
-        view.is_whole
-        and all(c is column for c in grids.numeric_columns(view))
-        and len(groups) < 2
-        and not at
-    )
+    groups = [c for c in others if c.levels and c.name not in (at or {})]
+    with_data = view.is_whole and not at and len(others) == len(groups) < 2
+    close_up = not column.levels and x[0] > ends[0]
+    if groups:
+        figure, axes = panels(min(len(groups[0].levels), MOST_GROUPS), 3, 2.4, sharey=True)
+        figure.suptitle(f"{len(axes)} of {len(groups[0].levels)} groups", fontsize="medium")
+    elif close_up and with_data:
+        figure, (overview, *axes) = panels(2, 1, 2.6)
+        _draw_observations(overview, view, column, ends, {})
+        overview.axvspan(x[0], x[-1], color=ORANGE, alpha=0.6)
+        name_axis(overview.xaxis, column)
+    else:
+        figure, axes = panels(1, 1, 3.8)
+
     for level, panel in enumerate(axes):
         held = {groups[0].name: groups[0].levels[level]} if groups else {}
-        frame = grids.inputs(posterior, {column.name: x}, {**held, **(at or {})})
+        frame = grids.inputs(view._draws, {column.name: x}, {**held, **(at or {})})
         prediction = view.predict(frame, draws=grids.DRAWS)
-        if alone:
-            _draw_observations(panel, view, frame, x, column, held, prob)
-        if column.kind != "label" and not groups:
-            curves = prediction.draws(_SAMPLE_CURVES, seed=0).T
-            panel.plot(x, curves, color=BLUE, linewidth=0.4, alpha=0.6)[0].set_label(
-                "sample curves"
+        if with_data:
+            _draw_observations(panel, view, column, (x[0], x[-1]), held)
+        if with_data and not column.levels:
+            lower, upper = view._at(frame, grids.DRAWS, noisy=True).interval(prob)
+            label = f"{100 * prob:g}% interval for a new observation"
+            panel.fill_between(x, lower, upper, color=BLUE, alpha=0.12, linewidth=0, label=label)
+        if not column.levels and not groups:
+            lines = panel.plot(
+                x, prediction.draws(_SAMPLE_CURVES, seed=0).T, color=BLUE, linewidth=0.4, alpha=0.6
             )
+            lines[0].set_label("sample curves")
         draw(panel, x, prediction, prob, column)
-        for name, label in held.items():
-            panel.set_title(text(f"{name} = {label}"), fontsize="medium")
+        titles = [text(f"{name} = {label}") for name, label in held.items()] + [_CLOSE_UP] * bool(
+            close_up
+        )
+        panel.set_title(", ".join(titles), fontsize="medium")
     figure.supylabel(text(view.name), fontsize="medium")
-    if groups and len(groups[0].levels) > len(axes):
-        figure.suptitle(f"{len(axes)} of {len(groups[0].levels)} groups", fontsize="medium")
     legend(figure, axes)
     return figure
 
 
 def _draw_observations(
-    axes: Axes, view: View, frame: Any, x: Array, column: Column, held: dict[str, str], prob: float
+    axes: Axes, view: View, column: Column, ends: tuple[float, float], held: dict[str, str]
 ) -> None:
     data, schema = view._draws.data, view._draws.model.schema
+    x = data.X[:, schema.index(column.name)]
+    wanted = (ends[0] <= x) & (x <= ends[1])
     for name, label in held.items():
         place = schema.index(name)
-        data = data.subset(data.X[:, place] == schema.columns[place].levels.index(label))
-    if column.kind != "label":
-        lower, upper = view._at(frame, grids.DRAWS, noisy=True).interval(prob)
-        label = f"{100 * prob:g}% interval for a new observation"
-        axes.fill_between(x, lower, upper, color=BLUE, alpha=0.12, linewidth=0, label=label)
-    along = data.X[:, schema.index(column.name)]
-    data = data.subset((x[0] <= along) & (along <= x[-1]))
-    shown = data.subset(shown_rows(len(data.y)))
-    size = np.clip(60 / max(len(shown.y), 1) ** 0.5, 1.5, 5)
-    points = shown.X[:, schema.index(column.name)], shown.y
-    axes.plot(*points, ".", color=INK, markersize=size, label=observed_label(len(data.y)))
+        wanted &= data.X[:, place] == schema.columns[place].levels.index(label)
+    rows = np.flatnonzero(wanted)[shown_rows(wanted.sum())]
+    size, label = np.clip(60 / max(len(rows), 1) ** 0.5, 1.5, 5), observed_label(wanted.sum())
+    axes.plot(x[rows], data.y[rows], ".", color=INK, markersize=size, label=label)
 
 
 def _slice(
     axes: Axes, view: View, column: Column, at: Mapping[str, Any] | None, prob: float, points: int
 ) -> None:
-    x = grids.along(view, column, points)
+    x = grids.along(view, column, points, (column.low, column.high))
     frame = grids.inputs(view._draws, {column.name: x}, at)
     draw(axes, x, view.predict(frame, draws=grids.DRAWS), prob, column)
+    if x[0] > column.low:
+        axes.set_title(_CLOSE_UP, loc="right", fontsize="small")
 
 
 def by_relevance(view: View) -> list[Column]:

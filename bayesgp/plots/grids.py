@@ -15,6 +15,9 @@ from bayesgp.posterior.views import View
 DRAWS = 100
 """Posterior draws mixed in a picture. More would change it by less than a line's width."""
 
+MOST_FEATURES = 1200
+_CLOSE_UP_FEATURES = 80
+
 
 def columns_of(view: View) -> list[Column]:
     """Return the columns that a view depends on."""
@@ -27,13 +30,27 @@ def numeric_columns(view: View) -> list[Column]:
     return [column for column in columns_of(view) if column.kind != "label"]
 
 
-def along(view: View, column: Column, least: int, limits: tuple[Any, Any] | None = None) -> Array:
-    """Return codes that span a column finely enough to show the view's features."""
+def extent(column: Column, limits: tuple[Any, Any] | None) -> tuple[float, float]:
+    """Return the codes of `limits`, in which None stands for that end of the data."""
+    if limits is not None and np.shape(np.array(limits, object)) != (2,):
+        raise InputError(f"limits must be a pair (low, high), not {limits!r}.")
+    ends = zip((None, None) if limits is None else limits, (column.low, column.high), strict=True)
+    low, high = sorted(edge if end is None else column.encode([end])[0] for end, edge in ends)
+    return low, high
+
+
+def along(view: View, column: Column, least: int, ends: tuple[float, float]) -> Array:
+    """Return codes that span `ends` finely enough to show the view's features.
+
+    If there are too many to draw, only the last stretch is covered. A coarser grid would show
+    patterns that are not there.
+    """
     if column.kind == "label":
         return np.arange(min(len(column.levels), 200), dtype=float)
-    low, high = (column.low, column.high) if limits is None else column.encode(list(limits))
-    features = (high - low) / view.detail(column.name)
-    return np.linspace(low, high, int(np.clip(1.5 * features, least, 4 * least)))
+    (low, high), detail = ends, view.detail(column.name)
+    if (features := (high - low) / detail) > MOST_FEATURES:
+        return np.linspace(high - _CLOSE_UP_FEATURES * detail, high, 4 * _CLOSE_UP_FEATURES)
+    return np.linspace(low, high, int(np.clip(2 * features, least, MOST_FEATURES)))
 
 
 def inputs(

@@ -36,9 +36,9 @@ def _on_plot_scale(
             chosen = names is None or {label, name, parameter.name} & set(np.atleast_1d(names))
             if chosen and parameter.start + i in model.free:
                 signed = parameter.role == "noise_step"
-                scalars[_title(label, signed)] = (
-                    values[..., i] if signed else np.log10(values[..., i])
-                )
+                title = _title(label, signed)
+                title = f"({i + 1}) {title}" if title in scalars else title
+                scalars[title] = values[..., i] if signed else np.log10(values[..., i])
     if not scalars:
         raise InputError(f"None of {names} is a sampled parameter. Choose from {model.labels}.")
     return dataset(model, dict(list(scalars.items())[: most if names is None else None]))

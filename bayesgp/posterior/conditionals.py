@@ -136,7 +136,15 @@ class Conditionals:
         chosen = np.resize(rng.permutation(self.draws), count)
         used, repeats = np.unique(chosen, return_counts=True)
         plan = dict(
-            zip(used.tolist(), zip(repeats, rng.spawn(len(used)), strict=True), strict=True)
+            zip(
+                used.tolist(),
+                zip(
+                    repeats,
+                    np.random.default_rng(rng.integers(2**62)).spawn(len(used)),
+                    strict=True,
+                ),
+                strict=True,
+            )
         )
         noise = self.noise()
 

@@ -144,6 +144,9 @@ def sampled_scalars(model: Model, theta: Array, coefficients: Array) -> dict[str
 def read_theta(model: Model, draws: Any) -> Array:
     """Assemble theta (chain, draw, size) from an xarray group of named draws."""
     theta = np.tile(model.fixed, (draws.sizes["chain"], draws.sizes["draw"], 1))
+    for dimension, names in model.coordinates.items():
+        if dimension in draws.coords and sorted(draws[dimension].values.tolist()) == sorted(names):
+            draws = draws.sel({dimension: names})
     for parameter in model.parameters:
         if parameter.is_free:
             theta[..., parameter.slots] = read_variable(

@@ -10,14 +10,15 @@ import numpy as np
 from bayesgp import __version__
 from bayesgp.arrays import Array
 from bayesgp.data.table import Data
-from bayesgp.errors import InputError
+from bayesgp.errors import InputError, require_count
 from bayesgp.joint.density import Density
 from bayesgp.joint.hyperprior import Hyperprior
 from bayesgp.model.resolved import Model
 from bayesgp.posterior.draws import Posterior, Record, read_theta, read_variable, sampled_scalars
 from bayesgp.sampling.chains import Draws
 from bayesgp.sampling.convergence import divergences, shortfalls
-from bayesgp.sampling.run import Options, Outcome, require_count, sample
+from bayesgp.sampling.run import Options, Outcome, sample
+from bayesgp.solvers.choice import CAP_REMEDY, beyond_cap
 from bayesgp.solvers.cores import available_cores, one_blas_thread
 from bayesgp.solvers.likelihood import Likelihood
 
@@ -94,6 +95,11 @@ def adopt(likelihood: Likelihood, data: Data, idata: Any, notes: list[str]) -> P
     if not np.array_equal(groups.get("observed_data", {}).get("Y", data.y), data.y):
         raise InputError("These draws were fitted to other responses. Pass the same X and y.")
 
+    for parameter in (parameter for parameter in model.parameters if not parameter.is_free):
+        if parameter.name in draws and not np.allclose(draws[parameter.name], parameter.settings):
+            raise InputError(
+                f"This GP fixes {parameter.name}, but the draws differ. Use the GP that made them."
+            )
     theta = read_theta(model, draws)
     latent = read_variable(draws, "F", len(data.y)) if "F" in draws else None
     stats = groups["sample_stats"].data_vars if "sample_stats" in groups else {}
@@ -134,14 +140,10 @@ def _require_room(likelihood: Likelihood, theta: Array) -> None:
         return
     shorter = theta.min(axis=(0, 1))
     shorter[model.free] *= 0.85
-    try:
-        for factor in (factor for factor in model.covariance.factors if factor.has_basis):
-            factor.rank(shorter)
-    except np.linalg.LinAlgError as error:
+    if reason := beyond_cap(model.covariance, shorter):
         raise InputError(
-            f"The posterior reaches the limit of the state-space solver. {error} "
-            'Use solver="dense", or give that lengthscale a prior above 0.07.'
-        ) from error
+            f"The posterior reaches the limit of the state-space solver. {reason} {CAP_REMEDY}"
+        )
 
 
 def _floor_notes(likelihood: Likelihood, theta: Array) -> list[str]:
@@ -151,6 +153,15 @@ def _floor_notes(likelihood: Likelihood, theta: Array) -> list[str]:
     least = np.array([likelihood.noise.stated(one).min() for one in thetas])
     if np.mean(least < 3 * floor) < 0.05:
         return []
+    model = likelihood.model
+    forced = (
+        not model.noise_parameter.is_free and np.isin(likelihood.noise.amplitudes, model.free).any()
+    )
+    if forced and np.median(floor) ** 0.5 > 1e-3 * model.schema.response.sd > 0:
+        raise InputError(
+            "No curve passes through these data with so little noise: rows with the same, or "
+            "nearly the same, inputs have different responses. Leave the noise free."
+        )
     return [
         f"The noise is at its numerical floor, an sd of about {np.median(floor) ** 0.5:.2g} (a "
         "millionth of the amplitude). The fit interpolates, and smaller noise cannot be resolved."

@@ -1,6 +1,7 @@
 """A posterior as xarray objects, laid out so that ArviZ's functions are right as they stand."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ def _constants(posterior: Posterior) -> xr.Dataset:
     for column, x in zip(model.schema.columns, posterior.data.X.T, strict=True):
         usable = "/" not in column.name and column.name not in (*constants, "observation")
         name = column.name if usable else f"{identifier(column.name)}_input"
-        constants[name] = "observation", column.decode(x.copy())
+        constants[name] = "observation", replace(column, zone="").decode(x.copy())
     return xr.Dataset(constants)
 
 

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayesgp.arrays import Array, Mask, Seed
-from bayesgp.errors import InputError
+from bayesgp.errors import InputError, require_count
 from bayesgp.posterior.conditionals import Conditionals
 from bayesgp.posterior.mixture import NormalMixture
-from bayesgp.sampling.run import require_count
 from bayesgp.solvers.memory import require_memory
 
 if TYPE_CHECKING:

@@ -1,15 +1,21 @@
 """Nodes and weights that integrate the posterior's curves along one column."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from bayesgp.arrays import Array
 from bayesgp.errors import InputError
 from bayesgp.model.covariance import Covariance
 from bayesgp.posterior.draws import Posterior
+from bayesgp.solvers.functional import Functional
+
+TOLERANCE = 0.005
+"""The change in an integral's mean and sd, in its sds, at which finer nodes are not needed."""
+TOLERANCE_AT_LIMIT = 0.05
 
 _ORDER = 4
-_LEAST_PANELS = 32
-_PANELS_PER_FEATURE = 2
+_LEAST_PANELS = 8
 
 
 def finest_detail(posterior: Posterior, covariance: Covariance, place: int) -> float:
@@ -23,26 +29,40 @@ def finest_detail(posterior: Posterior, covariance: Covariance, place: int) -> f
 
 
 def quadrature(
-    posterior: Posterior, covariance: Covariance, place: int, low: float, high: float, order: int
+    posterior: Posterior,
+    functional: Callable[[Array, Array], Functional],
+    ends: tuple[float, float],
+    detail: float,
+    scale: float,
 ) -> tuple[Array, Array]:
-    """Return a composite Gauss–Legendre rule that resolves nearly every draw's finest detail.
+    """Return a composite Gauss–Legendre rule, refined until the integral no longer changes.
 
-    The integrand is made of `covariance`'s terms, differentiated `order` times.
+    `functional` turns nodes and weights into the integral. Resolving the kernel's `detail` is only
+    the start: among dense data, the posterior's uncertainty varies on a much finer scale.
+    `scale` is about the integral's size when f is of size one.
     """
-    column, width = posterior.model.schema.columns[place], abs(high - low)
-    factors = [factor for factor in covariance.factors if place in factor.places]
-    needed = width / finest_detail(posterior, covariance, place)
     most = posterior.likelihood.solver.most_nodes // _ORDER
-    if needed > most:
-        raise InputError(
-            f"The range of the integral is {needed:,.0f} times the size of the function's finest "
-            f"features, and the limit is {most:,}. Use a shorter range or a smoother component."
-        )
-    panels = max(_LEAST_PANELS, _PANELS_PER_FEATURE * needed)
-    if any(factor.kernel.smoothness <= order for factor in factors) and column.gap:
-        # A jagged curve has detail at every scale, and its uncertainty lies between the points.
-        panels = max(panels, 2 * width / column.gap)
-    edges = np.linspace(low, high, min(int(panels), most) + 1)
+    panels = max(_LEAST_PANELS, int(min(abs(ends[1] - ends[0]) / detail, most)))
+    conditioned, previous = posterior.given_all(len(posterior.thetas) // 2), None
+    # Below the noise floor, differences are rounding.
+    rounding = float(posterior.likelihood.noise.floor(conditioned.theta)[0]) ** 0.5 * scale
+    while panels <= most:
+        rule = _gauss_legendre(ends, panels)
+        conditional = conditioned.conditional(functional(*rule))
+        result = np.array([conditional.mean, conditional.variance**0.5])
+        if previous is not None:
+            tolerance = TOLERANCE if 2 * panels <= most else TOLERANCE_AT_LIMIT
+            if (np.abs(result - previous) <= tolerance * result[1] + rounding).all():
+                return rule
+        previous, panels = result, 2 * panels
+    raise InputError(
+        f"This integral needs more than the solver's limit of {most * _ORDER:,} nodes. "
+        "Use a shorter range or a smoother component."
+    )
+
+
+def _gauss_legendre(ends: tuple[float, float], panels: int) -> tuple[Array, Array]:
+    edges = np.linspace(*ends, panels + 1)
     nodes, weights = np.polynomial.legendre.leggauss(_ORDER)
     half = np.diff(edges)[:, None] / 2
     return (edges[:-1, None] + half * (nodes + 1)).ravel(), (half * weights).ravel()

@@ -3,7 +3,10 @@
 from typing import Any
 
 import arviz_stats
+import numpy as np
 import pandas as pd
+import xarray as xr
+from scipy.special import ndtri
 
 from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.inference_data import dataset, posterior_dataset
@@ -22,15 +25,38 @@ def summary(
     chains, length, _ = posterior.theta.shape
     defaults = {"ci_prob": 0.95, "round_to": "none", "kind": "all" if length >= 4 else "stats"}
     if length == chains == 1:
-        draws = draws.isel(draw=[0, 0])  # A value with no spread, where one draw would give NaN.
+        draws = _with_exact_coefficients(posterior, draws)
     tables = [arviz_stats.summary(draws, **(defaults | options))]
+    if chains == 1 and "r_hat" in tables[0]:  # ArviZ needs two chains, so compare the halves.
+        half = length // 2
+        halves = [
+            draws.isel(draw=slice(i * half, (i + 1) * half)).drop_vars(["chain", "draw"])
+            for i in (0, 1)
+        ]
+        tables[0]["r_hat"] = arviz_stats.summary(
+            xr.concat(halves, "chain"), **(defaults | options)
+        )["r_hat"]
     if latent and "F" not in draws:
         inputs = posterior.model.schema.decode(posterior.data.X)
         F = whole.predict(inputs).draws(_LATENT_DRAWS, seed=posterior.record.seed)
         # These are independent draws given theta, not chains, so they have no R-hat or ESS.
         tables.append(
             arviz_stats.summary(
-                dataset(posterior.model, {"F": F[None]}), **(defaults | options | {"kind": "stats"})
+                dataset(posterior.model, {"F": F[None]}),
+                **(defaults | options | {"kind": "stats", "var_names": None}),
             )
         )
     return pd.DataFrame(pd.concat(tables))
+
+
+def _with_exact_coefficients(posterior: Posterior, draws: xr.Dataset) -> xr.Dataset:
+    """Repeat a lone draw, but give the mean's coefficients the quantiles of their own normals."""
+    model, count = posterior.model, 1 << 14
+    _, precision = posterior.given_y(0).b.leading(model.mean.size)
+    sds = model.mean.prior[1] * np.sqrt(np.linalg.inv(precision).diagonal())
+    scores = xr.DataArray(ndtri((np.arange(count) + 0.5) / count), dims="draw")
+    repeated = draws.isel(draw=np.zeros(count, int)).assign_coords(draw=range(count))
+    spread = {
+        name: repeated[name] + sd * scores for name, sd in zip(model.coefficients, sds, strict=True)
+    }
+    return repeated.assign(spread)

@@ -1,5 +1,6 @@
 """The function, one of its components, or a slope of either: what can be predicted."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgp.arrays import Array, Indices
-from bayesgp.errors import InputError
+from bayesgp.errors import InputError, require_count
 from bayesgp.model.covariance import Covariance
 from bayesgp.model.mean import NO_MEAN, Mean
 from bayesgp.model.resolve import check_known_errors
@@ -18,7 +19,6 @@ from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.extrapolation import far_from_data
 from bayesgp.posterior.prediction import Prediction
 from bayesgp.posterior.quadrature import finest_detail, quadrature
-from bayesgp.sampling.run import require_count
 from bayesgp.solvers.functional import Functional, Part
 from bayesgp.solvers.replicates import distinct_rows
 
@@ -194,17 +194,31 @@ class View:
             raise InputError(f"The function also depends on {names}. Give their values in `at`.")
         inputs = pd.DataFrame(index=[0]) if at is None else schema.match(at, others)
         start, end = (schema.columns[place].encode([limit])[0] for limit in (low, high))
-        nodes, weights = quadrature(
-            self._draws, self._covariance, place, start, end, len(self._along)
-        )
-        points = np.repeat(schema.encode(inputs)[:, None], len(nodes), axis=1)
-        points[..., place] = nodes
-        conditionals = self._conditionals(
-            self._functional(points, weights), np.arange(len(points)), draws
-        )
-        return self._prediction(
-            conditionals, f"integral of {self.name} over {column}", inputs, points
-        )
+        rows = schema.encode(inputs)
+
+        def spread(rows: Array, nodes: Array) -> Array:
+            points = np.repeat(rows[:, None], len(nodes), axis=1)
+            points[..., place] = nodes
+            return points
+
+        view: View = self
+        if place in self._along:  # The integral of a slope is a difference.
+            skip = self._along.index(place)
+            view = View(self._draws, self._part, self._along[:skip] + self._along[skip + 1 :])
+            nodes, weights = np.array([start, end]), np.array([-1.0, 1.0])
+        else:
+            spans = (schema.columns[other].span or 1 for other in self._along)
+            nodes, weights = quadrature(
+                self._draws,
+                lambda nodes, weights: self._functional(spread(rows[:2], nodes), weights),
+                (start, end),
+                self.detail(column),
+                abs(end - start) / math.prod(spans),
+            )
+        points, name = spread(rows, nodes), f"integral of {self.name} over {column}"
+        functional = view._functional(points, weights)
+        conditionals = self._conditionals(functional, np.arange(len(points)), draws)
+        return self._prediction(conditionals, name, inputs, points)
 
     def _functional(self, points: Array, weights: Array) -> Functional:
         """Return Σ weights · this view, over the nodes of each row of `points`."""
@@ -226,7 +240,5 @@ class View:
     def _prediction(
         self, conditionals: Conditionals, name: str, inputs: pd.DataFrame, points: Array
     ) -> Prediction:
-        far = partial(
-            far_from_data, self._draws.model.schema, self._draws.data.X, points, self._places
-        )
+        far = partial(far_from_data, self._draws, self._covariance, self._places, points)
         return Prediction(conditionals, name, inputs, far)

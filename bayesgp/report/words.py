@@ -97,7 +97,7 @@ def _meaning(parameter: Parameter, element: int) -> str:
     if not parameter.columns:
         return meaning
     column = parameter.columns[element]
-    return f"{meaning}, in {'days' if column.kind == 'date' else f'units of {column.name}'}"
+    return f"{meaning}, in {'days' if column.in_days else f'units of {column.name}'}"
 
 
 def priors(model: Model) -> list[tuple[str, str, str]]:

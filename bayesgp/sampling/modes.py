@@ -39,7 +39,8 @@ def find_modes(
     if not np.isfinite(values).any():
         raise InputError(
             "The likelihood cannot be computed anywhere under these priors. Check that the fixed "
-            "values and the priors are in the data's units."
+            "values and the priors are in the data's units. For a very short Periodic lengthscale, "
+            'use solver="dense".'
         )
     groups = np.split(values, np.cumsum([len(start.candidates) for start in starts])[:-1])
     usable = [(s, group) for s, group in zip(starts, groups, strict=True) if group.max() > -np.inf]

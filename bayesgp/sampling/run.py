@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from numbers import Integral
 from typing import Any, Protocol
 
 import numpy as np
 
-from bayesgp.errors import InputError
+from bayesgp.errors import InputError, require_count
 from bayesgp.joint.density import Density
 from bayesgp.joint.landmarks import landmarks
 from bayesgp.progress import progress_bar
@@ -52,12 +51,6 @@ class Options:
         return {
             name: np.asarray(value).item() for name, value in given.items() if name != "progress"
         }
-
-
-def require_count(value: object, name: str, least: int = 1) -> None:
-    """Refuse anything but a whole number of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 class Chains(Protocol):

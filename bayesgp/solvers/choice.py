@@ -16,10 +16,13 @@ from bayesgp.solvers.statespace.form import split
 
 SOLVERS = ("auto", "dense", "statespace")
 
+CAP_REMEDY = 'Use solver="dense", or give that lengthscale a prior above 0.07.'
+
 _STATESPACE_TAKES = (
     "The state-space solver takes sums of Matérn kernels on one column, each alone or times a "
     "Periodic or Linear kernel, and of lone Periodic, Linear and few-level Group kernels."
 )
+_PRACTICAL_DENSE = 3000
 _START_UP = 5e-4
 """Loading Numba's compiled code, as seconds for each factorisation of a typical fit."""
 
@@ -53,7 +56,9 @@ def choose_solver(name: str, model: Model, sites: Array, cores: int) -> Solver:
         p = len(model.free)
         per_draw = plan.seconds * (1 + p / 40 * (2 * p + 1)) + _START_UP
         dense_per_draw = Dense.cost(model.covariance, n) * (1 + p / 40 * 3)
-        better = per_draw < dense_per_draw or not fits_in_memory(dense_bytes)
+        # The dense solver has no cap on harmonics, which is worth some time if it may be needed.
+        risky = n <= _PRACTICAL_DENSE and _may_reach_cap(model)
+        better = (per_draw < dense_per_draw and not risky) or not fits_in_memory(dense_bytes)
         if name == "statespace" or (name == "auto" and better):
             from bayesgp.solvers.statespace.solver import StateSpace
 
@@ -73,21 +78,20 @@ def _is_linear(term: Term) -> bool:
 
 def _plan_states(model: Model, n: int, cores: int) -> _StatePlan | str:
     """Return the plan, or the reason that there is none."""
-    theta = np.array([_typical(setting) for setting in model.settings])
+    theta = np.array([_prior_point(setting, 0) for setting in model.settings])
     states, times, size, columns = [], set(), 0, model.mean.size + 1
-    try:
-        for term in model.covariance.terms:
-            if _is_linear(term):
-                columns += term.factors[0].rank(theta)
-            elif factors := split(term):
-                matern, basis = factors
-                size += int(matern.kernel.smoothness + 1) * (basis.rank(theta) if basis else 1)
-                states.append(term)
-                times.add(matern.places[0])
-            else:
-                return f"The term {term.name!r} has no state-space form."
-    except np.linalg.LinAlgError as error:
-        return str(error)
+    if reason := beyond_cap(model.covariance, theta):
+        return reason
+    for term in model.covariance.terms:
+        if _is_linear(term):
+            columns += term.factors[0].rank(theta)
+        elif factors := split(term):
+            matern, basis = factors
+            size += int(matern.kernel.smoothness + 1) * (basis.rank(theta) if basis else 1)
+            states.append(term)
+            times.add(matern.places[0])
+        else:
+            return f"The term {term.name!r} has no state-space form."
     if len(times) > 1:
         return "The Matérn terms are on different columns."
     per_point = 1e-8 + 6e-10 * size * (size + columns) + 3e-9 * columns + 2e-11 * columns**2
@@ -97,10 +101,27 @@ def _plan_states(model: Model, n: int, cores: int) -> _StatePlan | str:
     )
 
 
-def _typical(setting: Prior | float) -> float:
-    """Return a value that is good enough for guessing how many harmonics a kernel needs."""
+def _may_reach_cap(model: Model) -> bool:
+    """Say whether the priors allow more basis functions than there can be, as far as is known."""
+    theta = np.array([_prior_point(setting, -4, unknown=1e-3) for setting in model.settings])
+    return beyond_cap(model.covariance, theta) is not None
+
+
+def beyond_cap(covariance: Covariance, theta: Array) -> str | None:
+    """Return the reason, if some kernel would need too many basis functions at `theta`."""
+    try:
+        for factor in (factor for factor in covariance.factors if factor.has_basis):
+            factor.rank(theta)
+    except np.linalg.LinAlgError as error:
+        return str(error)
+    return None
+
+
+def _prior_point(setting: Prior | float, sds: float, unknown: float = 1.0) -> float:
+    """Return a fixed value, or a point of a log-normal prior, or for other priors `unknown`."""
     if not isinstance(setting, Prior):
         return setting
-    return float(
-        np.exp(dict(setting.keywords).get("mu", 0) * (setting.distribution == "LogNormal"))
-    )
+    keywords = dict(setting.keywords)
+    if setting.distribution != "LogNormal" or "sigma" not in keywords:
+        return unknown
+    return float(np.exp(keywords.get("mu", 0) + sds * keywords["sigma"]))

@@ -60,7 +60,7 @@ class Dense:
         self._spare.append(buffer)
 
     def cross(self, part: Part, theta: Array) -> Array:
-        """Return a part's prior covariance with the sites, keeping what the next theta can reuse."""
+        """Return a part's prior covariance with the sites, and keep what other thetas can reuse."""
         m, nodes = part.weights.shape
         if nodes > 1 or part.along or not part.covariance.terms or (part.weights != 1).any():
             return part.against(self.sites, theta)

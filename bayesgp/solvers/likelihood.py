@@ -8,7 +8,7 @@ import numpy as np
 from bayesgp.arrays import Array
 from bayesgp.errors import InputError
 from bayesgp.model.resolved import Model
-from bayesgp.solvers.choice import choose_solver
+from bayesgp.solvers.choice import CAP_REMEDY, beyond_cap, choose_solver
 from bayesgp.solvers.conditioned import Conditioned, log_density
 from bayesgp.solvers.cores import parallel_map
 from bayesgp.solvers.dense import Dense
@@ -163,6 +163,10 @@ class Likelihood:
 
     def simulate(self, theta: Array, rng: np.random.Generator, *, noisy: bool = True) -> Array:
         """Draw y, or without noise f, at the training inputs from the model given theta."""
+        if not isinstance(self.solver, Dense) and (
+            reason := beyond_cap(self.model.covariance, theta)
+        ):
+            raise InputError(f"{reason} {CAP_REMEDY}")
         H = self.linear.beside(np.zeros(len(self.replicates.sites)), theta)[:, :-1]
         mean = self.model.mean.centre + H @ rng.standard_normal(H.shape[1])
         f = (mean + self.solver.simulate(theta, rng))[self.replicates.site_of_row]

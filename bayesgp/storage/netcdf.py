@@ -52,9 +52,13 @@ def write(posterior: Posterior, path: Path, fingerprint: str = "") -> None:
         tree.to_netcdf(temporary, engine="h5netcdf")
 
 
-def read(path: Path) -> Posterior:
+def read(path: Path, fingerprint: str | None = None) -> Posterior:
     """Load a saved fit, or raise an `InputError` that says why it cannot be used."""
     with _opened(path) as tree:
+        if fingerprint not in (None, tree.attrs["fingerprint"]):
+            raise InputError(
+                f"{path} has been replaced by another fit. Give each model its own `out`."
+            )
         return _posterior(tree)
 
 

@@ -112,8 +112,8 @@ def test_with_everything_fixed_loo_is_the_closed_form(small):
 def test_streaming_agrees_with_the_whole_table(wave, wave_fit, monkeypatch):
     whole, pit = wave_fit.loo(), wave_fit.loo_pit()
     monkeypatch.setattr(leave_one_out, "HELD", 10)
+    monkeypatch.setattr("bayesgp.checks.cross_validation._SMOOTHED_AT_ONCE", 3000)
     monkeypatch.setattr("bayesgp.checks.cross_validation._MOST_SMOOTHED", 5)
-    monkeypatch.setattr("bayesgp.checks.cross_validation._STREAMED_DRAWS", 2000)
     streamed = bg.fit(wave, "y", seed=1)
     assert np.isfinite(streamed.loo().pareto_k).sum() == 5
     assert_allclose(streamed.loo().elpd_i, whole.elpd_i, atol=2e-3)

@@ -39,3 +39,13 @@ def test_the_remedy_for_uneven_noise_works():
     after = bg.GP(noise=bg.Noise(varies_with=["x"])).fit(frame, "y", seed=1)
     assert after.diagnose().ok
     assert after.loo().elpd > before.loo().elpd + 3
+
+
+def test_a_table_sorted_by_its_response_shows_no_structure():
+    dose = np.repeat(np.arange(6.0), 10)
+    y = np.sqrt(dose) + np.random.default_rng(0).normal(0, 0.3, 60)
+    assert bg.fit(dose[y.argsort()], np.sort(y), seed=1).diagnose().ok
+
+
+def test_skipped_checks_are_not_called_passed(wave):
+    assert "too few rows" in bg.fit(wave[::4], "y", seed=1).diagnose().verdict

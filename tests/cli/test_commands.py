@@ -82,15 +82,17 @@ def test_a_fit_that_did_not_converge_exits_with_3(run):
         ("fit numbered.csv --y y --out out", "only numbers the rows"),
         ("fit coded.csv --y y --out out", "--na-values -99.99"),
         ("predict data.csv data.csv", "not a bayesgp fit"),
+        ("fit summary.csv --y y --out .", "would overwrite summary.csv"),
         ("report fit.nc --out fit.nc", "would overwrite"),
     ],
 )
 def test_bad_input_exits_with_2(run, tmp_path, wave, line, message):
     wave.to_csv("numbered.csv")
+    wave.to_csv("summary.csv", index=False)
     wave.assign(y=wave.y.mask(wave.index < 7, -99.99)).to_csv("coded.csv", index=False)
     status, _, err = run(line)
     assert (status, message in err) == (2, True)
-    assert not (tmp_path / "out").exists()
+    assert not list(tmp_path.glob("out/*"))
 
 
 def test_earlier_results_survive_a_failure(run, tmp_path, monkeypatch):
@@ -122,3 +124,21 @@ def test_help_imports_nothing_heavy():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "predict" in result.stdout
     assert "numpy" not in result.stderr
+
+
+def test_labels_that_look_like_numbers_stay_labels(run, tmp_path, wave):
+    labels = ["1.1", "1.10", "007", "7"]
+    frame = pd.concat([wave.assign(g=label, y=wave.y + 10 * i) for i, label in enumerate(labels)])
+    frame.to_csv("data.csv", index=False)
+    assert run("fit data.csv --y y --by g --seed 1 --out by")[0] == 0
+    assert pd.read_csv("by/groups.csv", dtype=str).group.tolist() == labels
+    (tmp_path / "m.py").write_text("import bayesgp as bg\ngp = bg.GP(bg.RBF() + bg.Group('g'))")
+    assert run("fit data.csv --y y --x x --model m.py --seed 1 --out out")[0] == 0
+    (tmp_path / "new.csv").write_text("x,g\n3.14,1.10\n3.14,007\n")
+    predicted = pd.read_csv(io.StringIO(run("predict out/fit.nc new.csv")[1]))
+    assert_allclose(predicted["mean"], [15, 25], atol=0.3)
+
+
+def test_an_input_that_the_model_would_ignore_is_refused(run, tmp_path):
+    (tmp_path / "m.py").write_text("import bayesgp as bg\ngp = bg.GP(bg.RBF('x'))")
+    assert "does not use 'w'" in run("fit data.csv --y y --x w --model m.py --out out")[2]

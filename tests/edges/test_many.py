@@ -2,7 +2,8 @@ import os
 import signal
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from distributed import Client, LocalCluster
 
 import bayesgp as bg
 from bayesgp.cli.main import main
+from bayesgp.jobs import run_jobs
 from bayesgp.many import file_stem
 
 
@@ -109,3 +111,19 @@ def test_a_dask_cluster_that_loses_a_worker_loses_no_fit(tmp_path, wave):
         panel("ab").to_csv(tmp_path / "data.csv", index=False)
         arguments = f"fit {tmp_path}/data.csv --y y --by site --out {tmp_path}/cli"
         assert main([*arguments.split(), "--scheduler", cluster.scheduler_address]) == 0
+
+
+def test_a_process_that_dies_fails_only_its_own_job():
+    jobs = {i: partial(os._exit, 1) if i == 2 else partial(abs, -i) for i in range(9)}
+    finished = dict(run_jobs(jobs, None, 2, False))
+    assert isinstance(finished.pop(2).exception(), BrokenExecutor)
+    assert {key: future.result() for key, future in finished.items()} == {
+        i: i for i in jobs if i != 2
+    }
+
+
+def test_a_fit_replaced_by_a_later_run_is_not_passed_off_as_the_earlier(tmp_path):
+    first = here(panel("a"), out=tmp_path)
+    here(panel("a"), out=tmp_path, gp=bg.GP(bg.RBF()))
+    with pytest.raises(bg.InputError, match="replaced by another fit"):
+        first["a"]

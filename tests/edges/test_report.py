@@ -127,3 +127,15 @@ def test_the_page_opens_in_a_browser_at_a_phones_width(inputs, tmp_path):
     shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     assert "<title>true,4,true</title>" in shown
     assert imread(tmp_path / "shot.png").std() > 0.02
+
+
+def test_a_cycle_too_fine_to_draw_whole_is_shown_close_up():
+    days = np.arange(3000.0)
+    fit = fixed(bg.Periodic(period=7, lengthscale=1, amplitude=1)).fit(
+        days, np.sin(days * 2 * np.pi / 7)
+    )
+    for axes in (fit.plot().axes[1], fit.plot_components().axes[0]):
+        x = next(line for line in axes.lines if line.get_label() == "posterior mean").get_xdata()
+        assert np.diff(x).max() < 1
+        assert "close-up" in axes.get_title() + axes.get_title("right")
+    assert len(fit.plot(limits=(None, 50)).axes) == 1

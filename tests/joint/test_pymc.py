@@ -50,6 +50,7 @@ def test_the_same_with_changing_noise():
         bg.Prior("Uniform", lower=0.5, upper=3),
         bg.Prior("TruncatedNormal", mu=1, sigma=2, lower=0),
         bg.Prior("HalfCauchy", beta=1),
+        bg.Prior("ChiSquared", nu=3),
         bg.Prior("LogNormal", mu=0, tau=4),
     ],
     ids=repr,
@@ -73,7 +74,8 @@ def test_the_state_space_solver_serves_pymc_too():
         (bg.Prior("Uniform", lower=-1, upper=1), "positive values"),
         (bg.Prior("HalfFlat"), "proper prior"),
         (bg.Prior("Gamma", alpha=-1, beta=1), "cannot use"),
-        (bg.Prior("Gamma", shape=2, rate=1), "cannot use"),
+        (bg.Prior("HalfNormal", sd=500), "no keyword 'sd'.*sigma"),
+        (bg.Prior("LogNormal", mu=0, sd=1), "no keyword 'sd'"),
         (bg.Prior("LogNormal", mu=0, sigma=-1), "cannot use"),
         (bg.Prior("Poisson", mu=2), "not a continuous"),
         (bg.Prior("sample"), "not a continuous"),
@@ -163,3 +165,12 @@ def test_the_users_own_pm_sample_becomes_a_fit(latent):
         bg.GP(bg.RationalQuadratic()).from_posterior(FEW, "y", idata)
     with pytest.raises(bg.InputError, match="incomplete"):
         GENTLE.from_posterior(FEW, "y", idata.posterior.dataset.where(lambda d: d.draw < 9))
+
+
+def test_draws_are_matched_to_columns_by_name_and_to_the_right_model(wave):
+    frame = wave.assign(z=np.cos(np.arange(40)))
+    fit = bg.fit(frame, "y", seed=1)
+    swapped = bg.GP().from_posterior(frame[["z", "x", "y"]], "y", fit.posterior)
+    assert_allclose(swapped.predict(frame).mean, fit.predict(frame).mean)
+    with pytest.raises(bg.InputError, match="fixes noise_sd"):
+        bg.GP(noise=bg.Noise(sd=2)).from_posterior(frame, "y", fit.posterior)

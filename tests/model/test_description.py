@@ -45,8 +45,33 @@ def test_the_default_kernel_uses_every_column_but_the_errors():
     assert kernels == [(bg.Matern52, ("a", "b", "c")), (bg.Group, ("g",))]
 
 
-def test_the_response_is_never_its_own_input():
-    assert bg.GP().resolve(FRAME[["a", "y"]], FRAME["y"])[0].schema.names == ["a"]
+@pytest.mark.parametrize("y", [FRAME.y, FRAME.y.to_numpy(), np.log1p(FRAME.y)])
+def test_the_response_is_never_its_own_input(y):
+    assert bg.GP().resolve(FRAME[["a", "y"]], y)[0].schema.names == ["a"]
+
+
+def test_rows_are_dropped_only_for_columns_that_are_used():
+    frame = FRAME[["a"]].assign(y=FRAME.b.mask(FRAME.index == 0), flag=["Y", None, None] * 10)
+    with pytest.warns(bg.DataWarning, match="'flag'|1 of 30 rows"):
+        assert len(bg.GP().resolve(frame, FRAME.c.to_numpy())[1].y) == 29
+
+
+def test_prior_curves_cover_rows_that_have_no_response():
+    assert bg.GP().sample_prior(FRAME.a, FRAME.y.mask(FRAME.index < 8), draws=2).shape == (2, 30)
+
+
+def test_times_without_a_zone_are_read_in_the_training_zone():
+    hours = pd.date_range("2020-01-01", periods=48, freq="h", tz="America/New_York")
+    fit = fixed(bg.RBF(lengthscale=timedelta(hours=3), amplitude=1)).fit(
+        hours, np.sin(np.arange(48) / 3)
+    )
+    spellings = (
+        ["2020-01-02 06:00", "2020-01-02T11:00Z"],
+        hours[[30, 30]],
+        hours[[30, 30]].tz_localize(None),
+    )
+    assert_allclose([fit.predict(new).mean for new in spellings], np.sin(10), atol=0.01)
+    assert fit.plot().axes
 
 
 def test_default_priors_are_as_documented(wave):
@@ -110,6 +135,18 @@ def test_labels_match_whatever_their_type():
         assert_allclose(fit.predict({"g": spelling}).mean, [-2.970, 2.985, 0], atol=1e-3)
 
 
+def test_labels_keep_their_identity():
+    assert bg.GP().resolve({"id": ["001", "002", "017"] * 3}, np.arange(9))[0].schema.columns[
+        0
+    ].levels == ("001", "002", "017")
+    for trained, new in (
+        ([True, False], [1]),
+        (pd.to_datetime(["2020-01-03", "2021-01-01"]), ["2020-01-03"]),
+    ):
+        fit = fixed(bg.Group("g", amplitude=100)).fit({"g": trained}, [3, -3])
+        assert fit.predict({"g": new}).mean == pytest.approx(3, abs=1e-3)
+
+
 def test_the_users_table_can_change_after_fitting(wave):
     X, y = wave[["x"]].to_numpy(copy=True), wave.y.to_numpy(copy=True)
     fit, new = fixed(bg.RBF(lengthscale=1, amplitude=1)).fit(X, y), np.array([3.0])
@@ -147,6 +184,13 @@ def fit_with(kernel=None, frame=FRAME, y="y", options=(), **model):
         (fit_with(bg.RBF("a", lengthscale=timedelta(1))), "not measured along dates"),
         (fit_with(bg.RBF("a", name="k") + bg.RBF("b", name="k")), "Two kernels are called 'k'"),
         (fit_with(bg.RBF("a", name="mean")), "mean's own component"),
+        (fit_with(bg.RBF("a", lengthscale=bg.between(timedelta(1), timedelta(2)))), "not measured"),
+        (fit_with(frame=FRAME.assign(a=["31/12/2020", "01/01/2021"] * 15)), "not an ISO date"),
+        (fit_with(frame=FRAME.assign(a=[[1, 2]] * 30)), "several values"),
+        (
+            fit_with(frame={"a": [0, 0, 1, 2]}, y=[1, 2, 3, 1], noise=bg.Noise(sd=0)),
+            "No curve passes",
+        ),
         (fit_with(mean=["g"]), "'g' holds labels"),
         (fit_with(noise=bg.Noise(known_sd="a")), r"'a', row \d+: an error sd cannot be negative"),
         (

@@ -202,3 +202,25 @@ def test_with_everything_fixed_the_summary_lists_the_values(wave):
         "beta": 4,
     }
     assert dict(fit.posterior.sizes) == {"chain": 1, "draw": 1}
+
+
+def test_with_everything_fixed_the_coefficients_keep_their_uncertainty(wave):
+    fit = fixed(bg.RBF(lengthscale=1, amplitude=1), mean=["x"]).fit(wave, "y")
+    slope, row = fit.component("mean").derivative("x").predict([0]), fit.summary().loc["slope_x"]
+    assert_allclose(
+        row[["mean", "sd", "eti95_ub"]], [*slope.mean, *slope.sd, *slope.interval()[1]], rtol=1e-3
+    )
+
+
+def test_a_group_is_extrapolated_beyond_its_own_range():
+    frame = {"t": [0, 5, 10, 0, 1], "g": list("aaabb")}
+    fit = fixed(bg.RBF("t", lengthscale=1, amplitude=1) * bg.Group("g")).fit(frame, np.arange(5))
+    assert fit.predict({"t": [9, 9, 1], "g": list("abb")}).extrapolation.tolist() == [
+        False,
+        True,
+        False,
+    ]
+
+
+def test_one_row_of_a_table_is_one_point(wave, wave_fit):
+    assert wave_fit.predict(wave.iloc[3]).mean.tolist() == wave_fit.predict(wave[3:4]).mean.tolist()

@@ -113,7 +113,10 @@ def test_views_chain_in_days_with_the_hyperparameters_uncertainty(seasons_fit):
         (lambda fit: fit.derivative("g"), "holds labels"),
         (lambda fit: fit.derivative("c"), "no column 'c'"),
         (lambda fit: fit.integral("a", 0, 1), r"also depends on \['b', 'g'\]"),
-        (lambda fit: fit.component("rbf").integral("a", 0, 1e6, at={"b": 0}), "limit is 1,024"),
+        (
+            lambda fit: fit.component("rbf").integral("a", 0, 1e6, at={"b": 0}),
+            "limit of 4,096 nodes",
+        ),
         (lambda fit: fit.predict([[1, 2]]), r"shape \(1, 2\)"),
         (lambda fit: fit.predict({"a": [], "b": [], "g": []}), "no rows"),
     ],
@@ -122,3 +125,11 @@ def test_impossible_questions_are_refused(ask, message):
     kernel = bg.RBF(["a", "b"], lengthscale=1, amplitude=1) + bg.Group("g", amplitude=1)
     with pytest.raises(bg.InputError, match=message):
         ask(fixed(kernel).fit(table(np.random.default_rng(0), 9), np.arange(9)))
+
+
+def test_an_integral_among_dense_data_has_the_error_of_their_mean():
+    x = np.linspace(0, 100, 20_000)
+    fit = fixed(bg.Matern32(lengthscale=5, amplitude=1), sd=0.01).fit(x, np.sin(x / 5))
+    integral = fit.integral("x0", 0, 100)
+    assert integral.sd == pytest.approx(0.01 * 100 / 20_000**0.5, rel=0.01)
+    assert integral.mean == pytest.approx(5 * (1 - np.cos(20)), abs=1e-3)

@@ -81,3 +81,16 @@ def test_thirty_columns_of_which_three_matter():
     prediction = fit.predict(X[120:])
     assert np.sqrt(np.mean((prediction.mean - f[120:]) ** 2)) < 0.1
     assert np.mean(np.abs(prediction.mean - f[120:]) < 2 * prediction.sd) > 0.9
+
+
+@pytest.mark.parametrize(
+    "gp",
+    [
+        bg.GP(noise=bg.Noise(beta=bg.Prior("Gamma", alpha=0.001, beta=0.001))),
+        bg.GP(bg.Matern52(lengthscale=bg.Prior("Uniform", lower=0, upper=1e5))),
+    ],
+)
+def test_a_vague_prior_does_not_hide_the_mode(gp, wave):
+    fit = gp.fit(wave, "y", seed=1)
+    assert fit.sampler == "surrogate_hmc"
+    assert fit.posterior.noise_sd.median() == pytest.approx(0.2, abs=0.05)

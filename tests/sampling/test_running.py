@@ -55,7 +55,7 @@ def test_a_short_run_is_left_short_and_warns(wave, draws, chains):
     assert caught[0].filename == __file__
     assert fit.posterior.beta.shape == (chains, draws)
     assert "NOT CONVERGED" in repr(fit)
-    assert np.isfinite(fit.summary()["mean"]).all()
+    assert np.isfinite(fit.summary()).all(axis=None)
 
 
 def test_nuts_takes_over_from_a_useless_surrogate(wave, wave_fit, monkeypatch):

@@ -24,6 +24,7 @@ def read_table(
     decimal: str | None = None,
     date_order: str | None = None,
     columns: Sequence[str] | None = None,
+    labels: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Read delimited text, a workbook or a Parquet file.
 
@@ -40,6 +41,8 @@ def read_table(
     columns
         The only columns to read, whatever their case and padding. They take the spelling
         given here, and those that the file lacks are left out.
+    labels
+        Columns that are text whatever they look like, so that 007 and 7 stay different.
 
     Returns
     -------
@@ -67,6 +70,7 @@ def read_table(
                 decimal=decimal,
                 usual_decimal=usual,
                 date_order=date_order,
+                as_text=str(name).casefold() in map(str.casefold, labels),
             )
             for name, column in _select(cells, columns).items()
         }

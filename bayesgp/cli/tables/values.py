@@ -55,6 +55,7 @@ def interpret(
     decimal: str | None,
     usual_decimal: str | None,
     date_order: str | None,
+    as_text: bool,
 ) -> pd.Series:
     """Turn a column into floats, datetimes or text.
 
@@ -65,13 +66,15 @@ def interpret(
     if types.is_timedelta64_dtype(cells):
         return pd.to_timedelta(cells).dt.total_seconds() / 86_400
     if types.is_any_real_numeric_dtype(cells):
+        if as_text:
+            return cells
         return _without_codes(cells.astype(float), na_values)
     text = cells.astype("str").str.strip()
     text = text[text.notna() & ~text.isin([mark.strip() for mark in na_values])]
     present = text[~text.str.fullmatch(_MISSING)]
-    if 2 * present.str.fullmatch(_DATE).sum() >= len(present) > 0:
+    if not as_text and 2 * present.str.fullmatch(_DATE).sum() >= len(present) > 0:
         values = _dates(present, date_order)
-    elif 2 * present.str.fullmatch(_NUMERIC).sum() >= len(present):
+    elif not as_text and 2 * present.str.fullmatch(_NUMERIC).sum() >= len(present):
         values = _without_codes(_numbers(present, decimal, usual_decimal), na_values)
     else:
         # Among labels, "none" is usually a group of its own.
