@@ -66,6 +66,11 @@ class GP:
                 f'mean must be "zero", "constant" or a list of columns such as [{self.mean!r}].'
             )
 
+    @property
+    def trend(self) -> tuple[str, ...]:
+        """The columns of a linear mean."""
+        return () if isinstance(self.mean, str) else tuple(self.mean)
+
     def resolve(self, X: Any, y: Any) -> tuple[Model, Data, list[str]]:
         """Settle the columns and the default priors. Also return the data, and notes on it."""
         return resolve(self.kernel, self.mean, self.noise or Noise(), X, y)

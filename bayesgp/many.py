@@ -1,8 +1,6 @@
 """One fit for each group of a table."""
 
 import hashlib
-import json
-import re
 import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -25,13 +23,7 @@ from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.infer import infer, prepare, whole_seed
 from bayesgp.sampling.run import Options
 from bayesgp.storage.description import describe
-from bayesgp.storage.netcdf import read, read_fingerprint, write
-
-
-@dataclass(frozen=True)
-class _Saved:
-    path: Path
-    fingerprint: str
+from bayesgp.storage.folder import Slot, digest
 
 
 class Fits(Mapping[Hashable, Fit]):
@@ -46,18 +38,18 @@ class Fits(Mapping[Hashable, Fit]):
     """
 
     def __init__(self) -> None:
-        self._fits: dict[Hashable, Fit | _Saved] = {}
+        self._fits: dict[Hashable, Fit | Slot] = {}
         self.failures: dict[Hashable, BaseException] = {}
         self.skipped: list[Hashable] = []
 
     @property
     def paths(self) -> dict[Hashable, Path]:
         """With `out`, the file of each fit. Such fits are read from there when asked for."""
-        return {group: fit.path for group, fit in self._fits.items() if isinstance(fit, _Saved)}
+        return {group: fit.path for group, fit in self._fits.items() if isinstance(fit, Slot)}
 
     def __getitem__(self, group: Hashable) -> Fit:
         fit = self._fits[group]
-        return Fit(read(fit.path, fit.fingerprint)) if isinstance(fit, _Saved) else fit
+        return Fit(fit.read()) if isinstance(fit, Slot) else fit
 
     def __contains__(self, group: object) -> bool:
         return group in self._fits
@@ -115,41 +107,27 @@ def fit_many(
             with warnings.catch_warnings(action="ignore", category=DataWarning):
                 model, data, notes = (gp or GP()).resolve(rows, y)
             # Columns that the model does not use stay on this machine.
-            own_seed, data = int(_digest(root, str(group))[:8], 16), replace(data, table=None)
+            own_seed, data = int(digest(root, str(group))[:8], 16), replace(data, table=None)
             jobs[group] = _Job(model, data, notes, solver, settings, own_seed, seed is not None)
         except InputError as error:
             fits.failures[group] = error
 
-    saved = (
-        {}
-        if out is None
-        else {
-            g: _Saved(Path(out, f"{file_stem(g)}.nc").expanduser().resolve(), job.fingerprint())
-            for g, job in jobs.items()
-        }
-    )
-    fits.skipped = [
-        g for g, file in saved.items() if read_fingerprint(file.path) == file.fingerprint
-    ]
-    done: dict[Hashable, Fit | _Saved] = {group: saved[group] for group in fits.skipped}
-    pending = {group: job.run for group, job in jobs.items() if group not in done}
-    unconverged = []
+    slots = {
+        g: Slot.of(Path(out), g, job.fingerprint()) for g, job in jobs.items() if out is not None
+    }
+    fits.skipped = [group for group, slot in slots.items() if slot.is_filled()]
+    done: dict[Hashable, Fit | Slot] = {group: slots[group] for group in fits.skipped}
+    pending, unconverged = {group: job.run for group, job in jobs.items() if group not in done}, []
     for group, future in run_jobs(pending, executor, cores, progress):
         if failure := future.exception():
             fits.failures[group] = failure
             continue
         posterior = future.result()
-        unconverged += [group] if posterior.record.shortfalls else []
-        if out is None:
-            done[group] = Fit(replace(posterior, data=replace(posterior.data, table=groups[group])))
-            continue
-        file = saved[group]
-        if posterior.record.shortfalls:  # A rerun will then try again.
-            file = replace(file, fingerprint=f"{file.fingerprint}, not converged")
-        write(
-            posterior, file.path, file.fingerprint
-        )  # Here, since workers need not see the folder.
-        done[group] = file
+        if posterior.record.shortfalls:
+            unconverged.append(group)
+        # Saving happens here, because workers on other machines need not see the folder.
+        data = replace(posterior.data, table=groups[group])
+        done[group] = slots[group].fill(posterior) if slots else Fit(replace(posterior, data=data))
     fits._fits = {group: done[group] for group in groups if group in done}
 
     incomplete = [group for group, job in jobs.items() if job.notes]
@@ -187,7 +165,7 @@ class _Job:
             self.seed_was_given and self.seed,
             __version__,
         )
-        return _digest(describe(self.model), *arrays, *settings)
+        return digest(describe(self.model), *arrays, *settings)
 
 
 def _split(frame: Any, y: str, by: tuple[str, ...]) -> dict[Hashable, pd.DataFrame]:
@@ -199,18 +177,6 @@ def _split(frame: Any, y: str, by: tuple[str, ...]) -> dict[Hashable, pd.DataFra
         warn(f"Left out {unlabelled} rows whose group is missing.", DataWarning)
     grouped = table.drop(columns=list(by)).groupby(keys, sort=False, observed=True)
     return {group if len(by) > 1 else group[0]: rows for group, rows in grouped}
-
-
-def file_stem(group: Hashable) -> str:
-    """Return a name that is safe on any file system and differs for every group."""
-    parts = group if isinstance(group, tuple) else (group,)
-    readable = re.sub(r"[^a-z0-9]+", "-", " ".join(map(str, parts)).lower()).strip("-")[:40]
-    exact = [(isinstance(part, str), str(part)) for part in parts]
-    return f"{readable or 'group'}-{_digest(exact)[:16]}"
-
-
-def _digest(*values: object) -> str:
-    return hashlib.sha256(json.dumps(values).encode()).hexdigest()
 
 
 def _warn_about(groups: list[Hashable], what: str, category: type[Warning]) -> None:

@@ -1,6 +1,6 @@
 """Trend, year and week in US births, beside `pm.gp.HSGP` with nutpie.
 
-    python -m benchmarks.births DATA_FOLDER
+    python -m benchmarks.births DATA_FOLDER [free|smooth]
 
 Both have the same priors and the same random tenth of the days held out. The peer is stopped at
 ten times our time, compilation included, and judged on the draws that it has made by then.
@@ -21,33 +21,30 @@ from threadpoolctl import threadpool_limits
 import bayesgp as bg
 from benchmarks.timing import finish, timed
 
-GP = bg.GP(
-    bg.Matern52("date", name="trend", lengthscale=bg.between(200, 7000))
-    + bg.Periodic("date", name="year", period=365.25)
-    + bg.Periodic("date", name="week", period=7)
-)
-BASIS = {"trend": 60, "year": 30, "week": 4}
+TREND = bg.Matern52("date", name="trend", lengthscale=bg.between(200, 7000))
+WEEK = bg.Periodic("date", name="week", period=7)
+YEAR_LENGTHSCALE = {"free": None, "smooth": 0.3}
+"""Left free, it falls to 0.04 and resolves single holidays. At 0.3 it resolves fortnights."""
+PEER_HARMONICS = {"free": 100, "smooth": 15}
 
 
-def peer_model(model, data, new):
+def peer_model(variant, model, data, new):
     """The HSGP model, on standardised responses, with the held-out days as a deterministic."""
     scale, days = data.y.std(), np.vstack([data.X, new]) - data.X.mean()
     with pm.Model() as peer:
-        named = {
-            p.name: pm.LogNormal(p.name, **dict(p.settings[0].keywords))
-            for p in model.parameters
-            if p.is_free
-        }
+        priors = {p.name: dict(p.settings[0].keywords) for p in model.parameters if p.is_free}
+        named = {name: pm.LogNormal(name, **keywords) for name, keywords in priors.items()}
         trend = (named["trend_amplitude"] / scale) ** 2 * pm.gp.cov.Matern52(
             1, named["trend_lengthscale"]
         )
-        f = pm.Normal("intercept", 0, 10) + pm.gp.HSGP(
-            [BASIS["trend"]], c=1.5, cov_func=trend
-        ).prior("trend", days)
-        for name, period in (("year", 365.25), ("week", 7)):
-            cycle = pm.gp.cov.Periodic(1, period, named[f"{name}_lengthscale"] / 2)
+        f = pm.Normal("intercept", 0, 10) + pm.gp.HSGP([60], c=1.5, cov_func=trend).prior(
+            "trend", days
+        )
+        for name, period, harmonics in (("year", 365.25, PEER_HARMONICS[variant]), ("week", 7, 4)):
+            lengthscale = named.get(f"{name}_lengthscale", YEAR_LENGTHSCALE[variant])
+            cycle = pm.gp.cov.Periodic(1, period, lengthscale / 2)
             f += pm.gp.HSGPPeriodic(
-                BASIS[name], named[f"{name}_amplitude"] / scale, cov_func=cycle
+                harmonics, named[f"{name}_amplitude"] / scale, cov_func=cycle
             ).prior(name, days)
         pm.Deterministic("held_out", data.y.mean() + scale * f[len(data.y) :])
         pm.Normal(
@@ -59,10 +56,10 @@ def peer_model(model, data, new):
     return peer, list(named)
 
 
-def run_peer(model, data, new, truth, seconds):
+def run_peer(variant, model, data, new, truth, seconds):
     """Return whether the peer converged within `seconds`, and its held-out log density."""
     stop = time.perf_counter() + seconds
-    peer, names = peer_model(model, data, new)
+    peer, names = peer_model(variant, model, data, new)
     compiled = nutpie.compile_pymc_model(peer, var_names=[*names, "held_out"])
     with threadpool_limits(1):
         sampler = nutpie.sample(
@@ -106,12 +103,16 @@ def run_peer(model, data, new, truth, seconds):
     ) >= 400, score
 
 
-def main(folder):
+def main(folder, variant="free"):
+    year = bg.Periodic("date", name="year", period=365.25, lengthscale=YEAR_LENGTHSCALE[variant])
+    gp = bg.GP(TREND + year + WEEK)
     frame = pd.read_csv(folder / "births.csv", parse_dates=["date"])
     test = frame.sample(frac=0.1, random_state=0)
     train = frame.drop(test.index)
-    GP.fit(train.head(400), "births", seed=0, solver="statespace", progress=False)  # Compiled code.
-    fit, seconds = timed(lambda: GP.fit(train, "births", seed=1, progress=False))
+    bg.GP(TREND + WEEK).fit(
+        train.head(400), "births", solver="statespace", progress=False
+    )  # Compiled code.
+    fit, seconds = timed(lambda: gp.fit(train, "births", seed=1, progress=False))
     table, score = fit.summary(), fit.predict_y(test).log_density(test.births).mean()
     print(
         f"bayesgp: {seconds:.1f} s, R-hat {table.r_hat.max():.3f}, "
@@ -119,9 +120,9 @@ def main(folder):
         end="",
     )
     print(f"tail ESS {table.ess_tail.min():.0f}, held-out log density {score:.4f}", flush=True)
-    model, data, _ = GP.resolve(train, "births")
+    model, data, _ = gp.resolve(train, "births")
     converged, their_score = run_peer(
-        model, data, model.schema.encode(test), test.births.to_numpy(), 10 * seconds
+        variant, model, data, model.schema.encode(test), test.births.to_numpy(), 10 * seconds
     )
     finish(
         {
@@ -132,4 +133,4 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), *sys.argv[2:])

@@ -8,19 +8,14 @@ from pathlib import Path
 import pandas as pd
 
 from bayesgp.cli.groups import GROUP_FILES, fit_groups
-from bayesgp.cli.model_file import (
-    label_columns,
-    named_columns,
-    read_model,
-    takes_all_columns,
-    with_inputs,
-)
+from bayesgp.cli.model_file import named_columns, read_model, with_inputs
 from bayesgp.cli.results import RESULT_FILES, prediction_table, write_results
 from bayesgp.cli.tables import column_named, read_table, row_number_columns, write_table
 from bayesgp.data.examples import mauna_loa
 from bayesgp.errors import ConvergenceWarning, InputError, warn
 from bayesgp.fitted import Fit, load
 from bayesgp.gp import GP
+from bayesgp.model.inputs import label_columns, takes_all_columns
 from bayesgp.storage.atomic import replacing, staged
 
 _FORECAST_MONTHS = 120
@@ -55,8 +50,9 @@ def fit(options: Namespace) -> bool:
     gp = with_inputs(read_model(options.model) if options.model else GP(), options.x)
     by = [options.by] if options.by else []
     wanted = list(dict.fromkeys([*named_columns(gp), *options.x, options.y, *by]))
-    columns = None if takes_all_columns(gp) and not options.x else wanted
-    table = _read(options, columns, [*label_columns(gp), *by])
+    columns = None if takes_all_columns(gp.kernel) and not options.x else wanted
+    labels = label_columns(gp.kernel, gp.trend) if gp.kernel else []
+    table = _read(options, columns, [*labels, *by])
     table = table.rename(columns={column_named(table, name): name for name in wanted})
     if counters := [name for name in row_number_columns(table) if name not in wanted]:
         raise InputError(

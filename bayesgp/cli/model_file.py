@@ -6,8 +6,7 @@ from pathlib import Path
 
 from bayesgp.errors import InputError
 from bayesgp.gp import GP
-from bayesgp.model.kernels import Elementary
-from bayesgp.model.noise import Noise
+from bayesgp.model.inputs import with_columns
 
 
 def read_model(path: Path) -> GP:
@@ -28,8 +27,7 @@ def read_model(path: Path) -> GP:
 def with_inputs(gp: GP, inputs: list[str]) -> GP:
     """Give `inputs` to each kernel that names no columns. Refuse one that would go unused."""
     if inputs and gp.kernel:
-        leaves = (replace(leaf, columns=leaf.columns or inputs) for leaf in gp.kernel.leaves())
-        gp = replace(gp, kernel=gp.kernel.with_leaves(leaves))
+        gp = replace(gp, kernel=with_columns(gp.kernel, inputs))
     named = [name.casefold() for name in named_columns(gp)]
     if gp.kernel and (unused := [name for name in inputs if name.casefold() not in named]):
         raise InputError(
@@ -46,25 +44,6 @@ def with_inputs(gp: GP, inputs: list[str]) -> GP:
 
 def named_columns(gp: GP) -> list[str]:
     """Return the columns that a model names."""
-    noise = gp.noise or Noise()
-    named = [name for leaf in _leaves(gp) for name in leaf.columns or ()]
-    named += [*(() if isinstance(gp.mean, str) else gp.mean), *(noise.varies_with or ())]
-    return named + ([noise.known_sd] if noise.known_sd else [])
-
-
-def takes_all_columns(gp: GP) -> bool:
-    """Say whether a model also uses the columns that it does not name."""
-    return not gp.kernel or any(leaf.columns is None for leaf in _leaves(gp))
-
-
-def label_columns(gp: GP) -> list[str]:
-    """Return the columns that a model uses only as labels."""
-    labels, numbers = (
-        {name for leaf in _leaves(gp) if leaf.takes_labels == kind for name in leaf.columns or ()}
-        for kind in (True, False)
-    )
-    return sorted(labels - numbers - set(() if isinstance(gp.mean, str) else gp.mean))
-
-
-def _leaves(gp: GP) -> list[Elementary]:
-    return list(gp.kernel.leaves()) if gp.kernel else []
+    leaves = gp.kernel.leaves() if gp.kernel else ()
+    in_kernel = [name for leaf in leaves for name in leaf.columns or ()]
+    return [*in_kernel, *gp.trend, *(gp.noise.columns if gp.noise else ())]

@@ -101,6 +101,11 @@ class Data:
     offered: int
     table: pd.DataFrame | None = field(default=None, repr=False)
 
+    @property
+    def labels(self) -> pd.Index:
+        """What the user's table calls each row."""
+        return pd.Index(self.rows) if self.table is None else self.table.index[self.rows]
+
     def subset(self, keep: Mask | Indices) -> Self:
         """Return some of the rows."""
         return replace(self, X=self.X[keep], y=self.y[keep], rows=self.rows[keep])

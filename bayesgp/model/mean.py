@@ -8,6 +8,9 @@ from bayesgp.arrays import Array
 from bayesgp.data.columns import Column
 from bayesgp.model.kernels.finite import standardised
 
+MEAN = "mean"
+"""The name of the mean's component."""
+
 
 @dataclass(frozen=True)
 class Mean:

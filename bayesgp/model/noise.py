@@ -66,6 +66,11 @@ class Noise:
         return f"Noise({', '.join(f'{name}={getattr(self, name)!r}' for name in given)})"
 
     @property
+    def columns(self) -> list[str]:
+        """The columns that the noise depends on."""
+        return [*(self.varies_with or ()), *([self.known_sd] if self.known_sd else [])]
+
+    @property
     def quantity(self) -> str:
         """Which of beta, variance and sd carries the prior."""
         return next((name for name in VARIANCE_POWER if getattr(self, name) is not None), "beta")

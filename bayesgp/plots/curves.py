@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from bayesgp.arrays import Array
 from bayesgp.data.columns import Column
+from bayesgp.model.mean import MEAN
 from bayesgp.plots import grids
 from bayesgp.plots.canvas import (
     BLUE,
@@ -23,7 +24,7 @@ from bayesgp.plots.canvas import (
     text,
 )
 from bayesgp.posterior.prediction import Prediction
-from bayesgp.posterior.views import MEAN, View
+from bayesgp.posterior.views import View
 
 MOST_GROUPS = 6
 MOST_SLICES = 12
@@ -115,8 +116,8 @@ def _draw_observations(
     for name, label in held.items():
         place = schema.index(name)
         wanted &= data.X[:, place] == schema.columns[place].levels.index(label)
-    rows = np.flatnonzero(wanted)[shown_rows(wanted.sum())]
-    size, label = np.clip(60 / max(len(rows), 1) ** 0.5, 1.5, 5), observed_label(wanted.sum())
+    rows = np.flatnonzero(wanted)[shown_rows(int(wanted.sum()))]
+    size, label = np.clip(60 / max(len(rows), 1) ** 0.5, 1.5, 5), observed_label(int(wanted.sum()))
     axes.plot(x[rows], data.y[rows], ".", color=INK, markersize=size, label=label)
 
 

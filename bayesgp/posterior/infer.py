@@ -96,7 +96,9 @@ def adopt(likelihood: Likelihood, data: Data, idata: Any, notes: list[str]) -> P
         raise InputError("These draws were fitted to other responses. Pass the same X and y.")
 
     for parameter in (parameter for parameter in model.parameters if not parameter.is_free):
-        if parameter.name in draws and not np.allclose(draws[parameter.name], parameter.settings):
+        if parameter.name in draws and not np.allclose(
+            draws[parameter.name], model.fixed[parameter.slots]
+        ):
             raise InputError(
                 f"This GP fixes {parameter.name}, but the draws differ. Use the GP that made them."
             )

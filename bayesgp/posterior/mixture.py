@@ -39,10 +39,9 @@ class NormalMixture:
             pooled = a + share * (b - a)
             pooled[2] += share * (1 - share) * gap**2
             pooled[3] = a[3] + b[3]
-            return pooled
+            return np.asarray(pooled)
 
-        pooled: Array = reduce(pool, self.visit(block))
-        return pooled[:3]
+        return reduce(pool, self.visit(block))[:3]
 
     def above(self, threshold: Array) -> Array:
         """Return the probability of exceeding `threshold`."""

@@ -12,7 +12,7 @@ import pandas as pd
 from bayesgp.arrays import Array, Indices
 from bayesgp.errors import InputError, require_count
 from bayesgp.model.covariance import Covariance
-from bayesgp.model.mean import NO_MEAN, Mean
+from bayesgp.model.mean import MEAN, NO_MEAN, Mean
 from bayesgp.model.resolve import check_known_errors
 from bayesgp.posterior.conditionals import Conditionals
 from bayesgp.posterior.draws import Posterior
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 DRAWS = 400
 """How many evenly thinned posterior draws a prediction mixes, unless told otherwise."""
 
-MEAN = "mean"
 HIGHEST_DERIVATIVE = 2
 
 

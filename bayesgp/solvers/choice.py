@@ -12,11 +12,11 @@ from bayesgp.model.resolved import Model
 from bayesgp.solvers.base import Solver
 from bayesgp.solvers.dense import Dense
 from bayesgp.solvers.memory import fits_in_memory, require_memory
-from bayesgp.solvers.statespace.form import split
+from bayesgp.solvers.statespace.form import Form, split
 
 SOLVERS = ("auto", "dense", "statespace")
 
-CAP_REMEDY = 'Use solver="dense", or give that lengthscale a prior above 0.07.'
+CAP_REMEDY = 'Use solver="dense", or keep the Periodic lengthscale longer with its prior.'
 
 _STATESPACE_TAKES = (
     "The state-space solver takes sums of Matérn kernels on one column, each alone or times a "
@@ -108,10 +108,11 @@ def _may_reach_cap(model: Model) -> bool:
 
 
 def beyond_cap(covariance: Covariance, theta: Array) -> str | None:
-    """Return the reason, if some kernel would need too many basis functions at `theta`."""
+    """Return the reason, if there would be too many harmonics or states at `theta`."""
     try:
         for factor in (factor for factor in covariance.factors if factor.has_basis):
             factor.rank(theta)
+        Form(covariance.only(filter(split, covariance.terms)), theta)
     except np.linalg.LinAlgError as error:
         return str(error)
     return None

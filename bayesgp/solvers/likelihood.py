@@ -120,7 +120,7 @@ class Likelihood:
             gradient = (
                 conditioned.gradient()
                 if isinstance(self.solver, Dense)
-                else self._differences(theta)
+                else self._differences(conditioned)
             )
         except np.linalg.LinAlgError:
             return -np.inf, np.zeros_like(theta)
@@ -128,8 +128,10 @@ class Likelihood:
             return value, gradient
         return -np.inf, np.zeros_like(theta)
 
-    def _differences(self, theta: Array) -> Array:
+    def _differences(self, conditioned: Conditioned) -> Array:
         """Return the gradient in the free parameters by central differences."""
+        theta = conditioned.theta
+        above_floor = (conditioned.noise > 1e4 * self.noise.floor(theta)).all()
         steps, gradient = _RELATIVE_STEP * theta, np.zeros_like(theta)
         for parameter in self.model.parameters:
             if parameter.role == "noise_step":
@@ -138,8 +140,11 @@ class Likelihood:
                 steps[parameter.slots] /= 1 + parameter.columns[0].span / theta[parameter.slots]
         for slot in self.model.free:
             step = np.where(np.arange(len(theta)) == slot, steps, 0)
-            up, down = (self.condition(theta + sign * step).log_likelihood for sign in (1, -1))
-            gradient[slot] = (up - down) / (2 * steps[slot])
+            change = self.linear.change_by_rescaling(conditioned.b, theta, step)
+            if change is None or not above_floor:
+                up, down = (self.condition(theta + s).log_likelihood for s in (step, -step))
+                change = (up - down) / 2
+            gradient[slot] = change / steps[slot]
         return gradient
 
     def draw_coefficients(self, thetas: Array, rng: np.random.Generator | None) -> Array:

@@ -5,6 +5,7 @@ Keeping H out of C also keeps the mean's wide prior from spoiling C's condition.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,12 +29,17 @@ class Coefficients:
     misfit: Array
     """(z − Hb₀)ᵀ (C + HHᵀ)⁻¹ (z − Hb₀)."""
 
+    @cached_property
+    def second_moments(self) -> Array:
+        """E[b²], for one theta."""
+        return np.asarray(self.mean**2 + np.linalg.inv(self.precision).diagonal())
+
     def leading(self, count: int) -> tuple[Array, Array]:
-        """Return the mean and the precision of the first `count` coefficients."""
+        """Return the mean and the precision of the first `count` coefficients, for one theta."""
         if count == self.mean.shape[-1]:
             return self.mean, self.precision
-        covariance = np.linalg.inv(self.precision)[..., :count, :count]
-        return self.mean[..., :count], np.linalg.inv(covariance)
+        covariance = np.linalg.solve(self.precision, np.eye(len(self.mean), count))[:count]
+        return self.mean[:count], np.linalg.inv(covariance)
 
 
 def covariance_root(precision: Array) -> Array:
@@ -71,7 +77,7 @@ class LinearTerms:
 
     def beside(self, z: Array, theta: Array) -> Array:
         """Return H at the sites with z as one more column, (n, k + 1)."""
-        sds = [theta[term.amplitude] * term.factors[0].basis_sds(theta) for term in self.terms]
+        sds = [self._sds(term, theta) for term in self.terms]
         start = self.mean.size
         result = np.empty((len(z), start + sum(map(len, sds)) + 1))
         result[:, :start], result[:, -1] = self.mean_design, z
@@ -91,6 +97,29 @@ class LinearTerms:
             functions = factor.unit_basis(self._sites, theta)
             self._unit[term] = key, functions
         return functions[:, :count]
+
+    def change_by_rescaling(self, b: Coefficients, theta: Array, step: Array) -> float | None:
+        """Return the log likelihood's change over a small `step` in theta, if it only rescales H.
+
+        Its derivative in the log of a column's scale is E[b²] − 1, so that needs no more solves.
+        """
+        start = self.mean.size
+        for term in self.terms:
+            (factor,), sds = term.factors, self._sds(term, theta)
+            rescales = [name not in factor.kernel.in_column_units for name in factor.kernel.shape]
+            if step[term.amplitude] or step[factor.slots] @ np.array(rescales):
+                up, down = (
+                    np.pad(self._sds(term, theta + s), (0, len(sds)))[: len(sds)]
+                    for s in (step, -step)
+                )
+                squares = b.second_moments[start : start + len(sds)]
+                return float((squares - 1) @ ((up**2 - down**2) / (4 * sds**2)))
+            start += len(sds)
+        return None
+
+    @staticmethod
+    def _sds(term: Term, theta: Array) -> Array:
+        return np.asarray(theta[term.amplitude] * term.factors[0].basis_sds(theta))
 
     def design(self, part: Part, theta: Array) -> Array:
         """Return H (rows, k) for a part: zero in the columns of whatever it does not include."""

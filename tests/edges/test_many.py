@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 import bayesgp as bg
 from bayesgp.cli.main import main
 from bayesgp.jobs import run_jobs
-from bayesgp.many import file_stem
+from bayesgp.storage.folder import file_stem
 
 
 def panel(labels, rows=20):

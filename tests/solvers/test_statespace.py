@@ -93,7 +93,7 @@ def test_state_is_carried_between_chunks(seasonal, monkeypatch):
     assert_allclose(ours.loo_pit(), dense.loo_pit(), **CLOSE)
 
 
-@pytest.mark.parametrize("lengthscale", [0.055, 0.1, 0.3, 1, 10, 1e4])
+@pytest.mark.parametrize("lengthscale", [0.017, 0.1, 0.3, 1, 10, 1e4])
 def test_harmonics_reproduce_the_periodic_kernel(lengthscale):
     kernel, x = bg.Periodic(lengthscale=lengthscale, period=3, amplitude=1), np.linspace(0, 7, 200)
     model = fixed(kernel).resolve(x, x)[0]
@@ -104,14 +104,20 @@ def test_harmonics_reproduce_the_periodic_kernel(lengthscale):
 
 def test_too_many_harmonics_are_refused_and_never_truncated():
     x = np.linspace(0, 10, 700)
-    spiky = fixed(bg.Periodic(lengthscale=0.02, period=3, amplitude=1))
-    with pytest.raises(bg.InputError, match="more than 128 harmonics"):
-        spiky.fit(x, np.sin(x), solver="statespace")
-    assert spiky.fit(x, np.sin(x)).solver == "dense"
-    y = np.random.default_rng(0).normal(size=700) * 1e-2 + (np.abs(x % 3 - 1) < 0.02)
-    free = fixed(bg.Periodic(lengthscale=bg.between(0.03, 1), period=3, amplitude=0.1), sd=0.01)
+    spiky = fixed(bg.Periodic(lengthscale=0.01, period=3, amplitude=1))
+    drifting = fixed(
+        bg.Periodic(lengthscale=0.02, period=3, amplitude=1) * bg.Matern12(lengthscale=9)
+    )
+    for gp, limit in (
+        (spiky, "more than 400 harmonics"),
+        (drifting, "states, and the limit is 600"),
+    ):
+        with pytest.raises(bg.InputError, match=limit):
+            gp.fit(x, np.sin(x), solver="statespace")
+        assert gp.fit(x, np.sin(x)).solver == "dense"
+    free = fixed(bg.Periodic(lengthscale=bg.between(0.016, 0.02), period=3, amplitude=1), sd=0.01)
     with pytest.raises(bg.InputError, match="reaches the limit"):
-        free.fit(x[:300], y[:300], solver="statespace", seed=0, draws=20)
+        free.fit(x[:200:2], np.cos(x[:100] * 999), solver="statespace", seed=0, draws=5)
 
 
 def test_a_kernel_with_no_state_space_form_is_refused(wave):

@@ -15,8 +15,8 @@ from bayesgp.model import defaults
 from bayesgp.model.kernels.base import LARGEST_EXPONENT, Elementary, Pullback
 from bayesgp.model.priors import Setting
 
-MOST_HARMONICS = 128
-"""Enough for a lengthscale down to 0.052."""
+MOST_HARMONICS = 400
+"""Enough for a lengthscale down to 0.016: a day in a year."""
 
 _NEGLIGIBLE = 1e-11
 """Taken off each harmonic's variance. The series then ends, with an error below 1e-8 in all,

@@ -15,6 +15,9 @@ from bayesgp.model.covariance import Covariance, Factor, Term
 from bayesgp.model.kernels import Matern
 from bayesgp.model.kernels.base import LARGEST_EXPONENT
 
+MOST_STATES = 600
+"""Time grows with the square of this."""
+
 
 def split(term: Term) -> tuple[Factor, Factor | None] | None:
     """Return a term's Matérn factor and its basis factor, or None if it has no such form."""
@@ -43,6 +46,10 @@ class Form:
             rows.append((self.size, basis.rank(theta) if basis else 1, len(self._polynomials[-1])))
             rates.append(matern.kernel.stretch**0.5 / theta[matern.slots][0])
             self.size += rows[-1][1] * rows[-1][2]
+        if self.size > MOST_STATES:
+            raise np.linalg.LinAlgError(
+                f"The Matérn terms need {self.size} states, and the limit is {MOST_STATES}."
+            )
         self.layout, self.rates = np.array(rows, np.intp).reshape(-1, 3), np.array(rates)
         self.is_uniform = all(basis is None for _, basis in self._factors)
         self._uniform: dict[object, tuple[Array, Array]] = {}
