@@ -56,51 +56,42 @@ def peer_model(variant, model, data, new):
     return peer, list(named)
 
 
-def run_peer(variant, model, data, new, truth, seconds):
-    """Return whether the peer converged within `seconds`, and its held-out log density."""
-    stop = time.perf_counter() + seconds
-    peer, names = peer_model(variant, model, data, new)
-    compiled = nutpie.compile_pymc_model(peer, var_names=[*names, "held_out"])
+def run_peer(variant, model, data, new, seconds):
+    """Return the peer's draws after `seconds`, from those chains that have any, and their kind."""
+
+    def compiled():
+        peer, names = peer_model(variant, model, data, new)
+        return nutpie.compile_pymc_model(peer, var_names=[*names, "held_out"]), names
+
+    compiled()  # Warms its caches.
+    stop, (peer, names) = time.perf_counter() + seconds, compiled()
     with threadpool_limits(1):
-        sampler = nutpie.sample(
-            compiled,
-            chains=4,
-            cores=2,
-            seed=1,
-            blocking=False,
-            progress_bar=False,
-            save_warmup=True,
-        )
+        options = {"chains": 4, "cores": 2, "seed": 1, "progress_bar": False, "save_warmup": True}
+        sampler = nutpie.sample(peer, blocking=False, **options)
         try:
             trace = sampler.wait(timeout=max(stop - time.perf_counter(), 0.1))
         except TimeoutError:
             trace = sampler.abort()
-    kept = (
-        trace.posterior.dataset.dropna("draw", how="all") if "posterior" in trace.children else None
-    )
-    finished = kept is not None and kept.sizes["draw"] > 0
-    draws = (
-        (kept if finished else trace.warmup_posterior.dataset)
-        .stack(sample=("chain", "draw"))
-        .dropna("sample")
-    )
-    if not finished:  # The later half of its warm-up is the best that it has.
-        draws = draws.isel(sample=draws.draw.values > draws.draw.values.max() / 2)
-    densities = stats.norm(
-        draws["held_out"].transpose("sample", ...), draws["beta"].values[:, None] ** -0.5
-    ).logpdf(truth)
+    for group in ("posterior", "warmup_posterior"):
+        if group in trace.children and trace[group].sizes["draw"]:
+            draws = trace[group].dataset[[*names, "held_out"]]
+            lengths = draws["beta"].count("draw").values
+            # A chain that has only just begun would hold the others back.
+            draws = draws.isel(chain=lengths >= lengths.max() / 2).dropna("draw")
+            if group == "posterior" and draws.sizes["draw"] >= 20:
+                return draws, "kept"
+    return draws.isel(draw=slice(draws.sizes["draw"] // 2, None)), "late warm-up"
+
+
+def judge(draws, truth):
+    """Return whether draws have converged, their held-out log density, and a description."""
+    table = az.summary(draws.drop_vars("held_out"), round_to="none")
+    flat = draws.stack(sample=("chain", "draw")).transpose("sample", ...)
+    densities = stats.norm(flat["held_out"], flat["beta"].values[:, None] ** -0.5).logpdf(truth)
     score = np.mean(special.logsumexp(densities, axis=0) - np.log(len(densities)))
-    print(
-        f"HSGP after {seconds:.0f} s: {len(densities)} {'kept' if finished else 'warm-up'} "
-        f"draws, held-out log density {score:.4f}"
-    )
-    if not finished or kept[names].dropna("draw").sizes["draw"] < 4:
-        return False, score
-    table = az.summary(kept[names].dropna("draw"), round_to="none")
-    print(f"HSGP: R-hat {table.r_hat.max():.3f}, bulk ESS {table.ess_bulk.min():.0f}")
-    return table.r_hat.max() < 1.01 and min(
-        table.ess_bulk.min(), table.ess_tail.min()
-    ) >= 400, score
+    ess = min(table.ess_bulk.min(), table.ess_tail.min())
+    words = f"{len(densities)} draws, R-hat {table.r_hat.max():.3f}, ESS {ess:.0f}"
+    return not table.r_hat.max() >= 1.01 and ess >= 400, score, words
 
 
 def main(folder, variant="free"):
@@ -121,8 +112,10 @@ def main(folder, variant="free"):
     )
     print(f"tail ESS {table.ess_tail.min():.0f}, held-out log density {score:.4f}", flush=True)
     model, data, _ = gp.resolve(train, "births")
-    converged, their_score = run_peer(
-        variant, model, data, model.schema.encode(test), test.births.to_numpy(), 10 * seconds
+    draws, kind = run_peer(variant, model, data, model.schema.encode(test), 10 * seconds)
+    converged, their_score, words = judge(draws, test.births.to_numpy())
+    print(
+        f"HSGP after {10 * seconds:.0f} s ({kind}): {words}, held-out log density {their_score:.4f}"
     )
     finish(
         {

@@ -17,10 +17,8 @@ rng = np.random.default_rng(0)
 CURVE = pd.DataFrame({"x": rng.uniform(0, 10, 30)})
 MODELS = {
     "default, one column": (bg.GP(), CURVE),
-    "trend, free period and groups": (
-        bg.GP(
-            bg.Matern32("x") + bg.Periodic("x", period=bg.between(2, 3)) + bg.Group("g"), mean=["x"]
-        ),
+    "trend, cycle and groups": (
+        bg.GP(bg.Matern32("x") + bg.Periodic("x", period=2.5) + bg.Group("g"), mean=["x"]),
         CURVE.assign(g=list("abcde") * 6),
     ),
     "default, eight columns": (bg.GP(), pd.DataFrame(rng.random((40, 8)))),

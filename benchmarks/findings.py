@@ -5,6 +5,7 @@ python -m benchmarks.findings
 
 import warnings
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ def alarms_when_right(rows, columns, seed):
     rng = np.random.default_rng([rows, seed])
     model, data, _ = bg.GP().resolve(rng.random((rows, columns)), rng.normal(size=rows))
     prior, likelihood = Hyperprior(model), prepare(model, data, "auto", 1)
-    data.y[:] = likelihood.simulate(prior.theta(prior.draw(1, rng))[0], rng)
+    data = replace(data, y=likelihood.simulate(prior.theta(prior.draw(1, rng))[0], rng))
     fit = bg.Fit(infer(likelihood.observing(data.y), data, Options(progress=False), seed, []))
     return {finding.code for finding in fit.diagnose().findings if finding.severity != "note"}
 

@@ -29,7 +29,8 @@ with pm.Model():
     names = ["amplitude", "lengthscale", "beta"]
     amplitude, lengthscale, beta = (pm.LogNormal(n, **p) for n, p in zip(names, {priors}))
     gp = pm.gp.Marginal(cov_func=amplitude**2 * pm.gp.cov.Matern52(1, lengthscale) + {level})
-    gp.marginal_likelihood("y", data[["times"]].values, data.accel - data.accel.mean(), beta**-0.5)
+    y = data.accel.to_numpy() - data.accel.mean()
+    gp.marginal_likelihood("y", data[["times"]].to_numpy(copy=True), y, beta**-0.5)
     idata = pm.sample(chains=4, cores=2, blas_cores=None, random_seed=1, progressbar=False)
     gp.conditional("f", np.linspace(0, 60, 500)[:, None], jitter=1e-3)
     thinned = idata.posterior.dataset.isel(draw=slice(None, None, 10))

@@ -17,7 +17,7 @@ from scipy.special import logsumexp, ndtr, ndtri
 from bayesgp.arrays import Array, Indices, Mask
 from bayesgp.checks import REFITS
 from bayesgp.checks.importance import largest_good_k, smoothed_weights
-from bayesgp.checks.refit import log_evidence_ratio, refit, without
+from bayesgp.checks.refit import refit, without
 from bayesgp.data.columns import is_missing
 from bayesgp.data.frames import as_frame, require_same_order, select
 from bayesgp.errors import InputError, require_count
@@ -26,7 +26,7 @@ from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.leave_one_out import log_densities
 from bayesgp.solvers.likelihood import Likelihood
 
-_REFIT_DRAWS = 200
+_REFIT_DRAWS = 100
 _LARGEST_BLOCK = 300
 """A larger group is cheaper to score by the likelihood of the rest than by a block of C⁻¹."""
 _HELD = 5_000_000
@@ -231,9 +231,8 @@ def _refits(
     for unit in doubtful[np.argsort(-scores.pareto_k[doubtful])][:most].tolist():
         if len(rows_of(unit)) == len(posterior.data.y):
             continue
-        again = refit(posterior, rows_of(unit))
-        if not again.record.shortfalls:
-            scores.elpd[unit] = log_evidence_ratio(posterior, again)
+        if result := refit(posterior, rows_of(unit), scores.pareto_k[unit]):
+            again, scores.elpd[unit] = result
             scores.pareto_k[unit], scores.refitted[unit] = 0.0, True
             mended.append((unit, again.thetas[again.thinned(_REFIT_DRAWS)]))
     return mended

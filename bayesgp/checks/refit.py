@@ -5,7 +5,10 @@ few draws from the far tail, and can be many nats too low. The density is the ra
 evidences, so it is found by bridge sampling (Meng and Wong) between the two posteriors.
 """
 
+from dataclasses import replace
+
 import numpy as np
+from arviz_stats.base import array_stats
 from scipy.optimize import brentq
 from scipy.special import expit
 
@@ -15,11 +18,16 @@ from bayesgp.joint.density import Density
 from bayesgp.joint.hyperprior import Hyperprior
 from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.infer import infer, prepare
+from bayesgp.sampling.chains import SurrogateChains
 from bayesgp.sampling.mixture import Component, Mixture, upper_root
-from bayesgp.sampling.run import Options
+from bayesgp.sampling.run import Options, sample_nearby
 from bayesgp.solvers.likelihood import Likelihood
 
 _DRAWS = 600
+_SHORT_RUN = 100
+_MILD_K = 1.5
+_COSTLY = 4e-4
+"""Seconds a factorisation. Above this, a mildly influential unit first gets a short refit."""
 _LEAST_OVERLAP = 40
 """In draws. The standard error of a bridge is about one over the square root of its overlap."""
 
@@ -30,21 +38,43 @@ def without(posterior: Posterior, rows: Indices) -> tuple[Likelihood, Data]:
     return prepare(posterior.model, rest, posterior.record.solver, posterior.likelihood.cores), rest
 
 
-def refit(posterior: Posterior, rows: Indices) -> Posterior:
-    """Fit again without `rows`."""
-    options = Options(progress=posterior.record.progress)
-    return infer(*without(posterior, rows), options, posterior.record.seed + 1 + int(rows[0]), [])
+def refit(posterior: Posterior, rows: Indices, pareto_k: float) -> tuple[Posterior, float] | None:
+    """Fit again without `rows`. Return that fit and log p(rows | the rest), if it converges."""
+    (likelihood, rest), seed = without(posterior, rows), posterior.record.seed + 1 + int(rows[0])
+    if pareto_k < _MILD_K and likelihood.solver.seconds > _COSTLY:
+        part = _short_refit(posterior, likelihood, rest, seed)
+        ratio, overlap = _log_ratio(posterior, part, _DRAWS // 3)
+        ess = array_stats.ess(part.theta[..., part.model.free].transpose(2, 0, 1), method="bulk")
+        if min(overlap, ess.min()) >= _LEAST_OVERLAP:
+            return part, ratio
+    part = infer(likelihood, rest, Options(progress=posterior.record.progress), seed, [])
+    if part.record.shortfalls:
+        return None
+    ratio, overlap = _log_ratio(posterior, part, _DRAWS)
+    return part, ratio if overlap >= _LEAST_OVERLAP else _log_evidence(posterior) - _log_evidence(
+        part
+    )
 
 
-def log_evidence_ratio(whole: Posterior, part: Posterior) -> float:
-    """Return log p(whole's data) − log p(part's data)."""
+def _short_refit(posterior: Posterior, likelihood: Likelihood, rest: Data, seed: int) -> Posterior:
+    """Start from the whole posterior, and make only as many draws as one score needs."""
+    prior = Hyperprior(posterior.model)
+    on_each_hill = np.unique(posterior.statistics.get("mode", 0), return_index=True)[1]
+    near = prior.unconstrained(posterior.thetas[[*on_each_hill, -1]])
+    draws = sample_nearby(Density(prior, likelihood), near, _SHORT_RUN, np.random.default_rng(seed))
+    theta = np.array([prior.theta(chain) for chain in draws.u])
+    record = replace(posterior.record, sampler=SurrogateChains.name)
+    return Posterior(posterior.model, rest, theta, theta[..., :0], None, draws.statistics, record)
+
+
+def _log_ratio(whole: Posterior, part: Posterior, count: int) -> tuple[float, float]:
+    """Return log p(whole's data) − log p(part's data), and the overlap of the two posteriors."""
 
     def advantage(own: Posterior, other: Posterior) -> Array:
-        draws = own.thinned(_DRAWS)
+        draws = own.thinned(count)
         return np.asarray(own.log_likelihood[draws] - other.likelihood.values(own.thetas[draws]))
 
-    ratio, overlap = _bridge(advantage(whole, part), -advantage(part, whole))
-    return ratio if overlap >= _LEAST_OVERLAP else _log_evidence(whole) - _log_evidence(part)
+    return _bridge(advantage(whole, part), -advantage(part, whole))
 
 
 def _log_evidence(posterior: Posterior) -> float:

@@ -1,7 +1,6 @@
 """Power-scaling: how much each parameter moves when the prior or the likelihood counts for more."""
 
 import arviz_stats
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -18,9 +17,9 @@ def sensitivity(posterior: Posterior) -> pd.DataFrame:
     if not len(model.free):
         raise InputError("Every parameter is fixed, so there is no prior to be sensitive to.")
     prior = Hyperprior(model)
-    u = prior.unconstrained(posterior.thetas)
-    # The density of the parameters as they are stated, without the transforms' Jacobians.
-    log_prior = prior.log_density(u) - np.log(np.abs(prior.slopes(u)[0])).sum(axis=1)
+    # On the unconstrained scale a power only widens or narrows a log-normal. On the parameter's
+    # own it would also shift it, in a direction that depends on whether the noise is β or an sd.
+    log_prior = prior.log_density(prior.unconstrained(posterior.thetas))
     hyperparameters = {
         k: v for k, v in posterior.variables().items() if k not in model.coefficients
     }

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
-from scipy.special import logsumexp, ndtr, ndtri
+from scipy.special import ndtr, ndtri
 
 from bayesgp.arrays import Array, Indices
 
@@ -52,7 +52,10 @@ class NormalMixture:
         """Return the log density at `y`."""
 
         def block(means: Array, sds: Array) -> Array:
-            return np.asarray(logsumexp(-(((y - means) / sds) ** 2) / 2 - np.log(sds), axis=0))
+            # Not SciPy's logsumexp: it looks at JAX, and PyMC's lazy import of that is not
+            # safe to trigger from several threads.
+            each = -(((y - means) / sds) ** 2) / 2 - np.log(sds)
+            return np.asarray(np.logaddexp.reduce(each))
 
         return np.asarray(reduce(np.logaddexp, self.visit(block)) - np.log(self.count * _ROOT_2PI))
 

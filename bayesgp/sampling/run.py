@@ -6,9 +6,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from bayesgp.arrays import Array
 from bayesgp.errors import InputError, require_count
 from bayesgp.joint.density import Density
-from bayesgp.joint.landmarks import landmarks
+from bayesgp.joint.landmarks import Landmarks, Start, landmarks
 from bayesgp.progress import progress_bar
 from bayesgp.sampling.chains import Draws, SurrogateChains
 from bayesgp.sampling.warmup import WarmUp
@@ -104,6 +105,16 @@ def sample(
     if plan:
         draws.statistics["mode"] = np.array([plan.glide.region(chain) for chain in draws.u])
     return Outcome(draws, chains.name, notes)
+
+
+def sample_nearby(density: Density, near: Array, draws: int, rng: np.random.Generator) -> Draws:
+    """Make a short run on a posterior that is known to be close to the points `near`."""
+    starts = [Start(point[None], np.minimum(density.spread, 1)) for point in near]
+    with np.errstate(all="ignore"):
+        plan = WarmUp(density, Landmarks(starts, []), rng, lambda: None, rounds=2)
+        chains = SurrogateChains(density, plan.glide, plan.jump, plan.starts(4), rng)
+        chains.advance(_BURN_IN // 2, lambda: None)
+        return chains.advance(draws, lambda: None)
 
 
 def _start(

@@ -13,7 +13,7 @@ from bayesgp.sampling.surrogate import Surrogate
 from bayesgp.sampling.target import Target
 
 GOOD_ACCEPTANCE = 0.88
-_MOST_ROUNDS = 8
+MOST_ROUNDS = 8
 _PROBE_DISTANCES = (3.0, 5.0, 8.0, 13.0, 20.0)
 _PROBE_DROP = 9.0
 
@@ -80,16 +80,16 @@ class Hill:
                 break
         return np.vstack(found)
 
-    def train(self, tick: Callable[[], object]) -> None:
+    def train(self, rounds: int, tick: Callable[[], object]) -> None:
         """Alternate between fitting the surrogate and moving the walkers with it."""
         # Hot walkers reach the tails that thousands of draws will visit and a few dozen would not.
         temperature = 1 + 1.3 / np.sqrt(len(self.target.centre))
         momentum, acceptance = Momentum(1.0, temperature), 0.0
-        for finished in range(_MOST_ROUNDS + 1):
+        for finished in range(rounds + 1):
             prior = prior_shape(self.target)
             fitted = Surrogate.fit(prior, self.shape, self._points, self._gradients, self.rng)
             self.surrogate, self.shape = fitted.explore(self.walkers.u, self._plausible, self.rng)
-            if finished == _MOST_ROUNDS or (finished > 1 and acceptance > GOOD_ACCEPTANCE):
+            if finished == rounds or (finished > 1 and acceptance > GOOD_ACCEPTANCE):
                 return
             flight = Glide((self.surrogate,), momentum).propose(self.walkers.u, self.rng)
             values = self.observe(flight.u)

@@ -12,7 +12,7 @@ from bayesgp.sampling.mixture import Component, Mixture
 from bayesgp.sampling.modes import Mode, find_modes, separate_hills
 from bayesgp.sampling.moves import Glide, Momentum
 from bayesgp.sampling.target import Target
-from bayesgp.sampling.training import Hill
+from bayesgp.sampling.training import MOST_ROUNDS, Hill
 
 MOST_SURROGATES = 4
 _WORTH_A_SURROGATE = 0.02
@@ -32,8 +32,9 @@ class WarmUp:
         landmarks: Landmarks,
         rng: np.random.Generator,
         tick: Callable[[], object],
+        rounds: int = MOST_ROUNDS,
     ) -> None:
-        self.target, self.rng, self.tick = target, rng, tick
+        self.target, self.rng, self.tick, self.rounds = target, rng, tick, rounds
         self.modes = find_modes(target, landmarks.starts, [], tick)
         self.hills: list[Hill] = []
         self._extras = [
@@ -73,7 +74,7 @@ class WarmUp:
         regions = self._borders().weighted_log_densities(visited).argmax(axis=0)
         for number, hill in enumerate(self.hills):
             hill.include(visited[regions == number])
-            hill.train(self.tick)
+            hill.train(self.rounds, self.tick)
 
         surrogates = tuple(hill.surrogate for hill in self.hills)
         momentum = Momentum(_HOT_SHARE, 1 + _HEAT / len(self.target.centre) ** 0.5)

@@ -160,6 +160,7 @@ class Likelihood:
                 "The covariance cannot be factorised at these parameter values. Check that they "
                 "are positive and in the data's units, or allow more noise."
             )
+        self._coefficients = {key: self._coefficients[key] for key in keys}  # Forget rejections.
         b, precision = map(np.array, zip(*map(self._coefficients.__getitem__, keys), strict=True))
         if rng is not None:
             b += np.vecmat(rng.standard_normal(b.shape), covariance_root(precision))

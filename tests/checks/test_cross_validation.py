@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesgp as bg
+from bayesgp.checks.refit import refit
 from bayesgp.posterior import leave_one_out
 from tests import oracle
 from tests.cases import fixed
@@ -76,6 +77,15 @@ def test_leave_group_out_equals_deleting_and_integrating(small, fit):
         result.elpd_i, by_deletion(small, small.groupby("block").groups.values()), atol=0.12
     )
     assert fit.loo(groups=small.block.to_numpy()).elpd == result.elpd
+
+
+def test_a_short_refit_is_as_right_as_a_whole_one(small, monkeypatch):
+    monkeypatch.setattr("bayesgp.checks.refit._COSTLY", 0)
+    posterior = GP.fit(small, "y", seed=1)._draws
+    again, score = refit(posterior, np.array([12]), 0.8)
+    assert again.theta.shape[1] == 100
+    # At least 40 overlapping draws leave a standard error of at most 0.16.
+    assert score == pytest.approx(by_deletion(small, [12])[0], abs=0.16)
 
 
 def test_large_groups_are_scored_in_the_same_way(fit, monkeypatch):
