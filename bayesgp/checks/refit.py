@@ -8,7 +8,6 @@ evidences, so it is found by bridge sampling (Meng and Wong) between the two pos
 from dataclasses import replace
 
 import numpy as np
-from arviz_stats.base import array_stats
 from scipy.optimize import brentq
 from scipy.special import expit
 
@@ -24,7 +23,6 @@ from bayesgp.sampling.run import Options, sample_nearby
 from bayesgp.solvers.likelihood import Likelihood
 
 _DRAWS = 600
-_SHORT_RUN = 100
 _MILD_K = 1.5
 _COSTLY = 4e-4
 """Seconds a factorisation. Above this, a mildly influential unit first gets a short refit."""
@@ -41,11 +39,10 @@ def without(posterior: Posterior, rows: Indices) -> tuple[Likelihood, Data]:
 def refit(posterior: Posterior, rows: Indices, pareto_k: float) -> tuple[Posterior, float] | None:
     """Fit again without `rows`. Return that fit and log p(rows | the rest), if it converges."""
     (likelihood, rest), seed = without(posterior, rows), posterior.record.seed + 1 + int(rows[0])
-    if pareto_k < _MILD_K and likelihood.solver.seconds > _COSTLY:
-        part = _short_refit(posterior, likelihood, rest, seed)
+    short_first = pareto_k < _MILD_K and likelihood.solver.seconds > _COSTLY
+    if short_first and (part := _short_refit(posterior, likelihood, rest, seed)):
         ratio, overlap = _log_ratio(posterior, part, _DRAWS // 3)
-        ess = array_stats.ess(part.theta[..., part.model.free].transpose(2, 0, 1), method="bulk")
-        if min(overlap, ess.min()) >= _LEAST_OVERLAP:
+        if overlap >= _LEAST_OVERLAP:
             return part, ratio
     part = infer(likelihood, rest, Options(progress=posterior.record.progress), seed, [])
     if part.record.shortfalls:
@@ -56,12 +53,18 @@ def refit(posterior: Posterior, rows: Indices, pareto_k: float) -> tuple[Posteri
     )
 
 
-def _short_refit(posterior: Posterior, likelihood: Likelihood, rest: Data, seed: int) -> Posterior:
+def _short_refit(
+    posterior: Posterior, likelihood: Likelihood, rest: Data, seed: int
+) -> Posterior | None:
     """Start from the whole posterior, and make only as many draws as one score needs."""
     prior = Hyperprior(posterior.model)
     on_each_hill = np.unique(posterior.statistics.get("mode", 0), return_index=True)[1]
     near = prior.unconstrained(posterior.thetas[[*on_each_hill, -1]])
-    draws = sample_nearby(Density(prior, likelihood), near, _SHORT_RUN, np.random.default_rng(seed))
+    draws = sample_nearby(
+        Density(prior, likelihood), near, _LEAST_OVERLAP, np.random.default_rng(seed)
+    )
+    if draws is None:
+        return None
     theta = np.array([prior.theta(chain) for chain in draws.u])
     record = replace(posterior.record, sampler=SurrogateChains.name)
     return Posterior(posterior.model, rest, theta, theta[..., :0], None, draws.statistics, record)

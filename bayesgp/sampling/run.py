@@ -20,6 +20,7 @@ MOST_DRAWS = {"surrogate_hmc": 16_000, "nuts": 4_000}
 """For each chain. NUTS's draws cost twenty times as much, so it stops sooner."""
 POOR_ACCEPTANCE = 0.2
 _BURN_IN = 25
+_SHORT_RUN = 100
 _STICKY = 0.04
 """A chain that stays put for this share of a run is stuck."""
 _MOST_LESSONS = 3
@@ -107,14 +108,23 @@ def sample(
     return Outcome(draws, chains.name, notes)
 
 
-def sample_nearby(density: Density, near: Array, draws: int, rng: np.random.Generator) -> Draws:
-    """Make a short run on a posterior that is known to be close to the points `near`."""
+def sample_nearby(
+    density: Density, near: Array, ess: float, rng: np.random.Generator
+) -> Draws | None:
+    """Make a short run on a posterior close to the points `near`, if that soon reaches `ess`."""
+    from arviz_stats.base import array_stats
+
     starts = [Start(point[None], np.minimum(density.spread, 1)) for point in near]
     with np.errstate(all="ignore"):
-        plan = WarmUp(density, Landmarks(starts, []), rng, lambda: None, rounds=2)
+        plan = WarmUp(density, Landmarks(starts, []), rng, lambda: None, rounds=4)
         chains = SurrogateChains(density, plan.glide, plan.jump, plan.starts(4), rng)
         chains.advance(_BURN_IN // 2, lambda: None)
-        return chains.advance(draws, lambda: None)
+        draws = chains.advance(_SHORT_RUN, lambda: None)
+        while not array_stats.ess(draws.u.transpose(2, 0, 1), method="bulk").min() >= ess:
+            if draws.u.shape[1] >= FIRST_DRAWS:
+                return None
+            draws = draws.followed_by(chains.advance(_SHORT_RUN, lambda: None))
+    return draws
 
 
 def _start(
