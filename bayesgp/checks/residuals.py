@@ -82,10 +82,10 @@ def uneven_noise(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
         if len(column.levels) <= MOST_NOISE_LEVELS and not column.is_constant
     ]
     predicted = data.y - loo.residual
-    tests = [
-        (*_size_test(size, basis, x), name)
-        for name, basis, x in [*candidates, ("", _basis(predicted, 0), predicted)]
-    ]
+    # With little signal, leaving a high value out lowers its prediction, which mimics a pattern.
+    if predicted.var() > loo.residual.var():
+        candidates.append(("", _basis(predicted, 0), predicted))
+    tests = [(*_size_test(size, basis, x), name) for name, basis, x in candidates]
     found = sorted(
         test for test in tests if test[0] < FALSE_ALARMS / len(tests) and test[1] > _LEAST_SD_RATIO
     )

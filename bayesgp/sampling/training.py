@@ -16,6 +16,8 @@ GOOD_ACCEPTANCE = 0.88
 MOST_ROUNDS = 8
 _PROBE_DISTANCES = (3.0, 5.0, 8.0, 13.0, 20.0)
 _PROBE_DROP = 9.0
+_STEEPEST = 1e12
+"""A point this far up a wall teaches nothing, and its gradient would overflow when squared."""
 
 
 def prior_shape(target: Target) -> Component:
@@ -55,7 +57,9 @@ class Hill:
     def observe(self, u: Array) -> Array:
         """Add the gradients at `u` to the training set, and return the values."""
         values, gradients = self.target.gradients(u)
-        known = np.isfinite(values)
+        known = np.isfinite(values) & (np.abs(gradients * self.target.spread) < _STEEPEST).all(
+            axis=1
+        )
         self._points = np.vstack([self._points, u[known]])
         self._gradients = np.vstack([self._gradients, gradients[known]])
         self._plausible = np.vstack([self._plausible, u[values > self._lowest], self.summit.centre])

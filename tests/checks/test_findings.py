@@ -49,3 +49,10 @@ def test_a_table_sorted_by_its_response_shows_no_structure():
 
 def test_skipped_checks_are_not_called_passed(wave):
     assert "too few rows" in bg.fit(wave[::4], "y", seed=1).diagnose().verdict
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pure_noise_is_not_called_uneven(seed):
+    gp = bg.GP(bg.RBF(lengthscale=50, amplitude=1e-3), noise=bg.Noise(sd=1))
+    fit = gp.fit(np.arange(60), np.random.default_rng(seed).normal(size=60))
+    assert "uneven_noise" not in [finding.code for finding in fit.diagnose().findings]

@@ -11,9 +11,11 @@ from numpy.testing import assert_array_equal
 
 import bayesgp as bg
 from bayesgp import progress
+from bayesgp.joint.density import Density
 from bayesgp.sampling import convergence, run
 from bayesgp.sampling.moves import Flight, Jump
 from bayesgp.sampling.surrogate import Surrogate
+from bayesgp.sampling.training import Hill
 
 
 def test_a_default_fit_meets_the_criteria(wave_fit):
@@ -143,3 +145,20 @@ def test_calibration_catches_a_sampler_with_the_wrong_acceptance_ratio(wave, mon
     monkeypatch.setattr(Jump, "apply", lambda self, walkers, u, value, rng: np.zeros(len(u), bool))
     monkeypatch.setattr(run, "POOR_ACCEPTANCE", 0)
     assert not calibrated(wave, 30).ok
+
+
+def test_an_enormous_gradient_does_not_derail_the_warm_up(wave, monkeypatch):
+    gradients, observe = Density.gradients, Hill.observe
+
+    def spoilt(density, u):
+        values, slopes = gradients(density, u)
+        slopes[0] = 1e200
+        return values, slopes
+
+    def observing(hill, u):
+        with monkeypatch.context() as patch:
+            patch.setattr(Density, "gradients", spoilt)
+            return observe(hill, u)
+
+    monkeypatch.setattr(Hill, "observe", observing)
+    assert bg.fit(wave, "y", seed=1).sampler == "surrogate_hmc"
