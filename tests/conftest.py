@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 import bayesgp as bg
 
@@ -17,6 +18,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.filter_too_much],
 )
 settings.load_profile("seeded")
+# Hypothesis also draws on constants in whichever modules are loaded, so the examples would depend
+# on the order of the tests.
+providers._get_local_constants = providers.Constants
 
 
 @pytest.fixture(autouse=True)

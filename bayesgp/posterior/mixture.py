@@ -83,7 +83,7 @@ class NormalMixture:
             low[here] = np.where(error < 0, x[here], low[here])
             high[here] = np.where(error > 0, x[here], high[here])
             inside = (low[here] <= newton) & (newton <= high[here]) & (iteration < 20)
-            close, middle = np.abs(error) < 1e-5, (low[here] + high[here]) / 2
+            close, middle = np.abs(error) < 1e-8, (low[here] + high[here]) / 2
             step = np.where(inside, newton, np.where(close, x[here], middle))
             moving = unsolved[here] & (step != x[here])
             x[here], unsolved[here] = np.where(moving, step, x[here]), moving & ~close
