@@ -36,7 +36,12 @@ def calibrate(name, simulations, **options):
 
 if __name__ == "__main__":
     simulations = int(sys.argv[1]) if sys.argv[1:] else 500
-    targets = {f"uniform ranks: {name}": calibrate(name, simulations) for name in MODELS}
+    # The larger models keep to 500 draws a chain, because a few of their fits would run to the cap.
+    lengths = dict(zip(MODELS, (None, 500, 500), strict=True))
+    targets = {
+        f"uniform ranks: {name}": calibrate(name, simulations, draws=draws)
+        for name, draws in lengths.items()
+    }
     # A glide that forgets its kinetic energy samples a posterior that is too narrow.
     with patch.object(Flight, "log_ratio", lambda self, start, end: np.fmax(end - start, -np.inf)):
         targets["a broken sampler fails"] = not calibrate(
