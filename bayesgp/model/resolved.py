@@ -95,9 +95,6 @@ class Model:
                 f"Two parameters would be called {clash!r}. Rename a kernel or column."
             )
 
-    def __reduce__(self) -> tuple[type["Model"], tuple[object, ...]]:
-        return Model, (self.schema, self.kernel, self.noise, self.mean, self.step_offsets)
-
     def _add(
         self, name: str, role: str, settings: tuple[Any, ...], columns: tuple[Column, ...] = ()
     ) -> Parameter:
