@@ -36,14 +36,20 @@ class Fit(View):
     def __reduce__(self) -> tuple[type["Fit"], tuple[Posterior]]:
         return Fit, (self._draws,)
 
+    def __str__(self) -> str:
+        from bayesgp.display import of_fit
+
+        return of_fit(self).heading()
+
     def __repr__(self) -> str:
-        chains, draws, _ = self._draws.theta.shape
-        state = "converged" if self.converged else "NOT CONVERGED"
-        sampled = f"{chains} × {draws:,} draws by {self.sampler}, {state}"
-        how = "fixed parameters" if self.sampler == "none" else sampled
-        what = f"{self.name} on {', '.join(self.columns)}"
-        head = f"<Fit of {what}: {self.n_obs:,} rows, {self.solver} solver, {how}>"
-        return "\n".join([head, *self.notes])
+        from bayesgp.display import of_fit
+
+        return of_fit(self).text()
+
+    def _repr_html_(self) -> str:
+        from bayesgp.display import of_fit
+
+        return of_fit(self).html()
 
     @property
     def n_obs(self) -> int:

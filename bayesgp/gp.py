@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class GP:
     """A Gaussian-process regression model: F | X ~ N(mean, K) and Y | F ~ N(F, β⁻¹I).
 
@@ -65,6 +65,16 @@ class GP:
             raise InputError(
                 f'mean must be "zero", "constant" or a list of columns such as [{self.mean!r}].'
             )
+
+    def __repr__(self) -> str:
+        from bayesgp.display import as_code
+
+        return as_code(self)
+
+    def _repr_html_(self) -> str:
+        from bayesgp.display import of_gp
+
+        return of_gp(self).html()
 
     @property
     def trend(self) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from bayesgp import __version__
 from bayesgp.data.frames import as_frame, select
+from bayesgp.data.grids import around
 from bayesgp.data.table import Data
 from bayesgp.errors import ConvergenceWarning, DataWarning, InputError, require_count, warn
 from bayesgp.fitted import Fit
@@ -61,7 +62,14 @@ class Fits(Mapping[Hashable, Fit]):
         return len(self._fits)
 
     def __repr__(self) -> str:
-        return f"<Fits of {len(self):,} groups; {len(self.failures):,} failed>"
+        from bayesgp.display import of_fits
+
+        return of_fits(self).text()
+
+    def _repr_html_(self) -> str:
+        from bayesgp.display import of_fits
+
+        return of_fits(self).html()
 
 
 def fit_many(
@@ -169,9 +177,9 @@ class _Job:
 
 
 def _split(frame: Any, y: str, by: tuple[str, ...]) -> dict[Hashable, pd.DataFrame]:
-    table, _ = as_frame(frame)
     if not isinstance(y, str) or y in by:
         raise InputError("y must be the name of a column of the table, other than `by`.")
+    table, _ = as_frame(around(frame, y))
     keys = [select(table, name) for name in (y, *by)][1:]
     if unlabelled := int(pd.concat(keys, axis=1).isna().any(axis=1).sum()):
         warn(f"Left out {unlabelled} rows whose group is missing.", DataWarning)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from bayesgp.data import grids
 from bayesgp.errors import InputError
 
 
@@ -25,14 +26,14 @@ def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
 
 
 def _convert(X: Any) -> pd.DataFrame:
-    library = type(X).__module__.partition(".")[0]
-    if library == "polars":
-        series = X.get_columns() if hasattr(X, "get_columns") else [X]
-        return pd.DataFrame({s.name or i: _from_polars(s) for i, s in enumerate(series)})
-    if library == "xarray" and hasattr(X, "data_vars"):
-        return pd.DataFrame(X.to_dataframe().reset_index(drop=not X.indexes))
-    if library == "xarray":
-        X = pd.Series(X.to_numpy(), name=X.name) if X.ndim == 1 else X.to_pandas()
+    if grids.is_xarray(X):
+        return grids.as_rows(X)
+    if hasattr(type(X), "collect_schema"):  # A Polars frame, which may be lazy.
+        X = X.lazy().collect()
+    if hasattr(type(X), "to_pandas"):  # Polars and Arrow.
+        X = X.to_pandas()
+        if isinstance(X, pd.Series) and X.name == "":
+            X.name = None
     if isinstance(X, pd.DataFrame):
         return X
     if isinstance(X, pd.Series | pd.Index):
@@ -45,13 +46,9 @@ def _convert(X: Any) -> pd.DataFrame:
     return pd.DataFrame([X] if np.ndim(X) == 0 else X)
 
 
-def _from_polars(series: Any) -> pd.Series:
-    labels = str(series.dtype).startswith(("Categorical", "Enum"))
-    return pd.Series(series.to_numpy(), dtype="category" if labels else None)
-
-
 def split_response(X: Any, y: Any) -> tuple[pd.DataFrame, pd.Series, bool]:
     """Return the inputs, the response with any name it has, and whether the inputs are named."""
+    X, y = (grids.around(X, y), y) if isinstance(y, str) else grids.paired(X, y)
     frame, named = as_frame(X)
     if isinstance(y, str):
         return frame.drop(columns=y, errors="ignore"), select(frame, y), named

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgp.arrays import Array, Indices, Mask
+from bayesgp.data import grids
 from bayesgp.data.columns import Column, Kind, is_missing
 from bayesgp.data.frames import as_frame, select
 from bayesgp.errors import InputError
@@ -43,14 +44,20 @@ class Schema:
             and X.index.inferred_type == "string"
             and X.index.isin(self.names).any()
         )
+        wanted = [self.names[place] for place in needed]
+        # Predictions at a grid that holds the response line up with it, cell for cell.
+        others = [self.response.name, *(self.names[place] for place in optional)]
+        X = grids.offering(X, wanted, others)
         frame, named = as_frame(X.to_dict() if one_row else X)
         if len(frame) == 0:
             raise InputError("The inputs have no rows. Give at least one point.")
-        wanted = [self.names[place] for place in needed]
         if not (named and (self.named or set(self.names) & set(frame.columns))):
             frame = self._by_position(frame, wanted)
         present = [self.names[place] for place in optional if self.names[place] in frame]
-        return pd.DataFrame({name: select(frame, name) for name in wanted + present}, frame.index)
+        inputs = pd.DataFrame({name: select(frame, name) for name in wanted + present}, frame.index)
+        if grids.is_xarray(X):
+            inputs.attrs = frame.attrs  # How to put the results back on the grid.
+        return inputs
 
     def _by_position(self, frame: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
         if frame.shape[1] == self.width:

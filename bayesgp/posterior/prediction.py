@@ -1,6 +1,7 @@
 """The posterior of f*, y* or a linear functional of f, at m points."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgp.arrays import Array, Mask, Seed
+from bayesgp.data.grids import as_dataset
 from bayesgp.errors import InputError, require_count
 from bayesgp.posterior.conditionals import Conditionals
 from bayesgp.posterior.mixture import NormalMixture
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
     import xarray as xr
 
 BAND_DRAWS = 8000
+
+_PREVIEW_WORK = 5e7
+"""The most covariances that a display may evaluate: about half a second's worth."""
 
 
 class Prediction:
@@ -44,8 +49,32 @@ class Prediction:
         return len(self._conditionals.index)
 
     def __repr__(self) -> str:
-        points, draws = len(self), len(self._conditionals.draws)
-        return f"<Prediction of {self.name} at {points:,} points, mixed over {draws} draws>"
+        from bayesgp.display import of_prediction
+
+        return of_prediction(self).text()
+
+    def _repr_html_(self) -> str:
+        from bayesgp.display import of_prediction
+
+        return of_prediction(self).html()
+
+    def _preview(self, rows: int) -> tuple[Array, Array] | None:
+        """Return the first means and sds, unless finding them would keep a display waiting."""
+        moments, whole = self._moments[:, :rows], self._conditionals
+        if np.isnan(moments).any():
+            posterior, parts = whole.posterior, whole.functional.parts
+            nodes = sum(min(rows, len(part.points)) * part.points.shape[1] for part in parts)
+            # A draw costs Python's overhead, however few its points are.
+            pairs = max(len(posterior.data.y) + nodes, 100) ** 2
+            # The other solvers may have to compile first.
+            if posterior.record.solver != "dense" or (
+                len(whole.draws) * pairs * posterior.model.size / 3 > _PREVIEW_WORK
+            ):
+                return None
+            noisy_at = None if whole.noisy_at is None else whole.noisy_at[:rows]
+            first = replace(whole, index=whole.index[:rows], noisy_at=noisy_at)
+            moments[:] = next(first.mixtures())[1].moments
+        return moments[0], np.sqrt(moments[1:].sum(axis=0))
 
     def _compute(self, summary: Callable[[NormalMixture, slice], Array]) -> Array:
         """Join a summary over the chunks of rows, keeping any moments found along the way."""
@@ -182,14 +211,16 @@ class Prediction:
             f"upper_{100 * prob:g}": upper,
             "extrapolation": self.extrapolation,
         }
-        return self.inputs.rename(columns={name: f"{name}_input" for name in results}).assign(
-            **results
-        )
+        table = self.inputs.rename(columns={name: f"{name}_input" for name in results})
+        table.attrs = {}  # A grid's shape would not hold once the rows are sorted or filtered.
+        return table.assign(**results)
 
     def to_xarray(self, prob: float = 0.95) -> "xr.Dataset":
-        """Return `to_dataframe` as a Dataset along `point`, with the inputs as coordinates."""
-        frame = self.to_dataframe(prob).reset_index(drop=True).rename_axis("point")
-        dataset = frame.to_xarray().set_coords(frame.columns[: self.inputs.shape[1]])
+        """Return `to_dataframe` as a Dataset, with the inputs as coordinates.
+
+        It has the dimensions of the inputs if those came from xarray, and otherwise `point`.
+        """
+        dataset = as_dataset(self.to_dataframe(prob), self.inputs)
         return dataset.assign_attrs(quantity=self.name, interval_probability=prob)
 
 
