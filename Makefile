@@ -6,7 +6,7 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.13 python3.14 python; do \
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable
 
-.PHONY: demo test lint notebooks benchmarks
+.PHONY: demo test lint wheel notebooks benchmarks
 
 demo: .venv/.package
 	$(BIN)/bayesgp demo --out demo
@@ -18,6 +18,11 @@ lint: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The wheel is built from the source archive, so this checks both.
+wheel: | $(BIN)/uv
+	$(BIN)/uv build --quiet --clear --python $(BIN)/python
+	.ci/wheel $(BIN) dist/*.whl
 
 notebooks: .venv/.test
 	$(BIN)/jupyter execute --inplace notebooks/*.ipynb
