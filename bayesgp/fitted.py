@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesgp.arrays import Array
 from bayesgp.checks import REFITS
+from bayesgp.data.grids import on_rows
 from bayesgp.errors import InputError
 from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.prediction import Prediction
@@ -125,7 +126,7 @@ class Fit(View):
         """
         from bayesgp.checks.elpd import elpd
 
-        return elpd(self._draws, groups, refits)
+        return elpd(self._draws, on_rows(groups, self._draws.data.table), refits)
 
     def loo_pit(self) -> Array:
         """Return each observation's leave-one-out probability of a lower value."""
@@ -215,6 +216,7 @@ def compare(fits: Mapping[str, Fit], *, groups: Any = None, refits: int = REFITS
         or not all(isinstance(f, Fit) for f in fits.values())
     ):
         raise InputError('Give two or more fits by name, as in compare({"a": fit_a, "b": fit_b}).')
+    groups = on_rows(groups, next(iter(fits.values()))._draws.data.table)
     return elpd.compare({name: fit._draws for name, fit in fits.items()}, groups, refits)
 
 

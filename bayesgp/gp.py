@@ -42,9 +42,9 @@ class GP:
 
     Notes
     -----
-    In every method, `X` is a data frame, a Series or an array (whose columns are called `x0`,
-    `x1`, …), and `y` is an array, a Series or the name of a column of `X`. Rows with a missing
-    value are left out, with a `DataWarning`.
+    In every method, `X` is a pandas or Polars frame or Series, an xarray object, or an array
+    (whose columns are called `x0`, `x1`, …), and `y` is one column or the name of one in `X`.
+    Rows with a missing value are left out, with a `DataWarning`.
     """
 
     kernel: Kernel | None = None

@@ -1,5 +1,6 @@
 """xarray's grids as tables with a row for each cell, and results put back on them."""
 
+import math
 import sys
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -127,6 +128,25 @@ def _with_coordinates(array: "xr.DataArray") -> "xr.Dataset":
     return (
         array.drop_vars([name], errors="ignore").coords.to_dataset().assign({name: array.variable})
     )
+
+
+def on_rows(values: Any, frame: pd.DataFrame | None) -> Any:
+    """Spread a DataArray over the rows of `frame`, if those came from a grid that it lies on."""
+    if frame is None or not is_xarray(values, ["DataArray"]):
+        return values
+    sizes = dict(frame.attrs.get(_SIZES, []))
+    if math.prod(sizes.values()) != len(frame) or not values.sizes.items() <= sizes.items():
+        return values
+    for dim, labels in values.indexes.items():
+        if (
+            dim in sizes
+            and dim in frame
+            and not labels.unique().equals(pd.Index(frame[dim].unique()))
+        ):
+            raise InputError(
+                f"The array's {dim!r} differs from that of the inputs. Match it with reindex_like."
+            )
+    return values.variable.set_dims(sizes).to_numpy().ravel()
 
 
 def as_dataset(table: pd.DataFrame, inputs: pd.DataFrame) -> "xr.Dataset":

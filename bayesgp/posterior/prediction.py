@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgp.arrays import Array, Mask, Seed
-from bayesgp.data.grids import as_dataset
+from bayesgp.data.grids import as_dataset, on_rows
 from bayesgp.errors import InputError, require_count
 from bayesgp.posterior.conditionals import Conditionals
 from bayesgp.posterior.mixture import NormalMixture
@@ -147,6 +147,7 @@ class Prediction:
         return self._compute(lambda mixture, rows: mixture.above(values[rows]))
 
     def _per_point(self, values: Any, what: str) -> Array:
+        values = on_rows(values, self.inputs)
         try:
             result = np.broadcast_to(np.squeeze(np.asarray(values, float)), (len(self),))
         except (TypeError, ValueError) as error:

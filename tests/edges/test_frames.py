@@ -195,6 +195,18 @@ def test_groups_of_a_grid(grid, cells):
     assert {lat: fit.n_obs for lat, fit in fits.items()} == dict.fromkeys(range(50, 55), 4)
 
 
+def test_arrays_on_the_grid_serve_as_groups_and_values(grid, cells):
+    fit = fixed().fit(grid.heat, "heat")
+    assert fit.loo(groups=grid.lon).elpd == fit.loo(groups="lon").elpd
+    assert fit.loo(groups=grid.height // 3).elpd == fit.loo(groups=cells.height // 3).elpd
+    both = {"map": fit, "line": fixed("lat").fit(grid, "heat")}
+    assert bg.compare(both, groups=grid.lon).equals(bg.compare(both, groups=cells.lon))
+    prediction = fit.predict_y(grid)
+    assert_array_equal(prediction.log_density(grid.heat.T), prediction.log_density(cells.heat))
+    with pytest.raises(bg.InputError, match="'lat' differs"):
+        prediction.prob_above(grid.heat.sortby("lat"))
+
+
 def test_predictions_return_to_their_grid(grid, cells, tmp_path):
     fit = fixed("lat", "lon", "height").fit(grid, "heat")
     result = fit.predict(grid).to_xarray(0.9)
@@ -225,6 +237,7 @@ def test_stations_through_time(table):
     prediction = gp.fit(data, "flow").predict(data)
     assert_same(prediction, gp.fit(rows, "flow").predict(rows))
     xr.testing.assert_equal(prediction.to_xarray().coords, data.coords)
+    assert_array_equal(prediction.prob_above(data.flow), prediction.prob_above(rows.flow))
 
 
 def test_other_predictions_lie_along_point(table):
