@@ -1,21 +1,21 @@
 """What each command does. Each returns whether its fit converged."""
 
+import io
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from bayesgp.cli.groups import GROUP_FILES, fit_groups
-from bayesgp.cli.model_file import named_columns, read_model, with_inputs
+from bayesgp.cli.inputs import new_table, training_table
+from bayesgp.cli.model_file import as_in_model, read_model, with_inputs
 from bayesgp.cli.results import RESULT_FILES, prediction_table, write_results
-from bayesgp.cli.tables import column_named, read_table, row_number_columns, write_table
+from bayesgp.cli.tables import write_table
 from bayesgp.data.examples import mauna_loa
-from bayesgp.errors import ConvergenceWarning, InputError, warn
+from bayesgp.errors import ConvergenceWarning, DataWarning, InputError, warn
 from bayesgp.fitted import Fit, load
 from bayesgp.gp import GP
-from bayesgp.model.inputs import label_columns, takes_all_columns
 from bayesgp.storage.atomic import replacing, staged
 
 _FORECAST_MONTHS = 120
@@ -47,42 +47,36 @@ def fit(options: Namespace) -> bool:
     """Fit a table, as a whole or group by group."""
     if options.scheduler and not options.by:
         raise InputError("--scheduler shares out the groups of --by. Give --by as well.")
-    gp = with_inputs(read_model(options.model) if options.model else GP(), options.x)
-    by = [options.by] if options.by else []
-    wanted = list(dict.fromkeys([*named_columns(gp), *options.x, options.y, *by]))
-    columns = None if takes_all_columns(gp.kernel) and not options.x else wanted
-    labels = label_columns(gp.kernel, gp.trend) if gp.kernel else []
-    table = _read(options, columns, [*labels, *by])
-    table = table.rename(columns={column_named(table, name): name for name in wanted})
-    if counters := [name for name in row_number_columns(table) if name not in wanted]:
-        raise InputError(
-            f"Column {counters[0]!r} only numbers the rows. Name the inputs with --x, and include "
-            "it there if it is meant to be one."
-        )
-    for name in GROUP_FILES if by else RESULT_FILES:
+    gp = read_model(options.model) if options.model else GP()
+    if gp.kernel is None:  # The default kernel would take both spellings of a column.
+        options.x = as_in_model(gp, options.x)
+    gp = with_inputs(gp, options.x)
+    table = training_table(options, gp)
+    written, other = (GROUP_FILES, RESULT_FILES) if options.by else (RESULT_FILES, GROUP_FILES)
+    for name in written:
         _protect(options.data, options.out / name)
     with staged(options.out):
         pass  # A folder that cannot be written to is better found now than after the fit.
-    if by:
+    if stale := [name for name in other if name not in written and (options.out / name).is_file()]:
+        warn(f"{options.out} also holds {', '.join(stale)}, from another kind of fit.", DataWarning)
+    if options.by:
         return fit_groups(gp, table, options)
-    fitted = gp.fit(table, options.y, seed=options.seed, draws=options.draws)
+    fitted = gp.fit(table, options.y, seed=options.seed, draws=options.draws, solver=options.solver)
     write_results(fitted, options.out)
     return fitted.converged
 
 
 def predict(options: Namespace) -> bool:
     """Predict from a saved fit."""
-    fitted = _load(options.fit, options.out)
     _protect(options.data, options.out)
-    schema = fitted._draws.model.schema
-    table = _read(
-        options, schema.names, [column.name for column in schema.columns if column.levels]
-    )
-    predictions = prediction_table(fitted, table)
+    fitted = _load(options.fit, options.out)
+    predictions = prediction_table(fitted, new_table(options, fitted._draws.model))
     if options.out is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # It is a table, whatever the locale.
         write_table(predictions, sys.stdout)
     else:
-        with replacing(options.out) as temporary:
+        with replacing(options.out.resolve()) as temporary:
             write_table(predictions, temporary)
     return fitted.converged
 
@@ -91,24 +85,28 @@ def report(options: Namespace) -> bool:
     """Write the report of a saved fit."""
     path = options.out or options.fit.with_name("report.html")
     fitted = _load(options.fit, path)
-    fitted.report(path)
+    fitted.report(path.resolve())
     print(f"Wrote {path}")
     return fitted.converged
-
-
-def _read(options: Namespace, columns: Sequence[str] | None, labels: list[str]) -> pd.DataFrame:
-    spelling = {name: getattr(options, name) for name in ("na_values", "decimal", "date_order")}
-    return read_table(options.data, columns=columns, labels=labels, **spelling)
 
 
 def _protect(source: Path, out: Path | None) -> None:
     if out and out.resolve() == source.resolve():
         raise InputError(f"--out would overwrite {source}. Choose another.")
+    # Moving a result into place would fail on a folder, and would do away with a device or a pipe.
+    if out and out.exists() and not out.is_file():
+        raise InputError(f"Cannot write to {out}, which is not a file. Choose another --out.")
 
 
 def _load(path: Path, out: Path | None) -> Fit:
     _protect(path, out)
     fitted = load(path)
-    if not fitted.converged:
-        warn(f"The fit in {path} did not converge. Do not rely on its results.", ConvergenceWarning)
+    for note in fitted.notes:
+        print(f"note: {note}", file=sys.stderr)
+    if shortfalls := fitted._draws.record.shortfalls:
+        warn(
+            f"The fit in {path} did not converge: {'; '.join(shortfalls)}. "
+            "Do not rely on its results.",
+            ConvergenceWarning,
+        )
     return fitted

@@ -14,30 +14,34 @@ from bayesgp.many import fit_many
 from bayesgp.storage.atomic import staged
 
 GROUP_FILES = ("groups.csv", "summary.csv")
+_MOST_SHOWN = 5
 
 
 def fit_groups(gp: GP, table: pd.DataFrame, options: Namespace) -> bool:
     """Fit every group, write `groups.csv` and `summary.csv`, and say whether all converged."""
     with _cluster(options.scheduler) as client:
-        settings = {"seed": options.seed, "draws": options.draws, "out": options.out / "fits"}
-        fits = fit_many(table, options.y, by=options.by, gp=gp, executor=client, **settings)
-    rows, summaries = list[tuple[Any, ...]](), {}
+        fits = fit_many(
+            table,
+            options.y,
+            by=options.by,
+            gp=gp,
+            executor=client,
+            out=options.out / "fits",
+            seed=options.seed,
+            draws=options.draws,
+            solver=options.solver,
+        )
+    rows, summaries, notes = list[tuple[Any, ...]](), {}, {}
     for group, path in fits.paths.items():
         fit = fits[group]
         summaries[group] = fit.summary()
-        rows.append(
-            (
-                group,
-                "converged" if fit.converged else "not converged",
-                fit.n_obs,
-                f"fits/{path.name}",
-                "",
-            )
-        )
-    rows += [(group, "failed", None, "", str(error)) for group, error in fits.failures.items()]
-    groups = pd.DataFrame(rows, columns=["group", "status", "rows", "file", "error"]).astype(
-        {"rows": "Int64"}
-    )
+        if remarks := [*fit.notes, *fit._draws.record.shortfalls]:
+            notes[group] = " ".join(f"{remark.rstrip('.')}." for remark in remarks)
+        status = "converged" if fit.converged else "not converged"
+        rows.append((group, status, fit.n_obs, f"fits/{path.name}", "", notes.get(group, "")))
+    rows += [(group, "failed", None, "", str(error), "") for group, error in fits.failures.items()]
+    groups = pd.DataFrame(rows, columns=["group", "status", "rows", "file", "error", "notes"])
+    groups = groups.astype({"rows": "Int64"})
     with staged(options.out) as staging:
         write_table(groups, staging / "groups.csv")
         summary = (
@@ -48,7 +52,11 @@ def fit_groups(gp: GP, table: pd.DataFrame, options: Namespace) -> bool:
         write_table(summary, staging / "summary.csv")
     print(f"{len(fits)} groups are fitted, of which {len(fits.skipped)} were up to date already.")
     print(f"Wrote groups.csv, summary.csv and fits/ in {options.out}")
-    for group, error in list(fits.failures.items())[:5]:
+    for group, note in list(notes.items())[:_MOST_SHOWN]:
+        print(f"{group}: {note}")
+    if len(notes) > _MOST_SHOWN:
+        print(f"groups.csv has notes on {len(notes) - _MOST_SHOWN} more groups.")
+    for group, error in list(fits.failures.items())[:_MOST_SHOWN]:
         print(f"{group}: {error}", file=sys.stderr)
     if fits.failures:
         raise InputError(

@@ -1,16 +1,19 @@
 """The `bayesgp` command: its arguments and its exit status. The work is in `commands`."""
 
 import argparse
+import io
+import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from bayesgp import __version__
 from bayesgp.errors import InputError
 
-BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
+BAD_INPUT, NOT_CONVERGED, INTERRUPTED, CLOSED_PIPE = 2, 3, 130, 141
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -35,6 +38,15 @@ def _parser() -> argparse.ArgumentParser:
         "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, '.' or ','"
     )
     group.add_argument("--date-order", choices=["dmy", "mdy"], help="how to read 03/04/2020")
+    group.add_argument(
+        "--dates", metavar="COLUMN", help="columns in which 20200314 or 43904 is a date", **many
+    )
+    group.add_argument(
+        "--sheet", metavar="NAME", help="a workbook's sheet; by default the first with the columns"
+    )
+    group.add_argument(
+        "--encoding", default="utf-8-sig", metavar="NAME", help="of a text file; by default UTF-8"
+    )
 
     demo = commands.add_parser("demo", help="fit and forecast the Mauna Loa CO2 record")
     demo.add_argument("--out", type=Path, default=Path("demo"), metavar="DIR", help="default: demo")
@@ -54,6 +66,12 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument(
         "--draws", type=int, metavar="N", help="draws a chain; by default, until converged"
     )
+    fit.add_argument(
+        "--solver",
+        choices=["auto", "dense", "statespace", "vecchia"],
+        default="auto",
+        help="dense and statespace are exact, and vecchia is approximate; default: auto",
+    )
     fit.add_argument("--out", type=Path, required=True, metavar="DIR", help="where the results go")
 
     predict = commands.add_parser("predict", parents=[reading], help="predict at new inputs")
@@ -72,18 +90,28 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     options = _parser().parse_args(arguments)
-    from bayesgp.cli import commands
-
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # As Python does for stderr.
     try:
+        from bayesgp.cli import commands
+
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(
-                f"warning: {message}", file=sys.stderr
-            )
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             converged = getattr(commands, options.command)(options)
-    except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(end="", flush=True)
+    except BrokenPipeError:
+        # Python flushes once more on its way out, which would fail aloud.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return CLOSED_PIPE
+    except (InputError, OSError) as error:
+        _say(f"error: {error}")
         return BAD_INPUT
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
+        _say("Interrupted.")
         return INTERRUPTED
     return 0 if converged else NOT_CONVERGED
+
+
+def _say(message: str) -> None:
+    with suppress(BrokenPipeError):  # A warning that nobody reads must not stop a fit.
+        print(message, file=sys.stderr)

@@ -4,6 +4,7 @@ import runpy
 from dataclasses import replace
 from pathlib import Path
 
+from bayesgp.cli.tables import plain
 from bayesgp.errors import InputError
 from bayesgp.gp import GP
 from bayesgp.model.inputs import with_columns
@@ -24,12 +25,24 @@ def read_model(path: Path) -> GP:
     return gp
 
 
+def as_in_model(gp: GP, names: list[str]) -> list[str]:
+    """Spell `names` as the model does, where the two differ only in case."""
+    spelled = {plain(name): name for name in named_columns(gp)}
+    # Names that are given in two cases are two columns.
+    return [
+        spelled.get(plain(name), name)
+        if name not in named_columns(gp) and list(map(plain, names)).count(plain(name)) == 1
+        else name
+        for name in names
+    ]
+
+
 def with_inputs(gp: GP, inputs: list[str]) -> GP:
     """Give `inputs` to each kernel that names no columns. Refuse one that would go unused."""
     if inputs and gp.kernel:
         gp = replace(gp, kernel=with_columns(gp.kernel, inputs))
-    named = [name.casefold() for name in named_columns(gp)]
-    if gp.kernel and (unused := [name for name in inputs if name.casefold() not in named]):
+    named = [plain(name) for name in named_columns(gp)]
+    if gp.kernel and (unused := [name for name in inputs if plain(name) not in named]):
         raise InputError(
             f"The model does not use {unused[0]!r}. Add it there, or drop it from --x."
         )

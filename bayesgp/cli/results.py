@@ -30,13 +30,12 @@ def prediction_table(fit: Fit, inputs: pd.DataFrame) -> pd.DataFrame:
 
 
 def write_results(fit: Fit, folder: Path, inputs: pd.DataFrame | None = None) -> pd.DataFrame:
-    """Print the summary and the verdict, and write all four files or none. Return the predictions.
+    """Write all four files or none, and print the summary and the verdict. Return the predictions.
 
     Those are at `inputs`, or by default at the training rows (a sample, if there are very many).
     """
     matplotlib.use("agg")
     posterior, summary = fit._draws, fit.summary()
-    print(fit, summary.iloc[:, :7].to_string(float_format="{:.4g}".format), sep="\n\n")
     if inputs is None:
         inputs = posterior.model.schema.decode(
             posterior.data.X[shown_rows(fit.n_obs, MOST_FITTED_ROWS)]
@@ -47,6 +46,8 @@ def write_results(fit: Fit, folder: Path, inputs: pd.DataFrame | None = None) ->
         write_table(summary.rename_axis("parameter"), staging / "summary.csv", index=True)
         write_table(predictions, staging / "predictions.csv")
         fit.report(staging / "report.html")
+    # Nothing is printed until now, so that a closed pipe cannot cost the results.
+    print(fit, summary.iloc[:, :7].to_string(float_format="{:.4g}".format), sep="\n\n")
     print(f"\n{fit.diagnose()}\n")
     print(f"Wrote {', '.join(RESULT_FILES)} in {folder}")
     if len(predictions) == MOST_FITTED_ROWS < fit.n_obs:

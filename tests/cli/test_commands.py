@@ -76,10 +76,15 @@ def test_a_fit_that_did_not_converge_exits_with_3(run):
     [
         ("fit absent.csv --y y --out out", "absent.csv"),
         ("fit data.csv --y z --out out", "'z'"),
-        ("fit data.csv --y y --x z --out out", "'z'"),
+        ("fit data.csv --y y --x z --out out", "'z'. The columns are 'x', 'y'"),
         ("fit data.csv --y y --model data.csv --out out", "model file data.csv failed"),
         ("fit data.csv --y y --out data.csv", "Cannot write"),
         ("fit numbered.csv --y y --out out", "only numbers the rows"),
+        ("fit data.csv --y y --x Y --out out", "is the response"),
+        ("fit data.csv --y y --sheet a --out out", "Only a workbook"),
+        ("fit data.csv --y y --encoding klingon --out out", "unknown encoding"),
+        ("fit data.csv --y y --dates z --out out", "--dates names 'z'"),
+        ("predict fit.nc data.csv --out .", "not a file"),
         ("fit coded.csv --y y --out out", "--na-values -99.99"),
         ("predict data.csv data.csv", "not a bayesgp fit"),
         ("fit summary.csv --y y --out .", "would overwrite summary.csv"),
@@ -87,7 +92,7 @@ def test_a_fit_that_did_not_converge_exits_with_3(run):
     ],
 )
 def test_bad_input_exits_with_2(run, tmp_path, wave, line, message):
-    wave.to_csv("numbered.csv")
+    wave.y.to_csv("numbered.csv")
     wave.to_csv("summary.csv", index=False)
     wave.assign(y=wave.y.mask(wave.index < 7, -99.99)).to_csv("coded.csv", index=False)
     status, _, err = run(line)

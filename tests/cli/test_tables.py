@@ -6,16 +6,16 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from bayesgp.cli.tables import column_named, layout, read_table, row_number_columns, write_table
-from bayesgp.errors import InputError
+from bayesgp.cli.tables import formats, read_table, write_table
+from bayesgp.errors import DataWarning, InputError
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, name="data.csv", **options):
+    def read(content, name="data.csv", columns=("y",), **options):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, **options)
+        return read_table(path, columns, **options)
 
     return read
 
@@ -39,6 +39,18 @@ def column(*cells):
         ("Survey, north\n\nx,y\n1.5,-2\n3,4.25\n", [4, 5]),
         ("Survey, north\nx,y\n1.5,-2\n3,4.25\n", [3, 4]),
         ("Survey,,\nMade,2024-01-01,\nx,y,\n1.5,-2,\n,,\n\n3,4.25,,\n", [4, 7]),
+        ("Survey data\nx y\n1.5 -2\n# moved in 2020\n3 4.25\n", [3, 5]),
+        ("Our y at 3 depths\n# by hand\nx y\n1.5 -2\n3 4.25\n", [4, 5]),
+        ("y\nMade,2024-01-01\nx,y\n1.5,-2\n#moved\n3,4.25\n", [4, 6]),
+        ("Station,12\nLatitude,45.2\n\nx,y\n1.5,-2\n3,4.25\n", [5, 6]),
+        ("Station;12\nLatitude;45,2\nx;y\n1,5;-2\n3;4,25\n", [4, 5]),
+        ("Variable,y\nx,y\n1.5,-2\n3,4.25\n", [3, 4]),
+        ("Place,Result\nx,y\n1.5,-2\n3,4.25\n", [3, 4]),
+        ("sep=;\nx;y\n1,5;-2\n3;4,25\n", [3, 4]),
+        ("# x,y\n# m,s\n#\n1.5,-2\n3,4.25\n", [4, 5]),
+        ("x\ty\n1.5\t\t-2\n3\t4.25\n", [2, 3]),
+        ("x y\n1.5\t-2\n3\t4.25\n", [2, 3]),
+        ("x , Y\n1.5,-2\n3,4.25\n", [2, 3]),
     ],
 )
 def test_layouts_give_the_same_values_and_their_own_line_numbers(read, text, lines):
@@ -57,14 +69,23 @@ def test_layouts_give_the_same_values_and_their_own_line_numbers(read, text, lin
         ("x,note\n1,a;b\n2,c;d\n", {"x": [1, 2], "note": ["a;b", "c;d"]}),
         ("site,y\n#a,1\n#b,2\n", {"site": ["#a", "#b"], "y": [1, 2]}),
         ("x;y\n0,5;1,234\n1;2,345\n", {"x": [0.5, 1], "y": [1.234, 2.345]}),
+        ("site name\ty\nPlot 1\t2\n", {"site name": ["Plot 1"], "y": [2]}),
+        ("g,y\ny,1\nz,2\ny,3\n", {"g": ["y", "z", "y"], "y": [1, 2, 3]}),
+        ("sep=,\ndate\n2020-01-02\n", {"date": [pd.Timestamp("2020-01-02")]}),
+        ('"x" "y"\n"1" 5 6\n"2" 7 8\n', {"Unnamed: 0": [1, 2], "x": [5, 7], "y": [6, 8]}),
+        (",Unnamed: 0,y\n0,1,2\n", {"Unnamed: 0.1": [0], "Unnamed: 0": [1], "y": [2]}),
+        (
+            "g,y\nTotal,1\na,1\nb,1\nTotal,3\n",
+            {"g": ["Total", "a", "b", "Total"], "y": [1, 1, 1, 3]},
+        ),
     ],
 )
 def test_tables_that_resemble_other_layouts(read, text, expected):
-    assert read(text).to_dict("list") == expected
+    assert read(text, columns=list(expected)[-1:]).to_dict("list") == expected
 
 
 def test_line_numbers_count_the_lines_within_a_cell(read):
-    assert list(read('x,note\n1,"a\nb"\n2,c\n').index) == [2, 4]
+    assert list(read('y,note\n1,"a\nb"\n2,c\n').index) == [2, 4]
 
 
 @pytest.mark.parametrize(
@@ -75,13 +96,20 @@ def test_line_numbers_count_the_lines_within_a_cell(read):
         ("x,y\n", "no rows"),
         ("1,2\n3,4\n", "Line 1 holds data"),
         ("a,2\nb,4\n", "Line 1 holds data"),
-        ("x,x\n1,2\n", "'x' fits columns 1 .* and 2"),
+        ("y,y\n1,2\n", "'y' fits columns 1 .* and 2"),
         ("x,,y\n1,2,3\n", "Column 2 has a value on line 2"),
         ("x,y\n1,2\n3,4,5\n", "Line 3 has 3"),
         ("x,y\n1\n3,4\n5,6\n", "Line 2 has 1"),
         ('x,y\n1,a\n2,"b\n3,c\n', "Line 3: a quotation mark"),
-        ("x,y\n1,é\n".encode("latin-1"), "Line 2 is not UTF-8"),
-        ("x,y\n1,2\n".encode("utf-16-le"), "not UTF-8"),
+        ("x,y\n1,é\n".encode("latin-1"), "--encoding cp1252"),
+        ("x,y\n1,2\n".encode("utf-16"), "--encoding utf-16"),
+        ("a;sea y\n1;2\n", "no column 'y'. The columns are 'a', 'sea y'"),
+        ("g,value\nx,1\ny,2\nx,3\n", "no column 'y'. The columns are 'g', 'value'"),
+        ("1,2\nx,y\n3,4\n", "Line 1 holds data, above the header"),
+        ("x,y\n1,2\nx,y\n3,4\n", "'x', line 3: 'x'"),
+        ("g,y\na,1\nb,2\nc,4\nTotal,7\n", "Line 5 holds the totals"),
+        ("x,y\n" + "1,2\n" * 6 + "6,12\n", "Line 8 holds the totals"),
+        pytest.param(column(*range(20), *["trace"] * 30), "line 22: 'trace'", id="mostly trace"),
         ("x,y\ns,ppm\n1,2\n3,4\n", "'x', line 2: 's'"),
         ("x;y\n1;1.234\n", "'1.234' may be in thousands"),
         (column(1, "oops", 3), "'y', line 3: 'oops' is not a plain number.*--na-values"),
@@ -110,11 +138,11 @@ def test_damaged_binary_files_are_refused(read, name):
 
 def test_missing_and_oversized_files_are_refused(read, tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"absent\.csv.*cannot be read"):
-        read_table(tmp_path / "absent.csv")
-    monkeypatch.setattr(layout, "LARGEST_FILE_MB", 1)
+        read_table(tmp_path / "absent.csv", ["y"])
+    monkeypatch.setattr(formats, "LARGEST_FILE_MB", 1)
     with pytest.raises(InputError, match="over 1 MB"):
         read("1,2\n" * 300_000)
-    monkeypatch.setattr(layout, "MOST_PARQUET_CELLS", 2)
+    monkeypatch.setattr(formats, "MOST_PARQUET_CELLS", 2)
     with pytest.raises(InputError, match="over 2 cells"):
         read(pd.DataFrame({"x": [1, 2, 3]}).to_parquet(), "data.parquet")
 
@@ -159,6 +187,11 @@ def test_codes_for_missing_are_refused(read, code, others):
         ("14.03.2020", None, "2020-03-14"),
         ("3/14/2020 1:30 PM", None, "2020-03-14 13:30"),
         ("14-Mar-2020", None, "2020-03-14"),
+        ("2020-Mar-14", None, "2020-03-14"),
+        ("2020 Mar", None, "2020-03-01"),
+        ("14. 3. 2020", None, "2020-03-14"),
+        ("20200314T1330", None, "2020-03-14 13:30"),
+        ("4. 3. 20", "dmy", "2020-03-04"),
         ("March 14, 2020", None, "2020-03-14"),
         ("2020-03-14T12:00:00+02:00", None, "2020-03-14 10:00"),
         ("03/04/2020", "dmy", "2020-04-03"),
@@ -189,16 +222,52 @@ def test_workbooks_and_parquet_match_text(read, tmp_path):
     frame.set_index("t").to_parquet(tmp_path / "data.parquet")
     for name, lines in ("data.xlsx", [4, 5]), ("data.parquet", [1, 2]):
         for decimal in None, ",":
-            found = read_table(tmp_path / name, decimal=decimal)
+            found = read_table(tmp_path / name, ["y"], decimal=decimal)
             pd.testing.assert_frame_equal(found, expected.set_axis(lines))
 
 
-def test_a_cover_sheet_is_passed_over(tmp_path):
-    with pd.ExcelWriter(tmp_path / "data.xlsx") as book:
-        pd.DataFrame().to_excel(book, sheet_name="Blank")
-        pd.DataFrame({"About": ["A survey"]}).to_excel(book, sheet_name="Cover", index=False)
-        pd.DataFrame({"y": [1, 2]}).to_excel(book, sheet_name="Data", index=False)
-    assert read_table(tmp_path / "data.xlsx").to_dict("list") == {"y": [1, 2]}
+def test_the_sheet_with_the_columns_is_read(tmp_path):
+    path = tmp_path / "data.xlsx"
+    sheets = {
+        "Blank": {},
+        "Cover": {"Column": ["y"]},
+        "Sites": {"z": [8, 9]},
+        "2023": {"y": [1, 2]},
+        "Later": {"y": [3, 4]},
+    }
+    with pd.ExcelWriter(path) as book:
+        for title, cells in sheets.items():
+            pd.DataFrame(cells).to_excel(book, sheet_name=title, index=False)
+    with pytest.warns(DataWarning, match=r"'2023', and not \['Later'\]. --sheet"):
+        assert list(read_table(path, ["y"])["y"]) == [1, 2]
+    assert list(read_table(path, ["y"], sheet="later")["y"]) == [3, 4]
+    assert list(read_table(path, ["z"])["z"]) == [8, 9]
+    with pytest.raises(InputError, match=r"no sheet 'Data'.*'Sites'"):
+        read_table(path, ["y"], sheet="Data")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_read_when_named(read, encoding):
+    table = read("°C\ty\r\n1\t2\r\n".encode(encoding), encoding=encoding)
+    assert table.to_dict("list") == {"°C": [1], "y": [2]}
+
+
+def test_accents_match_however_they_are_stored(read):
+    table = read("e\u0301,y\no\u0302,1\n\u00f4,2\n", columns=["\u00c9"])
+    assert list(table["\u00c9"]) == ["\u00f4"] * 2
+
+
+def test_numbers_are_dates_where_asked(read):
+    dates = read(column(20200314, 43904.5, "NA"), dates=["Y"])["y"]
+    assert list(dates) == [pd.Timestamp("2020-03-14"), pd.Timestamp("2020-03-14 12:00"), pd.NaT]
+    for number in 2020, 20201301:
+        with pytest.raises(InputError, match=r"line 2.*is neither a date"):
+            read(column(number), dates=["y"])
+
+
+def test_a_row_of_means_draws_a_warning(read):
+    with pytest.warns(DataWarning, match="Line 5 .* seems to average"):
+        read("g,y\na,1\nb,2\nc,6\nMean,3\n", optional=[])
 
 
 def test_codes_match_in_single_precision(read):
@@ -209,21 +278,13 @@ def test_codes_match_in_single_precision(read):
 
 
 def test_faults_in_unused_columns_are_no_error(read):
-    frame = read(" CO2 ,z,z,\n1,2,3,4\n5,oops,6,\n", columns=["co2", "absent"])
+    frame = read(" CO2 ,z,z,\n1,2,3,4\n5,oops,6,\n", columns=["co2"], optional=["absent"])
     assert frame.to_dict("list") == {"co2": [1, 5]}
 
 
-def test_column_named():
-    frame = pd.DataFrame(columns=["t", "T", "CO2"])
-    assert [column_named(frame, name) for name in ("T", " co2")] == ["T", "CO2"]
-    with pytest.raises(InputError, match="'t', 'T', 'CO2'"):
-        column_named(frame, "y")
-
-
-def test_row_number_columns(read):
-    frame = read(",Row_ID,id,year,t\n0,1,7,2001,1\n4,2,3,2002,2\n")
-    assert row_number_columns(frame) == ["Unnamed: 0", "Row_ID"]
-    assert row_number_columns(read(",y\n2020-01-01,1\n2020-01-02,2\n")) == []
+def test_an_exact_name_comes_before_another_case(read):
+    table = read("t,T,CO2\n1,2,3\n", columns=["T", "co2"])
+    assert table.to_dict("list") == {"t": [1], "T": [2], "co2": [3]}
 
 
 def test_written_text_cannot_become_a_formula():
@@ -244,4 +305,4 @@ def test_written_text_cannot_become_a_formula():
 def test_written_numbers_read_back_exactly(tmp_path):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 2)), columns=["x", "β"])
     write_table(frame, tmp_path / "out.csv")
-    assert_array_equal(read_table(tmp_path / "out.csv"), frame)
+    assert_array_equal(read_table(tmp_path / "out.csv", ["x"]), frame)

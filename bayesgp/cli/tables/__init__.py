@@ -1,6 +1,8 @@
-"""Data files: `layout` finds the cells, `values` interprets them, and `reading` joins the two."""
+"""Data files: `formats` finds the cells, `values` interprets them, and `reading` joins the two."""
 
-from bayesgp.cli.tables.reading import column_named, read_table, row_number_columns
+from bayesgp.cli.tables.header import plain
+from bayesgp.cli.tables.reading import UNNAMED, read_table
+from bayesgp.cli.tables.values import dates_from_numbers
 from bayesgp.cli.tables.writing import write_table
 
-__all__ = ["column_named", "read_table", "row_number_columns", "write_table"]
+__all__ = ["UNNAMED", "dates_from_numbers", "plain", "read_table", "write_table"]

@@ -1,48 +1,62 @@
-"""Read a data file as typed columns, and find columns by name."""
+"""Read a data file as typed columns."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
-from pandas.api import types
 
-from bayesgp.cli.tables.layout import read_cells
+from bayesgp.cli.tables.formats import read_cells
+from bayesgp.cli.tables.header import plain
 from bayesgp.cli.tables.values import decimal_marks, interpret
-from bayesgp.errors import InputError
+from bayesgp.errors import DataWarning, InputError, warn
 
-_UNNAMED = "Unnamed: 0"
+UNNAMED = "Unnamed: 0"
 """What pandas calls a nameless first column, and so what files that it has saved twice do."""
 
-_COUNTER = re.compile(r"index|idx|id|obs|no|row(name|number|num|no|id)?s?|unnamed\d+|level0")
+_TOTAL = re.compile(r"(grand )?totals?\b.*|(sum|mean|average|overall|all):?")
+_ROUNDING = 0.005
 
 
 def read_table(
     path: Path,
+    columns: Sequence[str],
     *,
+    optional: Sequence[str] | None = None,
+    labels: Sequence[str] = (),
+    dates: Sequence[str] = (),
     na_values: Sequence[str] = (),
     decimal: str | None = None,
     date_order: str | None = None,
-    columns: Sequence[str] | None = None,
-    labels: Sequence[str] = (),
+    sheet: str | None = None,
+    encoding: str = "utf-8-sig",
 ) -> pd.DataFrame:
     """Read delimited text, a workbook or a Parquet file.
 
     Parameters
     ----------
     path
-        The file. Its suffix marks a workbook or Parquet, and anything else is UTF-8 text.
+        The file. Its suffix marks a workbook or Parquet, and anything else is text.
+    columns
+        Columns that the file must have, whatever their case and padding. They mark its header,
+        and take the spelling given here.
+    optional
+        The only other columns to read, if the file has them. By default, all.
+    labels
+        Those of `columns` that are text whatever they look like, so that 007 and 7 differ.
+    dates
+        Columns in which a number, such as 20200314, is a date.
     na_values
         Further spellings of missing. Numbers match by value. `keep:-99` says that -99 is real.
     decimal
         The decimal mark, "." or ",". By default the file must settle it.
     date_order
         "dmy" or "mdy", for dates like 03/04/2020. By default each column must settle it.
-    columns
-        The only columns to read, whatever their case and padding. They take the spelling
-        given here, and those that the file lacks are left out.
-    labels
-        Columns that are text whatever they look like, so that 007 and 7 stay different.
+    sheet
+        A workbook's sheet. By default, the first that has `columns`.
+    encoding
+        The encoding of a text file.
 
     Returns
     -------
@@ -54,15 +68,16 @@ def read_table(
     InputError
         If the file is unreadable, malformed or ambiguous.
     """
-    if decimal not in (None, ".", ","):
-        raise InputError(f"--decimal must be '.' or ',', not {decimal!r}.")
-    if date_order not in (None, "dmy", "mdy"):
-        raise InputError(f"--date-order must be dmy or mdy, not {date_order!r}.")
     try:
-        cells, separator = read_cells(path, decimal)
+        cells, separator = read_cells(
+            path, columns, decimal=decimal, sheet=sheet, encoding=encoding
+        )
+        selected = _select(cells, columns, optional)
         if cells.empty:
             raise InputError("The file has a header but no rows of data.")
         usual = _usual_decimal(cells, separator)
+        if unread := [name for name in dates if plain(name) not in map(plain, selected)]:
+            raise InputError(f"--dates names {unread[0]!r}, which is not a column in use.")
         typed = {
             name: interpret(
                 column.rename(name),
@@ -70,39 +85,16 @@ def read_table(
                 decimal=decimal,
                 usual_decimal=usual,
                 date_order=date_order,
-                as_text=str(name).casefold() in map(str.casefold, labels),
+                as_text=name in labels,
+                as_dates=plain(name) in map(plain, dates),
             )
-            for name, column in _select(cells, columns).items()
+            for name, column in selected.items()
         }
+        table = pd.DataFrame(typed, index=cells.index)
+        _check_last_row(table, cells)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return pd.DataFrame(typed, index=cells.index)
-
-
-def column_named(frame: pd.DataFrame, name: str) -> str:
-    """Find the column spelled `name`, or else the one that differs only in case and padding."""
-    place = _place(list(frame.columns), name)
-    if place is None:
-        listed = ", ".join(map(repr, frame.columns))
-        raise InputError(f"There is no column {name!r}. The columns are {listed}.")
-    return frame.columns[place]
-
-
-def row_number_columns(frame: pd.DataFrame) -> list[str]:
-    """List the columns that merely count rows, which make misleading inputs.
-
-    These are a nameless first column, unless it holds dates or fractions, and any with a name
-    like `index`, `id` or `row` that holds consecutive integers.
-    """
-
-    def counts_rows(name: str, column: pd.Series) -> bool:
-        whole = types.is_any_real_numeric_dtype(column) and column.dropna().mod(1).eq(0).all()
-        if name in ("", _UNNAMED):
-            return bool(whole or types.is_string_dtype(column))
-        named = _COUNTER.fullmatch(re.sub(r"[\W_]", "", name.casefold()))
-        return bool(named and whole and column.sort_values().diff().iloc[1:].eq(1).all())
-
-    return [str(name) for name, column in frame.items() if counts_rows(str(name), column)]
+    return table
 
 
 def _usual_decimal(cells: pd.DataFrame, separator: str | None) -> str | None:
@@ -115,25 +107,55 @@ def _usual_decimal(cells: pd.DataFrame, separator: str | None) -> str | None:
     return None if separator == ";" else "."
 
 
-def _select(cells: pd.DataFrame, wanted: Sequence[str] | None) -> dict[str, pd.Series]:
+def _select(
+    cells: pd.DataFrame, required: Sequence[str], optional: Sequence[str] | None
+) -> dict[str, pd.Series]:
     names = list(cells.columns)
-    for place in (place for place, name in enumerate(names) if not name):
-        filled = cells.iloc[:, place].astype("str").str.strip().ne("")
-        if filled.any() and place == 0:
-            names[0] = _UNNAMED
-        elif filled.any() and wanted is None:
+    filled = {
+        place: cells.iloc[:, place].astype("str").str.strip().ne("")
+        for place, name in enumerate(names)
+        if not name
+    }
+    if 0 in filled and filled[0].any():
+        names[0] = UNNAMED + ".1" * sum(name.startswith(UNNAMED) for name in names)
+    places = {name: _place(names, name) for name in [*required, *(optional or ())]}
+    if absent := [name for name in required if places[name] is None]:
+        listed = ", ".join(repr(name) for name in names[:30] if name) + ", …" * (len(names) > 30)
+        raise InputError(f"There is no column {absent[0]!r}. The columns are {listed}.")
+    for place, name in enumerate(names if optional is None else ()):
+        if not name and filled[place].any():
             raise InputError(
-                f"Column {place + 1} has a value on line {filled.idxmax()} but no name. "
-                "Name it in the header, or remove it."
+                f"Column {place + 1} has a value on line {filled[place].idxmax()} but no name. "
+                "Name it in the header, or name the inputs with --x."
             )
-    places = {name: _place(names, name) for name in (names if wanted is None else wanted) if name}
-    return {name: cells.iloc[:, place] for name, place in places.items() if place is not None}
+        if name and place not in places.values():
+            places[name] = _place(names, name)
+    found = {name: place for name, place in places.items() if place is not None}
+    # Inputs that were not asked for by name keep the file's order.
+    order = sorted(found, key=found.__getitem__) if optional is None else list(found)
+    return {name: cells.iloc[:, found[name]] for name in order}
+
+
+def _check_last_row(table: pd.DataFrame, cells: pd.DataFrame) -> None:
+    """Refuse a row of totals and warn of one of means. Its label may be in an unused column."""
+    numbers = table.select_dtypes("number").replace([np.inf, -np.inf], np.nan)
+    if len(numbers) < 4:
+        return
+    above, last, line = numbers.iloc[:-1], numbers.iloc[-1], table.index[-1]
+    # A group may be called Total, but then it has other rows.
+    labelled = any(
+        _TOTAL.fullmatch(plain(str(cell))) and cells.iloc[:, place].eq(cell).sum() == 1
+        for place, cell in enumerate(cells.iloc[-1])
+    )
+    sums = np.isclose(last, above.sum(), rtol=_ROUNDING if labelled else 1e-9) & last.ne(0)
+    beyond_chance = len(above) > 5 and len(sums) > 1 and sums.all()
+    if (labelled and sums.any()) or beyond_chance:
+        raise InputError(f"Line {line} holds the totals of the rows above it. Remove it.")
+    if labelled and np.isclose(last, above.mean(), rtol=_ROUNDING).any():
+        warn(f"Line {line} is used as data, but seems to average the rows above it.", DataWarning)
 
 
 def _place(names: list[str], name: str) -> int | None:
-    def plain(text: str) -> list[str]:
-        return str(text).casefold().split()
-
     exact = [place for place, other in enumerate(names) if other == name]
     places = exact or [place for place, other in enumerate(names) if plain(other) == plain(name)]
     if len(places) > 1:

@@ -23,8 +23,11 @@ _MONTH = (
 )
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _CLOCK = r"(?:(?:T|,? +)\d{1,2}:\d{2}.*)?"
-_YEAR_FIRST = r"\d{4}(?:[-/]\d{1,2}|[-/.]\d{1,2}[-/.]\d{1,2})"
-_YEAR_LAST = r"(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})"
+_YEAR_FIRST = (
+    rf"\d{{4}}(?:[-/]\d{{1,2}}|[-/.]\d{{1,2}}[-/.]\d{{1,2}}|[-/ ]{_MONTH}(?:[-/ ]\d{{1,2}})?"
+    r"|\d{4}T\d{4}(?:\d{2})?Z?)"
+)
+_YEAR_LAST = r"(\d{1,2})(?:[-/]|\. ?)(\d{1,2})(?:[-/]|\. ?)(\d{4}|\d{2})"
 _NAMED = rf"(?:[A-Za-z]+,? )?(?:{_DAY}[-/ ]?{_MONTH}|{_MONTH}(?:[-/ ]{_DAY})?),?[-/ ]?"
 _DATE = rf"(?:{_YEAR_FIRST}|{_YEAR_LAST}|\d{{1,2}}/\d{{4}}|{_NAMED}(?:\d{{4}}|\d{{2}})){_CLOCK}"
 _NUMERIC = "|".join([*_NUMBER.values(), _AMOUNT])
@@ -34,6 +37,8 @@ _NINES = [10**digits - 1 for digits in range(2, 8)]
 _POSITIVE_CODES = [float(f"{nines}.{tail}") for nines in _NINES for tail in ("0", "9", "99", "999")]
 # 99 and 9.99 are too often a percentage and a price.
 _CODES = [*_POSITIVE_CODES[1:], *(-code for code in _POSITIVE_CODES), -9.99, -32768]
+
+_MANY_NUMBERS, _FEW_WORDS = 20, 3
 
 
 def is_value(cell: str) -> bool:
@@ -56,6 +61,7 @@ def interpret(
     usual_decimal: str | None,
     date_order: str | None,
     as_text: bool,
+    as_dates: bool,
 ) -> pd.Series:
     """Turn a column into floats, datetimes or text.
 
@@ -68,18 +74,31 @@ def interpret(
     if types.is_any_real_numeric_dtype(cells):
         if as_text:
             return cells
-        return _without_codes(cells.astype(float), na_values)
+        numbers = _without_codes(cells.astype(float), na_values)
+        return _numbered_dates(numbers) if as_dates else numbers
     text = cells.astype("str").str.strip()
     text = text[text.notna() & ~text.isin([mark.strip() for mark in na_values])]
     present = text[~text.str.fullmatch(_MISSING)]
     if not as_text and 2 * present.str.fullmatch(_DATE).sum() >= len(present) > 0:
         values = _dates(present, date_order)
-    elif not as_text and 2 * present.str.fullmatch(_NUMERIC).sum() >= len(present):
+    elif not as_text and _holds_numbers(present):
         values = _without_codes(_numbers(present, decimal, usual_decimal), na_values)
+        values = _numbered_dates(values) if as_dates else values
+    elif as_dates:
+        values = _dates(present, date_order)
     else:
         # Among labels, "none" is usually a group of its own.
         values = text[text.index.isin(present.index) | text.str.lower().eq("none")]
+        values = values.str.normalize("NFC")  # macOS may store an accent apart from its letter.
     return values.reindex(cells.index)
+
+
+def _holds_numbers(text: pd.Series) -> bool:
+    numeric = text.str.fullmatch(_NUMERIC)
+    if 2 * numeric.sum() >= len(text):
+        return True
+    # One word, such as "trace", can fill most of a column of measurements.
+    return text[numeric].nunique() >= _MANY_NUMBERS and text[~numeric].nunique() <= _FEW_WORDS
 
 
 def _numbers(text: pd.Series, decimal: str | None, usual: str | None) -> pd.Series:
@@ -139,7 +158,7 @@ def _dates(text: pd.Series, order: str | None) -> pd.Series:
     _refuse(text, ~text.str.fullmatch(_DATE), "is not a date", remedy)
     no_year = text.str.fullmatch(rf"{_MONTH}[-/ ]?\d{{2}}")
     _refuse(text, no_year, "may end in a day or a year", "Write it like 2020-12-31.")
-    short_year = rf"^(\d{{1,2}}[-/.]\d{{1,2}}[-/.]|{_NAMED})(\d{{2}})({_CLOCK})$"
+    short_year = rf"^(\d{{1,2}}[-/.] ?\d{{1,2}}[-/.] ?|{_NAMED})(\d{{2}})({_CLOCK})$"
     short = text.str.fullmatch(short_year) & ~text.str.fullmatch(rf"{_NAMED}\d{{4}}{_CLOCK}")
     ask = "Give --date-order dmy or --date-order mdy"
     if order is None:
@@ -154,6 +173,22 @@ def _dates(text: pd.Series, order: str | None) -> pd.Series:
     _refuse(text, dates.isna(), "is not a date" + (f" in {order} order" if order else ""), remedy)
     if all(reading.notna().all() for reading in readings):
         _refuse(text, readings[0] != readings[-1], "may have the day or the month first", f"{ask}.")
+    return dates
+
+
+def dates_from_numbers(numbers: pd.Series) -> pd.Series:
+    """Read 20200314, or a spreadsheet's day count of five digits, as a date. Others are missing."""
+    whole = numbers[numbers.between(1e7, 1e8) & numbers.mod(1).eq(0)].astype("int64")
+    compact = pd.to_datetime(whole.astype("str"), format="%Y%m%d", errors="coerce")
+    days = numbers.where(numbers.between(1e4, 1e5, inclusive="left"))
+    counted = pd.to_datetime(days, unit="D", origin="1899-12-30").dt.round("ms")
+    return counted.dt.as_unit("us").fillna(compact.dt.as_unit("us"))
+
+
+def _numbered_dates(numbers: pd.Series) -> pd.Series:
+    dates = dates_from_numbers(numbers)
+    fault = "is neither a date like 20200314 nor a spreadsheet's day count"
+    _refuse(numbers, dates.isna() & numbers.notna(), fault, "Write it like 2020-12-31.")
     return dates
 
 

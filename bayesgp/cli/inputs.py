@@ -1,0 +1,154 @@
+"""The table that a command hands to the model, with a warning for each likely slip in it."""
+
+import re
+import unicodedata
+from argparse import Namespace
+from collections.abc import Sequence
+
+import pandas as pd
+from pandas.api import types
+
+from bayesgp.cli.model_file import named_columns
+from bayesgp.cli.tables import UNNAMED, dates_from_numbers, plain, read_table
+from bayesgp.data.columns import Column, label_text
+from bayesgp.errors import DataWarning, InputError, warn
+from bayesgp.gp import GP
+from bayesgp.model.inputs import label_columns, takes_all_columns
+from bayesgp.model.resolved import Model
+
+_COUNTER = re.compile(r"index|idx|id|obs|no|nr|row(name|number|num|no|id)?s?|unnamed\d+|level0")
+_READING = ("dates", "na_values", "decimal", "date_order", "sheet", "encoding")
+
+
+def training_table(options: Namespace, gp: GP) -> pd.DataFrame:
+    """Read the response, the groups and the inputs."""
+    by = [options.by] if options.by else []
+    wanted = list(dict.fromkeys([*named_columns(gp), *options.x, options.y, *by]))
+    labels = label_columns(gp.kernel, gp.trend) if gp.kernel else []
+    every_column = takes_all_columns(gp.kernel) and not options.x
+    table = _read(options, wanted, None if every_column else (), [*labels, *by])
+    for name in (name for name in wanted if plain(name) == plain(options.y)):
+        if name != options.y and table[name].equals(table[options.y]):
+            raise InputError(f"{name!r} is the response, so it cannot be an input as well.")
+    if by and table[options.by].isna().all():
+        raise InputError(f"Column {options.by!r} is empty. Give --by a column of labels.")
+    table = _without_idle_columns(table, wanted, [options.y, *by])
+    for name in table.columns.drop(options.y):
+        if types.is_string_dtype(table[name]):
+            _warn_of_similar_labels(table[name])
+        elif types.is_float_dtype(table[name]):
+            _warn_of_numbered_dates(table[name])
+    return table
+
+
+def new_table(options: Namespace, model: Model) -> pd.DataFrame:
+    """Read the inputs at which to predict."""
+    columns = model.schema.columns
+    optional = [c.name for place, c in enumerate(columns) if place == model.known_place]
+    required = [name for name in model.schema.names if name not in optional]
+    table = _read(options, required, optional, [c.name for c in columns if c.levels])
+    for column in (column for column in columns if column.name in table):
+        values = table[column.name].dropna()
+        if column.levels:
+            table[column.name] = _as_in_training(values, column)
+        elif column.kind == "date" and types.is_float_dtype(values) and len(values):
+            raise InputError(
+                f"Column {column.name!r} holds numbers, but was fitted as dates. Write them like "
+                f"2020-12-31, or give --dates {column.name} to read 20200314 or 43904 as a date."
+            )
+    return table
+
+
+def _read(
+    options: Namespace, columns: list[str], optional: Sequence[str] | None, labels: list[str]
+) -> pd.DataFrame:
+    spelling = {name: getattr(options, name) for name in _READING}
+    return read_table(options.data, columns, optional=optional, labels=labels, **spelling)
+
+
+def _without_idle_columns(
+    table: pd.DataFrame, wanted: list[str], not_inputs: list[str]
+) -> pd.DataFrame:
+    """Leave out the columns that nobody named, and that are empty or only number the rows."""
+    unasked = [name for name in table.columns if name not in wanted]
+    idle = {name: "only numbers the rows" for name in unasked if _numbers_rows(table[name])}
+    idle |= {name: "is empty" for name in unasked if table[name].isna().all()}
+    inputs = table.columns.drop([*idle, *not_inputs])
+    for name, fault in idle.items():
+        if inputs.empty:
+            raise InputError(f"Column {name!r} {fault}. Name the inputs with --x.")
+        warn(f"Left out column {name!r}, which {fault}. --x names the inputs.", DataWarning)
+    # A step or a day counts the rows too, so under any other name such a column stays.
+    for name in (name for name in unasked if name in inputs and len(inputs) > 1):
+        column = table[name]
+        counts = _is_whole(column) and column.iloc[0] in (0, 1) and column.diff()[1:].eq(1).all()
+        if counts or (_is_whole(column) and _has_counter_name(column) and column.is_unique):
+            warn(
+                f"Column {name!r} is an input, but may only number the rows. --x names the inputs.",
+                DataWarning,
+            )
+    return table.drop(columns=list(idle))
+
+
+def _numbers_rows(column: pd.Series) -> bool:
+    if str(column.name).startswith(UNNAMED) or column.name == "...1":  # pandas' name, and R's.
+        return _is_whole(column) or types.is_string_dtype(column)
+    named = _has_counter_name(column) and _is_whole(column)
+    return named and bool(column.sort_values().diff().iloc[1:].eq(1).all())
+
+
+def _has_counter_name(column: pd.Series) -> bool:
+    name = plain(str(column.name))
+    return name == "#" or bool(_COUNTER.fullmatch(re.sub(r"[\W_]", "", name)))
+
+
+def _is_whole(column: pd.Series) -> bool:
+    return types.is_any_real_numeric_dtype(column) and bool(column.dropna().mod(1).eq(0).all())
+
+
+def _warn_of_numbered_dates(column: pd.Series) -> None:
+    numbers = column.dropna()
+    compact = numbers.between(18_000_000, 22_000_000).all()
+    named = "date" in re.split(r"[\W_]", plain(str(column.name)))
+    if len(numbers) and (compact or named) and dates_from_numbers(numbers).notna().all():
+        warn(
+            f"Column {column.name!r} is read as numbers, such as {numbers.iloc[0]:.10g}. "
+            f"If they are dates, give --dates {column.name}.",
+            DataWarning,
+        )
+
+
+def _likeness(label: str) -> str:
+    """Return what two spellings of one label would have in common."""
+    return plain(unicodedata.normalize("NFKC", label)).rstrip(".\0")
+
+
+def _warn_of_similar_labels(column: pd.Series) -> None:
+    seen: dict[str, str] = {}
+    for line, label in column.dropna().drop_duplicates().items():
+        if (other := seen.setdefault(_likeness(label), label)) != label:
+            warn(
+                f"Column {column.name!r}, line {line}: {label!r} and {other!r} are different "
+                "groups. Spell them alike if they are one.",
+                DataWarning,
+            )
+            return
+
+
+def _as_in_training(values: pd.Series, column: Column) -> pd.Series:
+    """Store accents as the fit does, and warn of labels that it has not seen."""
+    if types.is_string_dtype(values):
+        stored = {unicodedata.normalize("NFC", level): level for level in column.levels}
+        values = values.map(lambda label: stored.get(label, label))
+    unseen = values[column.encode(values) >= len(column.levels)].drop_duplicates()
+    if len(unseen):
+        label = label_text(unseen).iloc[0]
+        others = f" (and {len(unseen) - 1} more)" if len(unseen) > 1 else ""
+        similar = [level for level in column.levels if _likeness(level) == _likeness(label)]
+        warn(
+            f"Column {column.name!r}, line {unseen.index[0]}: {label!r}{others} was not in the "
+            "training data, and is predicted as a new group."
+            + (f" The fit has {similar[0]!r}." if similar else ""),
+            DataWarning,
+        )
+    return values

@@ -1,0 +1,96 @@
+"""Which row is the header, and which rows lie under it.
+
+A command knows some of the columns that it needs, so the header is the row that names them.
+"""
+
+import unicodedata
+from collections.abc import Collection, Sequence
+from itertools import islice, pairwise
+from statistics import mode
+
+import pandas as pd
+
+from bayesgp.cli.tables.values import is_value
+from bayesgp.errors import InputError
+
+type Rows = dict[int, tuple[str, ...]]
+"""The cells of each row that is not blank, by line number."""
+
+SAMPLE_ROWS = 200
+"""How far down the header may be."""
+
+
+def plain(name: str) -> str:
+    """Spell a name without regard to its case, its padding, or how its accents are stored."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def count_named(row: Sequence[str], names: Collection[str]) -> int:
+    """Count the `names` that a row has."""
+    return len(set(map(plain, row)) & set(map(plain, names)))
+
+
+def width(row: Sequence[str]) -> int:
+    """Count a row's cells, up to the last that is filled."""
+    return max((i for i, cell in enumerate(row, 1) if cell.strip()), default=0)
+
+
+def fits_under(row: Sequence[str], header: Sequence[str]) -> bool:
+    """Say whether a row has a cell for each name, and no value beyond the header's end."""
+    return width(header) <= len(row) and width(row) <= len(header)
+
+
+def header_line(rows: Rows, names: Collection[str]) -> int:
+    """Find the row with most of `names`. Where a title has them too, find the one above data."""
+    sample = dict(islice(rows.items(), SAMPLE_ROWS))
+    values = {line: [is_value(cell) for cell in row] for line, row in sample.items()}
+    usual = mode(map(width, reversed(sample.values())))
+    # A label may equal a column's name, but its row has its numbers where a neighbour does.
+    alike = {b for a, b in pairwise(sample) if any(values[b]) and values[a] == values[b]}
+    alike |= {a for a, b in islice(pairwise(sample), 1, None) if b in alike}
+    ranks = {
+        line: (count_named(row, names), width(row) >= usual, not any(values[line]))
+        for line, row in sample.items()
+        if line not in alike
+    }
+    best = max(ranks.values())
+    candidates = [line for line, rank in ranks.items() if rank == best]
+    for line, end in pairwise([*candidates, max(sample) + 1]):
+        below = (other for other in sample if line < other < end and any(values[other]))
+        if any(fits_under(sample[other], sample[line]) for other in below):
+            return line
+    return candidates[0]
+
+
+def cells_under_header(rows: Rows, names: Collection[str]) -> pd.DataFrame:
+    """Return the cells under the header as text, indexed by line."""
+    if not rows:
+        raise InputError("The file is empty. It needs a row of column names and rows of data.")
+    top = header_line(rows, names)
+    header = rows[top]
+    if any(map(is_value, header)) and not count_named(header, names):
+        sought = f", such as {next(iter(names))!r}" if names else ""
+        raise InputError(f"Line {top} holds data, not a header. Add a row of column names{sought}.")
+    size, body = len(header), {}
+    for line, row in rows.items():
+        if line < top and len(row) == size > 1 and all(map(is_value, row)):
+            raise InputError(f"Line {line} holds data, above the header on line {top}. Move it.")
+        if line <= top or (row[0].startswith("#") and _is_comment(row, header)):
+            continue
+        if len(row) != size:
+            if not fits_under(row, header):
+                raise InputError(
+                    f"Line {line} has {len(row)} cell(s), but the header on line {top} has "
+                    f"{width(header)}. Give every row one cell for each column, and put quotation "
+                    "marks round a cell that contains the separator. Start a note with '# '."
+                )
+            row = (row + ("",) * size)[:size]
+        body[line] = row
+    columns = [" ".join(name.split()) for name in header]
+    return pd.DataFrame(list(body.values()), index=list(body), columns=columns, dtype="str")
+
+
+def _is_comment(row: Sequence[str], header: Sequence[str]) -> bool:
+    """Tell a comment from a row whose first label starts with #."""
+    prose = row[0].startswith("# ") or not fits_under(row, header)
+    return prose and not any(map(is_value, row[1:]))
