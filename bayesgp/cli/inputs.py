@@ -33,8 +33,15 @@ def training_table(options: Namespace, gp: GP) -> pd.DataFrame:
     if by and table[options.by].isna().all():
         raise InputError(f"Column {options.by!r} is empty. Give --by a column of labels.")
     table = _without_idle_columns(table, wanted, [options.y, *by])
+    leaves = gp.kernel.leaves() if gp.kernel else ()
+    numbers_only = any(leaf.columns is None and not leaf.takes_labels for leaf in leaves)
     for name in table.columns.drop(options.y):
         if types.is_string_dtype(table[name]):
+            if numbers_only and name not in wanted:
+                raise InputError(
+                    f"Column {name!r} holds labels, but the model's kernel needs numbers or dates. "
+                    "Name the inputs with --x."
+                )
             _warn_of_similar_labels(table[name])
         elif types.is_float_dtype(table[name]):
             _warn_of_numbered_dates(table[name])

@@ -130,6 +130,19 @@ def test_the_solver_and_the_notes_of_groups(run, sites, solver):
     assert "also holds fit.nc" in err
 
 
+def test_an_input_in_another_case_than_the_models_is_one_input(run, sites):
+    write("trend.py", "import bayesgp as bg\ngp = bg.GP(mean=['date'])")
+    sites.to_csv("data.csv", index=False)
+    run("fit data.csv --y y --x DATE --model trend.py --draws 20 --seed 1 --out out")
+    assert bg.load("out/fit.nc").columns == ["date"]
+
+
+def test_labels_that_the_kernel_cannot_take_name_the_option(run, sites):
+    sites.to_csv("data.csv", index=False)
+    status, _, err = run("fit data.csv --y y --model any.py --out out")
+    assert (status, "'site' holds labels" in err, "--x" in err) == (2, True, True)
+
+
 def test_an_empty_column_of_groups_is_refused(run, sites):
     sites.assign(site=None).to_csv("data.csv", index=False)
     status, _, err = run("fit data.csv --y y --by site --out out")

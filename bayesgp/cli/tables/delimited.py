@@ -63,8 +63,7 @@ def _sample(lines: list[str], top: int, separator: str, names: Collection[str]) 
         if (comment := lines[line - 1].strip()).startswith("#"):
             with suppress(InputError):
                 row = dict(_split([comment.lstrip("#")], 0, separator)).get(1, ())
-                better = count_named(row, names) > count_named(rows[header], names)
-                if better and fits_under(rows[max(rows)], row):
+                if fits_under(rows[max(rows)], row) and _heads(row, rows[header], names):
                     rows[header := line] = row
     # R's write.table numbers the rows, and gives those numbers no cell in the header.
     body = [row for line, row in rows.items() if line > header]
@@ -73,6 +72,13 @@ def _sample(lines: list[str], top: int, separator: str, names: Collection[str]) 
     if separator.isspace() and size > 1 and len(body) > 1 and numbered:
         rows[header] = ("", *rows[header])
     return dict(sorted(rows.items()))
+
+
+def _heads(comment: tuple[str, ...], row: tuple[str, ...], names: Collection[str]) -> bool:
+    """Say whether a comment is a better header than `row`, in which a label may equal a name."""
+    above_values = [name for name, cell in zip(comment, row, strict=False) if is_value(cell)]
+    gain = count_named(comment, names) - count_named(row, names)
+    return gain > 0 or (gain == 0 and count_named(above_values, names) > 0)
 
 
 def _merit(rows: Rows, names: Collection[str]) -> tuple[float, ...]:

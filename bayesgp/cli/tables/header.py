@@ -43,20 +43,26 @@ def fits_under(row: Sequence[str], header: Sequence[str]) -> bool:
 def header_line(rows: Rows, names: Collection[str]) -> int:
     """Find the row with most of `names`. Where a title has them too, find the one above data."""
     sample = dict(islice(rows.items(), SAMPLE_ROWS))
-    values = {line: [is_value(cell) for cell in row] for line, row in sample.items()}
+    valued = {line for line, row in sample.items() if any(map(is_value, row))}
     usual = mode(map(width, reversed(sample.values())))
-    # A label may equal a column's name, but its row has its numbers where a neighbour does.
-    alike = {b for a, b in pairwise(sample) if any(values[b]) and values[a] == values[b]}
-    alike |= {a for a, b in islice(pairwise(sample), 1, None) if b in alike}
+    # A name may be a year and a label may equal a name, but a header does not continue a table.
+    continuing = {
+        line
+        for above, line in pairwise(sample)
+        if line in valued
+        and line == above + 1
+        and len(sample[line]) == len(sample[above])
+        and (above in valued or width(sample[above]) >= usual)
+    }
     ranks = {
-        line: (count_named(row, names), width(row) >= usual, not any(values[line]))
+        line: (count_named(row, names), width(row) >= usual, line not in valued)
         for line, row in sample.items()
-        if line not in alike
+        if line not in continuing
     }
     best = max(ranks.values())
     candidates = [line for line, rank in ranks.items() if rank == best]
     for line, end in pairwise([*candidates, max(sample) + 1]):
-        below = (other for other in sample if line < other < end and any(values[other]))
+        below = (other for other in valued if line < other <= end)
         if any(fits_under(sample[other], sample[line]) for other in below):
             return line
     return candidates[0]
