@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesgp.arrays import Array, Indices
 from bayesgp.model.covariance import Covariance, Separations
+from bayesgp.solvers.replicates import distinct_rows
 
 BLOCK = 1 << 16
 """Pairs evaluated at once: few enough for the cache, and enough to hide Python's overhead."""
@@ -31,7 +32,9 @@ class Pairs:
 
         self._blocks, self.distinct = blocks(np.arange(len(rows))), len(rows)
         self._lookup: Indices | None = None
-        if repeated := _find_repeats([separations for _, separations in self._blocks]):
+        if _may_repeat(covariance, X, rows, columns) and (
+            repeated := _find_repeats([separations for _, separations in self._blocks])
+        ):
             examples, self._lookup = repeated
             self._blocks, self.distinct = blocks(examples), len(examples)
 
@@ -56,6 +59,17 @@ class Pairs:
             return gradient
 
         return pullback
+
+
+def _may_repeat(covariance: Covariance, X: Array, rows: Indices, columns: Indices) -> bool:
+    """Judge from a sample whether enough pairs repeat. Sorting them all can take many seconds."""
+    size = int(30 * len(rows) ** 0.5)
+    if 4 * size > len(rows):
+        return True
+    some = np.random.default_rng(0).choice(len(rows), size, replace=False)
+    features = np.vstack(list(covariance.separations(X[rows[some]], X[columns[some]]).values()))
+    expected = (_REPEATS - 1) * size**2 / (2 * len(rows))
+    return size - len(distinct_rows(features.T)[0]) > expected / 2
 
 
 def _find_repeats(blocks: list[Separations]) -> tuple[Indices, Indices] | None:
