@@ -59,7 +59,7 @@ class Fit(View):
 
     @property
     def solver(self) -> str:
-        """The solver that ran: "dense" or "statespace"."""
+        """The solver that ran: "dense", "statespace", or the approximate "vecchia"."""
         return self._draws.record.solver
 
     @property
@@ -74,8 +74,14 @@ class Fit(View):
 
     @property
     def converged(self) -> bool:
-        """Whether R-hat < 1.01 and bulk and tail ESS ≥ 400 for every parameter."""
+        """Whether R-hat < 1.01, both ESS ≥ 400, and any approximation passed its self-check."""
         return not self._draws.record.shortfalls
+
+    @property
+    def approximation_error(self) -> dict[str, float]:
+        """What the Vecchia solver's self-check found, in posterior sds. Empty if none was used."""
+        outcome = self._draws.record.approximation
+        return dict(outcome.errors) if outcome else {}
 
     @property
     def notes(self) -> list[str]:
@@ -99,7 +105,8 @@ class Fit(View):
     def summary(self, *, latent: bool = False, **options: Any) -> pd.DataFrame:
         """Return ArviZ's table, unrounded and with 95% intervals. `latent` adds a row for each F.
 
-        Other keywords go to `arviz.summary`.
+        An approximate fit also has `approximation_error`: about how many sds each mean may be
+        from the exact one. Other keywords go to `arviz.summary`.
         """
         from bayesgp.posterior.summary import summary
 

@@ -18,8 +18,7 @@ from bayesgp.model.noise import Noise
 from bayesgp.model.resolve import resolve
 from bayesgp.model.resolved import Model
 from bayesgp.posterior.draws import Posterior
-from bayesgp.posterior.infer import adopt, infer, prepare, whole_seed
-from bayesgp.sampling.convergence import REMEDY
+from bayesgp.posterior.infer import adopt, infer, prepare, ready_to_sample, whole_seed
 from bayesgp.sampling.run import Options
 
 if TYPE_CHECKING:
@@ -111,7 +110,8 @@ class GP:
         sampler
             "auto" for the fast exact sampler, or "nuts" for PyMC's.
         solver
-            "auto" for the fastest exact one, "dense" or "statespace".
+            "dense" or "statespace", which are exact, or "vecchia", an approximation that checks
+            itself. "auto" takes the fastest exact one, and approximates only if none is practical.
         latent
             Sample F too, by NUTS. This is far slower and gives the same predictions.
         cores
@@ -133,15 +133,15 @@ class GP:
         model, data, _ = self.resolve(X, y)
         Hyperprior(model)  # Refuses an unsuitable prior, with a clearer message than PyMC's.
         likelihood = prepare(model, data, "dense" if latent and solver == "auto" else solver, 1)
-        return latent_model(likelihood) if latent else marginal_model(likelihood)
+        return latent_model(likelihood) if latent else marginal_model(ready_to_sample(likelihood))
 
-    def from_posterior(self, X: Any, y: Any, idata: Any) -> Fit:
+    def from_posterior(self, X: Any, y: Any, idata: Any, *, solver: str = "auto") -> Fit:
         """Return a `Fit` from your own `pm.sample` of `to_pymc(X, y)`, in either form.
 
-        If the draws include `F`, predictions condition on it.
+        If the draws include `F`, predictions condition on it. `solver` is as for `to_pymc`.
         """
         model, data, notes = self.resolve(X, y)
-        return _checked(adopt(prepare(model, data, "auto", None), data, idata, notes))
+        return _checked(adopt(prepare(model, data, solver, None), data, idata, notes))
 
     def sample_prior(self, X: Any, y: Any, *, draws: int = 100, seed: Seed = None) -> Array:
         """Return (draws, n) curves from the prior of f at X. y only scales the default priors."""
@@ -164,5 +164,6 @@ def fit(X: Any, y: Any, **options: Any) -> Fit:
 
 def _checked(posterior: Posterior) -> Fit:
     if failed := posterior.record.shortfalls:
-        warn(f"The fit did not converge: {'; '.join(failed)}. {REMEDY}", ConvergenceWarning)
+        remedy = posterior.record.remedy
+        warn(f"The fit did not converge: {'; '.join(failed)}. {remedy}", ConvergenceWarning)
     return Fit(posterior)

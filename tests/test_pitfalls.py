@@ -19,7 +19,7 @@ from bayesgp.solvers import lapack
 from tests import oracle
 from tests.cases import density_of, fixed, likelihood_of
 
-SOLVERS = pytest.mark.parametrize("solver", ["dense", "statespace"])
+SOLVERS = pytest.mark.parametrize("solver", ["dense", "statespace", "vecchia"])
 UNIT = bg.Matern52(lengthscale=1, amplitude=1)
 
 

@@ -1,4 +1,4 @@
-"""Leave-one-out and leave-group-out cross-validation from one fit.
+"""Leave-one-out cross-validation from one fit.
 
 Given theta, leaving observations out is closed form. Importance weights then remove their
 influence on theta, and where those weights are unreliable the model is fitted again.
@@ -11,24 +11,19 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import logsumexp, ndtr, ndtri
 
 from bayesgp.arrays import Array, Indices, Mask
 from bayesgp.checks import REFITS
 from bayesgp.checks.importance import largest_good_k, smoothed_weights
-from bayesgp.checks.refit import refit, without
-from bayesgp.data.columns import is_missing
-from bayesgp.data.frames import as_frame, require_same_order, select
-from bayesgp.errors import InputError, require_count
+from bayesgp.checks.refit import refit
+from bayesgp.errors import require_count
 from bayesgp.posterior import leave_one_out
 from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.leave_one_out import log_densities
 from bayesgp.solvers.likelihood import Likelihood
 
 _REFIT_DRAWS = 100
-_LARGEST_BLOCK = 300
-"""A larger group is cheaper to score by the likelihood of the rest than by a block of C⁻¹."""
 _HELD = 5_000_000
 """Beyond this many draws times observations, draws are thinned and visited one at a time."""
 _FEWEST_DRAWS = 200
@@ -90,7 +85,7 @@ def _leave_each_out(posterior: Posterior, refits: int) -> LeaveOneOut:
     else:
         averages, elpd, fitted, k = _streamed(posterior, posterior.thinned(draws))
     scores = Scores(posterior.data.rows, elpd, fitted, k, np.zeros(len(k), bool), draws)
-    for row, thetas in _refits(posterior, scores, lambda row: np.array([row]), refits):
+    for row, thetas in refit_doubtful(posterior, scores, lambda row: np.array([row]), refits):
         normals_at = partial(_at_row, posterior.likelihood, row)
         residuals, variances = np.array(posterior.likelihood.map(normals_at, list(thetas), 2)).T
         averages[:, row] = _quantities(residuals, variances).mean(axis=1)
@@ -110,7 +105,8 @@ def _quantities(residuals: Array, variances: Array) -> Array:
     return np.array([residuals, np.where(z < 0, tail, 1 - tail), np.where(z < 0, 1 - tail, tail)])
 
 
-def _log_mean_exp(values: Array) -> Array:
+def log_mean_exp(values: Array) -> Array:
+    """Return the log of the mean density over the draws, which are the rows."""
     return np.asarray(logsumexp(values, axis=0) - np.log(len(values)))
 
 
@@ -122,7 +118,7 @@ def _smoothed(posterior: Posterior, residuals: Array, variances: Array) -> tuple
     densities = log_densities(residuals, variances)
     log_weights, k = smoothed_weights(posterior, densities, len(posterior.thetas) // len(densities))
     averages = np.einsum("qdn,dn->qn", _quantities(residuals, variances), np.exp(log_weights))
-    return averages, logsumexp(log_weights + densities, axis=0), _log_mean_exp(densities), k
+    return averages, logsumexp(log_weights + densities, axis=0), log_mean_exp(densities), k
 
 
 def _streamed(posterior: Posterior, draws: Indices) -> tuple[Array, ...]:
@@ -159,71 +155,7 @@ def _streamed(posterior: Posterior, draws: Indices) -> tuple[Array, ...]:
     return averages, elpd, fitted, k
 
 
-def leave_groups_out(posterior: Posterior, groups: Any, refits: int = REFITS) -> Scores:
-    """Score each group by the joint density of its observations, given all other groups."""
-    require_count(refits, "refits", least=0)
-    codes, labels = pd.factorize(_group_labels(posterior, groups))
-    if len(labels) < 2:
-        raise InputError("There is only one group, so nothing is left to predict it from.")
-    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-
-    densities = _group_densities(posterior, members)
-    log_weights, k = smoothed_weights(posterior, densities)
-    elpd, refitted = logsumexp(log_weights + densities, axis=0), np.zeros(len(k), bool)
-    scores = Scores(np.asarray(labels), elpd, _log_mean_exp(densities), k, refitted, len(densities))
-    _refits(posterior, scores, members.__getitem__, refits)
-    return scores
-
-
-def _group_densities(posterior: Posterior, members: list[Indices]) -> Array:
-    """Return log p(group | the rest, theta) for each draw and group."""
-    (distinct, index), large = (
-        posterior.distinct,
-        np.array(list(map(len, members))) > _LARGEST_BLOCK,
-    )
-    densities = np.empty((len(distinct), len(members)))
-    if small := [members[group] for group in np.flatnonzero(~large)]:
-        batches = posterior.each(
-            lambda draw: posterior.given_y(draw).leave_out(small), distinct, "Leaving groups out", 3
-        )
-        densities[:, ~large] = list(chain.from_iterable(batches))
-    for group in np.flatnonzero(large):
-        rest, _ = without(posterior, members[group])
-        densities[:, group] = posterior.log_likelihood[distinct] - rest.values(
-            posterior.thetas[distinct]
-        )
-    return densities[index]
-
-
-def _group_labels(posterior: Posterior, groups: Any) -> pd.Series:
-    data, schema = posterior.data, posterior.model.schema
-    if isinstance(groups, str) and groups in schema.names:
-        return schema.decode(data.X)[groups]
-    if isinstance(groups, str) and data.table is None:
-        raise InputError(
-            f"A saved fit holds only the model's columns, {schema.names}. "
-            f"Pass the values of {groups!r} as an array."
-        )
-    if isinstance(groups, str) and data.table is not None:
-        groups = select(data.table, groups)
-    columns, _ = as_frame(groups)
-    if columns.shape[1] != 1:
-        raise InputError("groups must be one column of labels. Combine several into one first.")
-    labels = columns.iloc[:, 0]
-    if data.table is not None:
-        require_same_order(data.table, groups, "groups")
-    if len(labels) == data.offered:
-        labels = labels.iloc[data.rows]
-    if len(labels) != len(data.y):
-        raise InputError(f"groups has {len(labels)} labels, but the fit has {len(data.y)} rows.")
-    if (missing := is_missing(labels)).any():
-        raise InputError(
-            f"The group of row {labels.index[int(missing.argmax())]} is missing. Give it a label."
-        )
-    return labels
-
-
-def _refits(
+def refit_doubtful(
     posterior: Posterior, scores: Scores, rows_of: Callable[[int], Indices], most: int
 ) -> list[tuple[int, Array]]:
     """Mend the scores of doubtful units, worst first. Return each with draws from its refit."""

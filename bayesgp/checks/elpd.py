@@ -9,7 +9,8 @@ import pandas as pd
 import xarray as xr
 from arviz_stats.utils import ELPDDataLOO
 
-from bayesgp.checks.cross_validation import leave_each_out, leave_groups_out
+from bayesgp.checks.cross_validation import leave_each_out
+from bayesgp.checks.groups import leave_groups_out
 from bayesgp.checks.importance import largest_good_k
 from bayesgp.errors import InputError, ReliabilityWarning, warn
 from bayesgp.posterior.draws import Posterior

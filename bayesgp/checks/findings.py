@@ -39,6 +39,8 @@ class Diagnosis:
     @property
     def verdict(self) -> str:
         """The diagnosis in one sentence."""
+        if any(finding.code == "approximation_failed" for finding in self.findings):
+            return "Do not rely on this fit: its approximation is not accurate enough."
         if any(finding.severity == "error" for finding in self.findings):
             return "Do not rely on this fit: the sampler did not converge."
         if not self.ok:

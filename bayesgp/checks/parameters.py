@@ -19,8 +19,13 @@ CONFLICT = 3.0
 
 
 def convergence(posterior: Posterior) -> Iterator[Finding]:
-    """Report the convergence criteria that the draws fail."""
-    if failed := posterior.record.shortfalls:
+    """Report a failed self-check, and the convergence criteria that the draws fail."""
+    outcome = posterior.record.approximation
+    inexact = outcome.shortfalls if outcome else []
+    if inexact:
+        message = f"The self-check failed: {'; '.join(inexact)}."
+        yield Finding("approximation_failed", "error", message, posterior.record.remedy)
+    if failed := [reason for reason in posterior.record.shortfalls if reason not in inexact]:
         yield Finding(
             "not_converged", "error", f"The sampler did not converge: {'; '.join(failed)}.", REMEDY
         )

@@ -23,6 +23,7 @@ from bayesgp.sampling.run import Options, sample_nearby
 from bayesgp.solvers.likelihood import Likelihood
 
 _DRAWS = 600
+_APPROXIMATE_DRAWS = 100
 _MILD_K = 1.5
 _COSTLY = 4e-4
 """Seconds a factorisation. Above this, a mildly influential unit first gets a short refit."""
@@ -33,12 +34,15 @@ _LEAST_OVERLAP = 40
 def without(posterior: Posterior, rows: Indices) -> tuple[Likelihood, Data]:
     """Return the likelihood and the data of all the other rows, under the same priors."""
     rest = posterior.data.subset(np.delete(np.arange(len(posterior.data.y)), rows))
-    return prepare(posterior.model, rest, posterior.record.solver, posterior.likelihood.cores), rest
+    whole = posterior.likelihood
+    return prepare(posterior.model, rest, whole.grain or whole.solver.name, whole.cores), rest
 
 
 def refit(posterior: Posterior, rows: Indices, pareto_k: float) -> tuple[Posterior, float] | None:
     """Fit again without `rows`. Return that fit and log p(rows | the rest), if it converges."""
     (likelihood, rest), seed = without(posterior, rows), posterior.record.seed + 1 + int(rows[0])
+    if likelihood.grain:
+        return _approximate_refit(posterior, rows, _short_refit(posterior, likelihood, rest, seed))
     short_first = pareto_k < _MILD_K and likelihood.solver.seconds > _COSTLY
     if short_first and (part := _short_refit(posterior, likelihood, rest, seed)):
         ratio, overlap = _log_ratio(posterior, part, _DRAWS // 3)
@@ -51,6 +55,25 @@ def refit(posterior: Posterior, rows: Indices, pareto_k: float) -> tuple[Posteri
     return part, ratio if overlap >= _LEAST_OVERLAP else _log_evidence(posterior) - _log_evidence(
         part
     )
+
+
+def _approximate_refit(
+    whole: Posterior, rows: Indices, part: Posterior | None
+) -> tuple[Posterior, float] | None:
+    """Score a short refit, less the error by which its layout and the whole's differ."""
+    if part is None:
+        return None
+    ratio, overlap = _log_ratio(whole, part, _APPROXIMATE_DRAWS)
+    if overlap < _LEAST_OVERLAP:
+        ratio = _log_evidence(whole, _APPROXIMATE_DRAWS) - _log_evidence(part, _APPROXIMATE_DRAWS)
+
+    def mismatch(theta: Array) -> float:
+        conditioned = whole.likelihood.condition(theta)
+        rest = conditioned.log_likelihood - conditioned.leave_out([rows])[0]
+        return rest - part.likelihood.value(theta)
+
+    mismatches = whole.likelihood.map(mismatch, list(part.thetas[part.thinned(8)]), 4)
+    return part, ratio - float(np.mean(mismatches))
 
 
 def _short_refit(
@@ -67,7 +90,8 @@ def _short_refit(
         return None
     theta = np.array([prior.theta(chain) for chain in draws.u])
     record = replace(posterior.record, sampler=SurrogateChains.name)
-    return Posterior(posterior.model, rest, theta, theta[..., :0], None, draws.statistics, record)
+    part = Posterior(posterior.model, rest, theta, theta[..., :0], None, draws.statistics, record)
+    return part.using(likelihood)
 
 
 def _log_ratio(whole: Posterior, part: Posterior, count: int) -> tuple[float, float]:
@@ -80,7 +104,7 @@ def _log_ratio(whole: Posterior, part: Posterior, count: int) -> tuple[float, fl
     return _bridge(advantage(whole, part), -advantage(part, whole))
 
 
-def _log_evidence(posterior: Posterior) -> float:
+def _log_evidence(posterior: Posterior, count: int = _DRAWS) -> float:
     """Bridge to a Student-t at each mode, for when the two posteriors are too far apart."""
     if "evidence" not in posterior.memo:
         prior = Hyperprior(posterior.model)
@@ -89,7 +113,7 @@ def _log_evidence(posterior: Posterior) -> float:
         parts = [u[modes == mode] for mode in np.unique(modes) if np.mean(modes == mode) > 0.05]
         shapes = [Component(p.mean(axis=0), upper_root(np.atleast_2d(np.cov(p.T)))) for p in parts]
         reference = Mixture(shapes, np.array([len(part) for part in parts], float))
-        drawn = reference.draw(2 * _DRAWS, np.random.default_rng(posterior.record.seed))
+        drawn = reference.draw(2 * count, np.random.default_rng(posterior.record.seed))
         at_own = posterior.log_likelihood + prior.log_density(u) - reference.log_density(u)
         with np.errstate(all="ignore"):
             at_drawn = Density(prior, posterior.likelihood).values(drawn) - reference.log_density(

@@ -1,5 +1,7 @@
 """The marginal PyMC model's log density, evaluated in batches without building its graph."""
 
+from functools import partial
+
 import numpy as np
 
 from bayesgp.arrays import Array
@@ -20,10 +22,9 @@ class Density:
         return np.fmax(values, -np.inf)
 
     def gradients(self, u: Array) -> tuple[Array, Array]:
-        """Return the log density and its gradient at each row of `u`."""
-        results = self.likelihood.map(
-            self.likelihood.value_and_gradient, list(self.prior.theta(u)), 3
-        )
+        """Return the log density and its gradient at each row of `u`, well enough to steer by."""
+        each = partial(self.likelihood.value_and_gradient, rough=True)
+        results = self.likelihood.map(each, list(self.prior.theta(u)), 3)
         values, by_theta = map(np.array, zip(*results, strict=True))
         stretch, gradients = self.prior.slopes(u)
         gradients += stretch * by_theta[:, self.prior.model.free]

@@ -32,7 +32,7 @@ class Factor:
 
     def take(self, points: Array) -> Array:
         """Pick this factor's columns from (..., d) points, as (columns, ...)."""
-        return np.moveaxis(points, -1, 0)[list(self.places)]
+        return points.transpose(-1, *range(points.ndim - 1)).take(self.places, axis=0)
 
     @property
     def has_basis(self) -> bool:
@@ -135,6 +135,16 @@ class Covariance:
 
         return pullback
 
+    def among(self, a: Array, b: Array, theta: Array, out: Array | None = None) -> Array:
+        """Return k at the pairs that points `a` and `b`, each (..., d), broadcast to."""
+        a, b = (points[(None,) * (max(a.ndim, b.ndim) - points.ndim)] for points in (a, b))
+        out = np.empty(np.broadcast_shapes(a.shape, b.shape)[:-1]) if out is None else out
+        if self.terms:
+            self.evaluate(self.separations(a, b), theta, out.reshape(-1))
+        else:
+            out.fill(0)
+        return out
+
     def between(
         self,
         a: Array,
@@ -147,6 +157,8 @@ class Covariance:
 
         f is first differentiated along the columns `left` at `a`, and `right` at `b`.
         """
+        if not left and not right:
+            return self.among(a, b, theta)
         total = np.zeros(np.broadcast_shapes(a.shape[:-1], b.shape[:-1]))
         for term in self.terms:
             # The product rule: each derivative goes to each factor that has its column.

@@ -1,9 +1,9 @@
 """A model, its data and its posterior draws: all that a fit consists of."""
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,15 +13,23 @@ from bayesgp.errors import InputError
 from bayesgp.joint.hyperprior import Hyperprior
 from bayesgp.model.noise import LATENT_JITTER
 from bayesgp.model.resolved import Model
+from bayesgp.posterior import approximation
+from bayesgp.posterior.approximation import Approximation
 from bayesgp.progress import progress_bar
+from bayesgp.sampling import convergence
+from bayesgp.solvers.choice import dense_is_affordable
 from bayesgp.solvers.conditioned import Conditioned
 from bayesgp.solvers.cores import available_cores
+from bayesgp.solvers.functional import Functional
 from bayesgp.solvers.likelihood import Likelihood
+
+MOST_EXACT_SITES = 12_000
+"""Up to this, what an approximation cannot answer goes to the dense solver, at seconds a draw."""
 
 
 @dataclass(frozen=True)
 class Record:
-    """How the draws were made. `shortfalls` are the convergence criteria that they fail."""
+    """How the draws were made. `shortfalls` are the criteria for a good fit that they fail."""
 
     solver: str
     sampler: str
@@ -33,6 +41,13 @@ class Record:
     progress: bool = True
     options: dict[str, Any] = field(default_factory=dict)
     """The keywords of `fit` that were not at their defaults."""
+    approximation: Approximation | None = None
+
+    @property
+    def remedy(self) -> str:
+        """What to do about the shortfalls."""
+        failed = self.approximation is not None and self.approximation.shortfalls
+        return approximation.REMEDY if failed else convergence.REMEDY
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +74,38 @@ class Posterior:
     def likelihood(self) -> Likelihood:
         """The prepared solver, which is rebuilt after loading or unpickling."""
         cores = min(self.record.cores, available_cores())
-        return Likelihood(self.model, self.data.X, self.data.y, self.record.solver, cores)
+        outcome = self.record.approximation
+        solver = (outcome.grain or "dense") if outcome else self.record.solver
+        return Likelihood(self.model, self.data.X, self.data.y, solver, cores)
+
+    def using(self, likelihood: Likelihood) -> Self:
+        """Take over a solver that is already prepared."""
+        vars(self)["likelihood"] = likelihood.observing(likelihood.y)
+        return self
+
+    def answering(self, functional: Functional) -> "Posterior":
+        """Return these draws with a solver that is right for `functional`, or refuse.
+
+        The Vecchia solver predicts from nearby data, which does only for f's own values.
+        """
+        likelihood = self.likelihood
+        if likelihood.grain is None or functional.is_local(likelihood.solver.covariance):
+            return self
+        return self._exact
+
+    @cached_property
+    def _exact(self) -> "Posterior":
+        sites, outcome = len(self.likelihood.replicates.sites), self.record.approximation
+        if not dense_is_affordable(self.model, sites, self.likelihood.cores, MOST_EXACT_SITES):
+            raise InputError(
+                "Components, slopes, integrals and contrasts depend on distant data, which the "
+                f"Vecchia approximation leaves out, and {sites:,} distinct inputs are too many for "
+                f"the exact solver (the limit is {MOST_EXACT_SITES:,}, memory permitting). For a "
+                "difference or a sum, combine the columns of fit.predict(X).draws(k)."
+            )
+        assert outcome is not None
+        record = replace(self.record, approximation=replace(outcome, grain=None))
+        return replace(self, record=record)
 
     @property
     def thetas(self) -> Array:
@@ -84,7 +130,11 @@ class Posterior:
             distinct, index = self.distinct
             return self.likelihood.values(self.thetas[distinct])[index]
         prior = Hyperprior(self.model)
-        return self.statistics["lp"].ravel() - prior.log_density(prior.unconstrained(self.thetas))
+        values = self.statistics["lp"].ravel() - prior.log_density(prior.unconstrained(self.thetas))
+        if self.record.approximation:  # The sampled likelihood was right only up to a constant.
+            some = self.thinned(4)
+            values += np.mean(self.likelihood.values(self.thetas[some]) - values[some])
+        return values
 
     def given_y(self, draw: int) -> Conditioned:
         """Factorise for one draw."""
@@ -139,30 +189,3 @@ def sampled_scalars(model: Model, theta: Array, coefficients: Array) -> dict[str
         k: v for k, v in named_variables(model, theta, coefficients).items() if k not in vectors
     }
     return {model.labels[slot]: theta[..., slot] for slot in model.free} | scalars
-
-
-def read_theta(model: Model, draws: Any) -> Array:
-    """Assemble theta (chain, draw, size) from an xarray group of named draws."""
-    theta = np.tile(model.fixed, (draws.sizes["chain"], draws.sizes["draw"], 1))
-    for dimension, names in model.coordinates.items():
-        if dimension in draws.coords and sorted(draws[dimension].values.tolist()) == sorted(names):
-            draws = draws.sel({dimension: names})
-    for parameter in model.parameters:
-        if parameter.is_free:
-            theta[..., parameter.slots] = read_variable(
-                draws, parameter.name, len(parameter.settings)
-            )
-    return theta
-
-
-def read_variable(draws: Any, name: str, size: int) -> Array:
-    """Return one variable of an xarray group as (chain, draw, size)."""
-    if name not in draws or draws[name].size != size * draws.sizes["chain"] * draws.sizes["draw"]:
-        raise InputError(
-            f"The draws have no variable {name!r} of size {size}. "
-            "Sample from this GP's own to_pymc(X, y), and keep every variable."
-        )
-    values = draws[name].transpose("chain", "draw", ...).values
-    if not values.size or not np.isfinite(values).all():
-        raise InputError(f"The draws of {name!r} are incomplete. Was sampling interrupted?")
-    return np.array(values, float).reshape(*values.shape[:2], size)

@@ -1,6 +1,9 @@
 """From a resolved model to a `Posterior`: by sampling, or from the user's own draws."""
 
 import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -13,14 +16,22 @@ from bayesgp.data.table import Data
 from bayesgp.errors import InputError, require_count
 from bayesgp.joint.density import Density
 from bayesgp.joint.hyperprior import Hyperprior
+from bayesgp.joint.landmarks import Start
 from bayesgp.model.resolved import Model
-from bayesgp.posterior.draws import Posterior, Record, read_theta, read_variable, sampled_scalars
+from bayesgp.posterior.approximation import TOLERANCE
+from bayesgp.posterior.draws import Posterior, Record, sampled_scalars
+from bayesgp.posterior.reading import read_external
+from bayesgp.posterior.refinement import Refinement
+from bayesgp.progress import progress_bar
 from bayesgp.sampling.chains import Draws
 from bayesgp.sampling.convergence import divergences, shortfalls
 from bayesgp.sampling.run import Options, Outcome, sample
-from bayesgp.solvers.choice import CAP_REMEDY, beyond_cap
+from bayesgp.solvers.choice import CAP_REMEDY
 from bayesgp.solvers.cores import available_cores, one_blas_thread
 from bayesgp.solvers.likelihood import Likelihood
+from bayesgp.solvers.vecchia.grain import Grain
+
+_MOST_ATTEMPTS = 3
 
 
 def whole_seed(seed: int | np.random.Generator | None) -> int:
@@ -33,7 +44,7 @@ def whole_seed(seed: int | np.random.Generator | None) -> int:
     return int(seed)
 
 
-def prepare(model: Model, data: Data, solver: str, cores: int | None) -> Likelihood:
+def prepare(model: Model, data: Data, solver: str | Grain, cores: int | None) -> Likelihood:
     """Set up the solver for `data`."""
     if cores is not None:
         require_count(cores, "cores")
@@ -45,6 +56,20 @@ def infer(
     likelihood: Likelihood, data: Data, options: Options, seed: int, notes: list[str]
 ) -> Posterior:
     """Sample the posterior, or with every parameter fixed, wrap those values as one draw."""
+    with one_blas_thread():
+        if likelihood.grain is None:
+            return _sample(likelihood, data, options, seed, notes)
+        return _sample_approximately(likelihood, data, options, seed, notes)
+
+
+def _sample(
+    likelihood: Likelihood,
+    data: Data,
+    options: Options,
+    seed: int,
+    notes: list[str],
+    starts: list[Start] | None = None,
+) -> Posterior:
     prior = Hyperprior(likelihood.model)
     judged: dict[int, tuple[Array, Array, list[str]]] = {}
 
@@ -55,13 +80,12 @@ def infer(
             judged[length] = theta, *_complete(likelihood, theta, draws.latent, seed)
         return judged[length]
 
-    with one_blas_thread():
-        if prior.size or options.latent:
-            density, rng = Density(prior, likelihood), np.random.default_rng(seed)
-            outcome = sample(density, options, rng, lambda draws: not judge(draws)[2])
-        else:
-            outcome = Outcome(Draws(np.empty((1, 1, 0)), {}), "none", [])
-        theta, coefficients, failed = judge(outcome.draws)
+    if prior.size or options.latent:
+        density, rng = Density(prior, likelihood), np.random.default_rng(seed)
+        outcome = sample(density, options, rng, lambda draws: not judge(draws)[2], starts)
+    else:
+        outcome = Outcome(Draws(np.empty((1, 1, 0)), {}), "none", [])
+    theta, coefficients, failed = judge(outcome.draws)
     _require_room(likelihood, theta)
     statistics = outcome.draws.statistics
     if outcome.sampler == "nuts":
@@ -78,45 +102,91 @@ def infer(
         options.progress,
         options.changed(),
     )
-    posterior = Posterior(
+    return Posterior(
         likelihood.model, data, theta, coefficients, outcome.draws.latent, statistics, record
+    ).using(likelihood)
+
+
+def _sample_approximately(
+    pilot: Likelihood, data: Data, options: Options, seed: int, notes: list[str]
+) -> Posterior:
+    """Sample, check and refine. If that fails and the choice was ours, sample exactly instead."""
+    with _checking(options.progress) as tick:
+        refinement = Refinement(pilot, seed, tick)
+    may_give_up = pilot.choice == "auto" and refinement.exact_reference
+    if not (may_give_up and refinement.is_hopeless):
+        for attempt in range(1, _MOST_ATTEMPTS + 1):
+            likelihood = refinement.likelihood
+            posterior = _sample(likelihood, data, options, seed, notes, refinement.starts)
+            with _checking(options.progress) as refinement.tick:
+                error = refinement.check(posterior.thetas)
+                if error < TOLERANCE or attempt == _MOST_ATTEMPTS:
+                    break
+                if not refinement.mend(posterior.thetas, finer=attempt > 1):
+                    break
+        if error < TOLERANCE or not may_give_up:
+            with _checking(options.progress) as refinement.tick:
+                return _concluded(posterior, refinement, error)
+    note = "The Vecchia approximation failed its self-check, so the exact solver ran instead."
+    return _sample(pilot.solved_by("dense"), data, options, seed, [*notes, note])
+
+
+@contextmanager
+def _checking(progress: bool) -> Iterator[Callable[[], object]]:
+    """Show a bar while an approximation is refined, and yield what keeps it moving."""
+    with (
+        progress_bar("Checking the approximation", None, progress) as bar,
+        np.errstate(all="ignore"),
+    ):
+        yield bar.update
+
+
+def _concluded(posterior: Posterior, refinement: Refinement, error: float) -> Posterior:
+    """Give a posterior the solver for its results, and the outcome of the self-check."""
+    likelihood, outcome = refinement.conclude(posterior.thetas, error)
+    before = posterior.record
+    record = replace(
+        before,
+        approximation=outcome,
+        notes=[*before.notes, str(outcome)],
+        shortfalls=before.shortfalls + outcome.shortfalls,
     )
-    vars(posterior)["likelihood"] = likelihood.observing(likelihood.y)
-    return posterior
+    if before.sampler == "none":
+        coefficients, _ = _complete(likelihood, posterior.theta, None, before.seed)
+        posterior = replace(posterior, coefficients=coefficients)
+    return replace(posterior, record=record).using(likelihood)
+
+
+def ready_to_sample(likelihood: Likelihood) -> Likelihood:
+    """Return a likelihood for the user's own sampler. `adopt` finds the same one again."""
+    if likelihood.grain is None:
+        return likelihood
+    with one_blas_thread(), _checking(True) as tick:
+        return Refinement(likelihood, 0, tick).likelihood
 
 
 def adopt(likelihood: Likelihood, data: Data, idata: Any, notes: list[str]) -> Posterior:
     """Wrap draws that the user made from one of this model's PyMC forms."""
     model = likelihood.model
-    groups = getattr(idata, "children", {})
-    draws = groups.get("posterior", idata)
-    if not {"chain", "draw"} <= set(getattr(draws, "dims", ())):
-        raise InputError("from_posterior needs the result of pm.sample, or its posterior group.")
-    if not np.array_equal(groups.get("observed_data", {}).get("Y", data.y), data.y):
-        raise InputError("These draws were fitted to other responses. Pass the same X and y.")
+    theta, latent, statistics = read_external(model, data, idata)
 
-    for parameter in (parameter for parameter in model.parameters if not parameter.is_free):
-        if parameter.name in draws and not np.allclose(
-            draws[parameter.name], model.fixed[parameter.slots]
-        ):
-            raise InputError(
-                f"This GP fixes {parameter.name}, but the draws differ. Use the GP that made them."
-            )
-    theta = read_theta(model, draws)
-    latent = read_variable(draws, "F", len(data.y)) if "F" in draws else None
-    stats = groups["sample_stats"].data_vars if "sample_stats" in groups else {}
-    statistics = {
-        k: v.values
-        for k, v in stats.items()
-        if v.shape == theta.shape[:2] and v.dtype.kind in "bif"
-    }
-    coefficients, failed = _complete(likelihood, theta, latent, 0)
-    failed += divergences(statistics["diverging"]) if "diverging" in statistics else []
-    notes = notes + _floor_notes(likelihood, theta)
-    record = Record(
-        likelihood.solver.name, "external", 0, likelihood.cores, _versions(), notes, failed
-    )
-    return Posterior(model, data, theta, coefficients, latent, statistics, record)
+    def wrapped(likelihood: Likelihood) -> Posterior:
+        coefficients, failed = _complete(likelihood, theta, latent, 0)
+        failed += divergences(statistics["diverging"]) if "diverging" in statistics else []
+        remarks = notes + _floor_notes(likelihood, theta)
+        record = Record(
+            likelihood.solver.name, "external", 0, likelihood.cores, _versions(), remarks, failed
+        )
+        return Posterior(model, data, theta, coefficients, latent, statistics, record)
+
+    if likelihood.grain is None:
+        return wrapped(likelihood)
+    if latent is not None:
+        return wrapped(likelihood.solved_by("dense"))
+    with one_blas_thread(), _checking(True) as tick:
+        refinement = Refinement(likelihood, 0, tick)
+        posterior = wrapped(refinement.likelihood)
+        return _concluded(posterior, refinement, refinement.check(posterior.thetas))
 
 
 def _complete(
@@ -137,15 +207,10 @@ def _complete(
 
 def _require_room(likelihood: Likelihood, theta: Array) -> None:
     """Refuse draws that come near a solver's cap on harmonics, which would have cut them short."""
-    model = likelihood.model
-    if likelihood.solver.name == "dense":
-        return
     shorter = theta.min(axis=(0, 1))
-    shorter[model.free] *= 0.85
-    if reason := beyond_cap(model.covariance, shorter):
-        raise InputError(
-            f"The posterior reaches the limit of the state-space solver. {reason} {CAP_REMEDY}"
-        )
+    shorter[likelihood.model.free] *= 0.85
+    if reason := likelihood.beyond_cap(shorter):
+        raise InputError(f"The posterior reaches the limit of this solver. {reason} {CAP_REMEDY}")
 
 
 def _floor_notes(likelihood: Likelihood, theta: Array) -> list[str]:

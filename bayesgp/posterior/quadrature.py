@@ -41,6 +41,7 @@ def quadrature(
     the start: among dense data, the posterior's uncertainty varies on a much finer scale.
     `scale` is about the integral's size when f is of size one.
     """
+    posterior = posterior.answering(functional(*_gauss_legendre(ends, 1)))
     most = posterior.likelihood.solver.most_nodes // _ORDER
     panels = max(_LEAST_PANELS, int(min(abs(ends[1] - ends[0]) / detail, most)))
     conditioned, previous = posterior.given_all(len(posterior.thetas) // 2), None

@@ -46,6 +46,9 @@ def summary(
                 **(defaults | options | {"kind": "stats", "var_names": None}),
             )
         )
+    if outcome := posterior.record.approximation:
+        for table, kind in zip(tables, ("parameters", "predictions"), strict=False):
+            table["approximation_error"] = outcome.errors[kind]
     return pd.DataFrame(pd.concat(tables))
 
 

@@ -234,7 +234,8 @@ class View:
 
     def _conditionals(self, functional: Functional, index: Indices, draws: int) -> Conditionals:
         require_count(draws, "draws")
-        return Conditionals(self._draws, functional, index, self._draws.thinned(draws))
+        posterior = self._draws.answering(functional)
+        return Conditionals(posterior, functional, index, posterior.thinned(draws))
 
     def _prediction(
         self, conditionals: Conditionals, name: str, inputs: pd.DataFrame, points: Array

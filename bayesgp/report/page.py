@@ -44,6 +44,7 @@ def _contents(fit: "Fit") -> dict[str, Any]:
     model, loo = posterior.model, leave_each_out(posterior)
     sampled = len(model.free) > 0 and posterior.theta.shape[1] >= 10
     several = len(fit.components) > 2 or bool(model.mean.columns)
+    approximate = posterior.likelihood.grain is not None
     inputs = model.schema.decode(posterior.data.X[shown_rows(fit.n_obs, _VARIANCE_POINTS)])
     return {
         "fit": fit,
@@ -60,6 +61,7 @@ def _contents(fit: "Fit") -> dict[str, Any]:
         "meanings": words.meanings(model),
         "summary": fit.summary(ci_kind="eti"),
         "sampled": sampled,
+        "components_left_out": several and approximate,
         "code": words.code(posterior),
         "scores": loo.scores,
         "error": float(np.sqrt(np.mean(loo.residual**2))),
@@ -67,7 +69,7 @@ def _contents(fit: "Fit") -> dict[str, Any]:
         "variance": fit.predict_y(inputs, draws=DRAWS).variance_parts(plug_in=True).mean(),
         "figures": {
             "fit": _picture(fit.plot),
-            "components": several and _picture(fit.plot_components),
+            "components": several and not approximate and _picture(fit.plot_components),
             "prior_posterior": sampled and _picture(fit.plot_prior_posterior),
             "residuals": _picture(fit.plot_residuals),
             "calibration": fit.n_obs > 2 and _picture(fit.plot_calibration),

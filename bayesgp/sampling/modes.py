@@ -32,9 +32,16 @@ class Mode(Component):
 
 
 def find_modes(
-    target: Target, starts: list[Start], known: list[Mode], tick: Callable[[], object]
+    target: Target,
+    starts: list[Start],
+    known: list[Mode],
+    tick: Callable[[], object],
+    margin: float = NEGLIGIBLE,
 ) -> list[Mode]:
-    """Climb from the best candidate of each start. Return the modes that matter, heaviest first."""
+    """Climb from the best candidate of each start. Return the modes, heaviest first.
+
+    One whose log mass is more than `margin` below the best is dropped.
+    """
     values = target.values(np.vstack([start.candidates for start in starts]))
     if not np.isfinite(values).any():
         raise InputError(
@@ -47,12 +54,12 @@ def find_modes(
     positions = np.array([start.candidates[group.argmax()] for start, group in usable])
     summits = _distinct(_climb(target, positions, np.array([s.scale for s, _ in usable]), tick))
     # A lower summit can still be the heavier, by being wider.
-    summits = [s for s in summits if s.value > summits[0].value - 2 * NEGLIGIBLE][:MOST_MODES]
+    summits = [s for s in summits if s.value > summits[0].value - NEGLIGIBLE - margin][:MOST_MODES]
     new = [s for s in summits if all(mode.distance(s.centre) > 1 for mode in known)]
     modes = sorted(
         _distinct(known + [_curvature(target, s) for s in new]), key=lambda m: -m.log_mass
     )
-    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - NEGLIGIBLE]
+    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - margin]
 
 
 def _climb(target: Target, u: Array, scales: Array, tick: Callable[[], object]) -> list[Mode]:

@@ -74,12 +74,17 @@ class Outcome:
 
 
 def sample(
-    density: Density, options: Options, rng: np.random.Generator, good: Callable[[Draws], bool]
+    density: Density,
+    options: Options,
+    rng: np.random.Generator,
+    good: Callable[[Draws], bool],
+    starts: list[Start] | None = None,
 ) -> Outcome:
     """Draw from the posterior. Unless `options.draws` is set, double the run until it is `good`.
 
     If a failed run shows chains sticking, it becomes part of the warm-up: the moves are mended
     and its draws are discarded. So the draws returned always come from moves that never change.
+    `starts` replaces the search for modes, if one has been made already.
     """
     length, lessons = options.draws or FIRST_DRAWS, 0
     with progress_bar("Finding modes", None, options.progress) as bar, np.errstate(all="ignore"):
@@ -87,7 +92,10 @@ def sample(
         def tick() -> None:
             bar.update(0)
 
-        plan = WarmUp(density, landmarks(density, rng), rng, tick) if len(density.centre) else None
+        plan = None
+        if len(density.centre):
+            marks = landmarks(density, rng)
+            plan = WarmUp(density, Landmarks(starts or marks.starts, marks.ridges), rng, tick)
         chains, notes = _start(density, plan, options, rng, tick)
         bar.set_description("Sampling", refresh=False)
         bar.total = length

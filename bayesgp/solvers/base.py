@@ -12,6 +12,7 @@ import numpy as np
 from bayesgp.arrays import Array, Indices
 from bayesgp.model.covariance import Covariance
 from bayesgp.solvers.functional import Functional
+from bayesgp.solvers.vecchia.grain import Grain
 
 
 class Projection(Protocol):
@@ -68,6 +69,10 @@ class Solver(Protocol):
     """Whether one factorisation gains from several BLAS threads."""
     most_nodes: int
     """How many points an integral may be spread over."""
+
+    @property
+    def grain(self) -> Grain | None:
+        """How fine its approximation is, or None if it is exact."""
 
     def factorise(self, theta: Array, noise: Array, R: Array) -> Factorisation:
         """Factorise C, or raise `np.linalg.LinAlgError`."""

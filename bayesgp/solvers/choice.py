@@ -12,9 +12,11 @@ from bayesgp.model.resolved import Model
 from bayesgp.solvers.base import Solver
 from bayesgp.solvers.dense import Dense
 from bayesgp.solvers.memory import fits_in_memory, require_memory
+from bayesgp.solvers.replicates import Replicates
 from bayesgp.solvers.statespace.form import Form, split
+from bayesgp.solvers.vecchia.grain import Grain
 
-SOLVERS = ("auto", "dense", "statespace")
+SOLVERS = ("auto", "dense", "statespace", "vecchia")
 
 CAP_REMEDY = 'Use solver="dense", or keep the Periodic lengthscale longer with its prior.'
 
@@ -22,7 +24,9 @@ _STATESPACE_TAKES = (
     "The state-space solver takes sums of Matérn kernels on one column, each alone or times a "
     "Periodic or Linear kernel, and of lone Periodic, Linear and few-level Group kernels."
 )
-_PRACTICAL_DENSE = 3000
+PRACTICAL_DENSE = 3000
+"""The most sites on which the dense solver samples within minutes."""
+_LESS = "Fit fewer rows, or use fewer cores."
 _START_UP = 5e-4
 """Loading Numba's compiled code, as seconds for each factorisation of a typical fit."""
 
@@ -37,39 +41,84 @@ class _StatePlan:
     bytes: int
 
 
-def choose_solver(name: str, model: Model, sites: Array, cores: int) -> Solver:
-    """Prepare the solver called `name`, or the fastest exact one for "auto".
+def choose_solver(name: str | Grain, model: Model, replicates: Replicates, cores: int) -> Solver:
+    """Prepare the solver called `name`, or the Vecchia solver at a grain.
 
-    Terms that are not in the solver's own covariance are linear terms.
+    "auto" takes the fastest exact one, unless none is practical. Terms that are not in the
+    solver's own covariance are linear terms.
     """
+    if isinstance(name, Grain):
+        return _vecchia(name, model, replicates, cores)
     if name not in SOLVERS:
         raise InputError(f"solver must be one of {SOLVERS}, not {name!r}.")
-    n, plan = len(sites), _plan_states(model, len(sites), cores)
-    dense_bytes = Dense.bytes_needed(model.covariance, n, cores)
+    sites, n = replicates.sites, len(replicates.sites)
+    plan = _plan_states(model, n, cores)
+    if name == "auto":
+        name = _automatic(model, plan, n, cores)
+    if name == "vecchia":
+        return _vecchia(Grain.at(None, _typical(model), n), model, replicates, cores)
+    if name == "dense":
+        remedy = (
+            'Use solver="vecchia", an approximation that checks itself.'
+            if isinstance(plan, str)
+            else 'Use solver="statespace", which is exact and needs far less.'
+        )
+        needed = Dense.bytes_needed(model.covariance, n, cores)
+        require_memory(needed, f"The dense solver on {n:,} distinct inputs", remedy)
+        return Dense(model.covariance, sites)
     if isinstance(plan, str):
-        if name == "statespace":
-            raise InputError(f'{plan} {_STATESPACE_TAKES} Use solver="dense" or "auto".')
-        remedy = f"Fit fewer rows, or round the inputs so that they repeat. {_STATESPACE_TAKES}"
-    else:
-        remedy = 'Use solver="statespace", which is exact and needs far less.'
-        # A fit takes about p/40 gradients a draw, each 2p + 1 passes here and three when dense.
-        p = len(model.free)
-        per_draw = plan.seconds * (1 + p / 40 * (2 * p + 1)) + _START_UP
-        dense_per_draw = Dense.cost(model.covariance, n) * (1 + p / 40 * 3)
-        # The dense solver has no cap on harmonics, which is worth some time if it may be needed.
-        risky = n <= _PRACTICAL_DENSE and _may_reach_cap(model)
-        better = (per_draw < dense_per_draw and not risky) or not fits_in_memory(dense_bytes)
-        if name == "statespace" or (name == "auto" and better):
-            from bayesgp.solvers.statespace.solver import StateSpace
+        raise InputError(f'{plan} {_STATESPACE_TAKES} Use solver="dense" or "auto".')
+    from bayesgp.solvers.statespace.solver import StateSpace
 
-            require_memory(
-                plan.bytes,
-                f"The state-space solver on {n:,} rows",
-                "Fit fewer rows, or use fewer cores.",
-            )
-            return StateSpace(plan.states, sites, plan.time, plan.seconds)
-    require_memory(dense_bytes, f"The dense solver on {n:,} distinct inputs", remedy)
-    return Dense(model.covariance, sites)
+    require_memory(plan.bytes, f"The state-space solver on {n:,} rows", _LESS)
+    return StateSpace(plan.states, sites, plan.time, plan.seconds)
+
+
+def dense_is_affordable(model: Model, n: int, cores: int, most: float) -> bool:
+    """Say whether n sites are at `most` that many, and the dense solver fits in memory."""
+    return n <= most and fits_in_memory(Dense.bytes_needed(model.covariance, n, cores))
+
+
+def _automatic(model: Model, plan: _StatePlan | str, n: int, cores: int) -> str:
+    p = len(model.free)
+    if isinstance(plan, str):
+        # With nothing to sample, a few factorisations are practical at any size that fits.
+        practical = dense_is_affordable(model, n, cores, PRACTICAL_DENSE if p else np.inf)
+        return "dense" if practical else "vecchia"
+    # A fit takes about p/40 gradients a draw, each p + 1 passes here and three when dense.
+    per_draw = plan.seconds * (1 + p / 40 * (p + 1)) + _START_UP
+    dense_per_draw = Dense.cost(model.covariance, n) * (1 + p / 40 * 3)
+    # The dense solver has no cap on harmonics, which is worth some time if it may be needed.
+    risky = n <= PRACTICAL_DENSE and _may_reach_cap(model)
+    dense = (dense_per_draw <= per_draw or risky) and dense_is_affordable(model, n, cores, np.inf)
+    return "dense" if dense else "statespace"
+
+
+def _vecchia(grain: Grain, model: Model, replicates: Replicates, cores: int) -> Solver:
+    from bayesgp.solvers.vecchia.solver import Vecchia
+
+    theta, n = np.array(grain.theta), len(replicates.sites)
+    linear = model.covariance.only(filter(_is_linear, model.covariance.terms))
+    if reason := beyond_cap(linear, theta):
+        raise InputError(f"{reason} {CAP_REMEDY}")
+    columns = model.mean.size + 1 + sum(factor.rank(theta) for factor in linear.factors)
+    needed = 8 * n * (40 + cores * (3 * grain.pivots + 4 * columns))
+    require_memory(needed, f"The Vecchia solver on {n:,} distinct inputs", _LESS)
+    nothing = np.zeros(len(replicates.cells))
+    noise = replicates.collapse(nothing, nothing, model.noise_at(replicates.cells).floored(theta))
+    others = Covariance(tuple(term for term in model.covariance.terms if not _is_linear(term)))
+    return Vecchia(others, replicates.sites, noise.noise, grain)
+
+
+def _typical(model: Model) -> Array:
+    """Return a theta at the priors' centres, or else on the data's own scale."""
+    return np.array(
+        [
+            _prior_point(setting, 0, column.span / 5 or 1 if column else 1)
+            for parameter in model.parameters
+            for setting, column in zip(parameter.settings, (*parameter.columns, None), strict=False)
+        ]
+    )
 
 
 def _is_linear(term: Term) -> bool:
@@ -78,7 +127,7 @@ def _is_linear(term: Term) -> bool:
 
 def _plan_states(model: Model, n: int, cores: int) -> _StatePlan | str:
     """Return the plan, or the reason that there is none."""
-    theta = np.array([_prior_point(setting, 0) for setting in model.settings])
+    theta = _typical(model)
     states, times, size, columns = [], set(), 0, model.mean.size + 1
     if reason := beyond_cap(model.covariance, theta):
         return reason

@@ -60,9 +60,9 @@ class Conditioned:
     def __init__(self, likelihood: "Likelihood", theta: Array, noise: Array) -> None:
         self.likelihood, self.theta, self.noise = likelihood, theta, noise
         self.replicates = likelihood.replicates
-        self.sites = self.replicates.collapse(likelihood.cell_means, likelihood.cell_squares, noise)
-        R = likelihood.vectors(theta, self.sites.z)
-        self.factorisation = likelihood.solver.factorise(theta, self.sites.noise, R)
+        self.sites = likelihood.collapsed(noise)
+        self.vectors = likelihood.vectors(theta, self.sites.z)
+        self.factorisation = likelihood.solver.factorise(theta, self.sites.noise, self.vectors)
         self.b = integrate_out(self.factorisation.gram, -likelihood.shift)
 
     @property

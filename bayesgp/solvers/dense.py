@@ -21,6 +21,7 @@ class Dense:
     """The packed lower triangle of K at the sites X."""
 
     name = "dense"
+    grain = None
     most_nodes = 4096
     splits_across_threads = True
 

@@ -95,6 +95,21 @@ class Functional:
         """Keep some rows."""
         return Functional(tuple(part.take(rows) for part in self.parts), len(rows))
 
+    def involving(self, covariance: Covariance) -> list[Part]:
+        """Return the parts that have any of a covariance's terms."""
+        return [part for part in self.parts if covariance.only(part.covariance.terms).terms]
+
+    def is_local(self, covariance: Covariance) -> bool:
+        """Say whether each row reads the sum of those terms at one point, or has none of them."""
+        parts = self.involving(covariance)
+        return len(parts) < 2 and all(
+            covariance.only(part.covariance.terms) == covariance
+            and not part.along
+            and part.weights.shape == (self.size, 1)
+            and (part.weights == 1).all()
+            for part in parts
+        )
+
     def cross(self, other: Part, theta: Array) -> Array:
         """Return the (size, rows) prior covariance with the rows of `other`."""
         return self.total((part.against(other, theta) for part in self.parts), len(other.points))

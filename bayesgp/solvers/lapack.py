@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cython_lapack, lapack
+from scipy.linalg import cython_blas, cython_lapack, lapack
 
 from bayesgp.arrays import Array, Indices
 
@@ -25,9 +25,11 @@ _MINUS_ONE = ctypes.byref(ctypes.c_double(-1.0))
 
 
 @cache
-def _routine(name: str) -> Any:
-    capsule = vars(cython_lapack)["__pyx_capi__"][name]
-    return ctypes.CFUNCTYPE(None)(_capsule_pointer(capsule, _capsule_name(capsule)))
+def pointer(name: str, arguments: int = 0) -> Any:
+    """Return a BLAS or LAPACK routine. Numba needs to be told how many `arguments` it has."""
+    capsule = (vars(cython_blas)["__pyx_capi__"] | vars(cython_lapack)["__pyx_capi__"])[name]
+    signature = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)
+    return signature(_capsule_pointer(capsule, _capsule_name(capsule)))
 
 
 @cache
@@ -42,7 +44,7 @@ def _address(array: Array) -> Any:
 
 def call(name: str, *arguments: Any) -> None:
     """Run a LAPACK routine without the GIL."""
-    _routine(name)(*arguments)
+    pointer(name)(*arguments)
 
 
 def _in_place(name: str, packed: Array, n: int, *options: bytes) -> None:

@@ -12,27 +12,44 @@ from bayesgp.solvers.choice import CAP_REMEDY, beyond_cap, choose_solver
 from bayesgp.solvers.conditioned import Conditioned, log_density
 from bayesgp.solvers.cores import parallel_map
 from bayesgp.solvers.dense import Dense
+from bayesgp.solvers.differences import gradient_by_differences
 from bayesgp.solvers.linear import LinearTerms, covariance_root, integrate_out
-from bayesgp.solvers.replicates import Replicates
+from bayesgp.solvers.replicates import Collapsed, Replicates
+from bayesgp.solvers.vecchia.grain import Grain
 
 _BATCH_ENTRIES = 1 << 22
-_RELATIVE_STEP = 1e-4
 
 
 class Likelihood:
     """A model's likelihood at inputs `X` (n, d) and responses `y` (n,)."""
 
-    def __init__(self, model: Model, X: Array, y: Array, solver: str, cores: int = 1) -> None:
+    def __init__(
+        self, model: Model, X: Array, y: Array, solver: str | Grain, cores: int = 1
+    ) -> None:
         self.model, self.X, self.cores = model, X, cores
         self.replicates = Replicates(X, model.function_places)
         self.noise = model.noise_at(self.replicates.cells)
-        self.solver = choose_solver(solver, model, self.replicates.sites, cores)
-        left_out = [t for t in model.covariance.terms if t not in self.solver.covariance.terms]
-        self.linear = LinearTerms(model.mean, tuple(left_out), self.replicates.sites)
+        self._choose(solver)
         self._observe(y)
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
-        return type(self), (self.model, self.X, self.y, self.solver.name, self.cores)
+        return type(self), (self.model, self.X, self.y, self.grain or self.solver.name, self.cores)
+
+    def _choose(self, solver: str | Grain) -> None:
+        model, self.choice = self.model, solver
+        self.solver = choose_solver(solver, model, self.replicates, self.cores)
+        left_out = [t for t in model.covariance.terms if t not in self.solver.covariance.terms]
+        self.linear = LinearTerms(model.mean, tuple(left_out), self.replicates.sites)
+
+    @property
+    def grain(self) -> Grain | None:
+        """How fine the solver's approximation is, or None if it is exact."""
+        return self.solver.grain
+
+    def beyond_cap(self, theta: Array) -> str | None:
+        """Return the reason, if the solver would need too many harmonics or states at `theta`."""
+        states = self.solver.covariance.terms if self.solver.name == "statespace" else ()
+        return beyond_cap(self.model.covariance.only([*self.linear.terms, *states]), theta)
 
     def _observe(self, y: Array) -> None:
         # Taking out the least-squares fit, and moving b's prior mean to match, changes nothing
@@ -53,6 +70,12 @@ class Likelihood:
         other._observe(y)
         return other
 
+    def solved_by(self, solver: str | Grain) -> Self:
+        """Return the same likelihood with another solver."""
+        other = self.observing(self.y)
+        other._choose(solver)
+        return other
+
     def map[T, R](self, function: Callable[[T], R], items: Sequence[T], work: float = 1) -> list[R]:
         """Apply a function that costs about `work` factorisations to each item, on all cores."""
         solver = self.solver
@@ -67,6 +90,10 @@ class Likelihood:
         if self._usual_vectors is None:
             self._usual_vectors = self.linear.beside(z, theta).T
         return self._usual_vectors
+
+    def collapsed(self, noise: Array) -> Collapsed:
+        """Return one observation for each site, given each cell's noise variance."""
+        return self.replicates.collapse(self.cell_means, self.cell_squares, noise)
 
     def condition(self, theta: Array, noise: Array | None = None) -> Conditioned:
         """Factorise for one theta. `noise` replaces the model's own noise variance."""
@@ -89,7 +116,7 @@ class Likelihood:
         if self.linear.terms or len(thetas) * len(self.cell_means) > _BATCH_ENTRIES:
             return np.array(self.map(self.value, list(thetas)))
         noise = self.noise.floored(thetas)
-        collapsed = self.replicates.collapse(self.cell_means, self.cell_squares, noise)
+        collapsed = self.collapsed(noise)
         size = self.model.mean.size + 1
         log_determinants, grams = np.full(len(thetas), np.inf), np.zeros((len(thetas), size, size))
 
@@ -112,40 +139,24 @@ class Likelihood:
             self._coefficients[thetas[i].tobytes()] = b.mean[i], b.precision[i]
         return np.where(known, values, -np.inf)
 
-    def value_and_gradient(self, theta: Array) -> tuple[float, Array]:
-        """Return the log likelihood and its gradient; −∞ and zeros where there is none."""
+    def value_and_gradient(self, theta: Array, *, rough: bool = False) -> tuple[float, Array]:
+        """Return the log likelihood and its gradient; −∞ and zeros where there is none.
+
+        A `rough` gradient is cheaper, and good enough to steer a sampler by.
+        """
         try:
             conditioned = self.condition(theta)
             value = conditioned.log_likelihood
             gradient = (
                 conditioned.gradient()
                 if isinstance(self.solver, Dense)
-                else self._differences(conditioned)
+                else gradient_by_differences(conditioned, rough=rough)
             )
         except np.linalg.LinAlgError:
             return -np.inf, np.zeros_like(theta)
         if np.isfinite(value) and np.isfinite(gradient).all():
             return value, gradient
         return -np.inf, np.zeros_like(theta)
-
-    def _differences(self, conditioned: Conditioned) -> Array:
-        """Return the gradient in the free parameters by central differences."""
-        theta = conditioned.theta
-        above_floor = (conditioned.noise > 1e4 * self.noise.floor(theta)).all()
-        steps, gradient = _RELATIVE_STEP * theta, np.zeros_like(theta)
-        for parameter in self.model.parameters:
-            if parameter.role == "noise_step":
-                steps[parameter.slots] = _RELATIVE_STEP
-            elif parameter.role == "period":  # Its effect adds up over all the cycles.
-                steps[parameter.slots] /= 1 + parameter.columns[0].span / theta[parameter.slots]
-        for slot in self.model.free:
-            step = np.where(np.arange(len(theta)) == slot, steps, 0)
-            change = self.linear.change_by_rescaling(conditioned.b, theta, step)
-            if change is None or not above_floor:
-                up, down = (self.condition(theta + s).log_likelihood for s in (step, -step))
-                change = (up - down) / 2
-            gradient[slot] = change / steps[slot]
-        return gradient
 
     def draw_coefficients(self, thetas: Array, rng: np.random.Generator | None) -> Array:
         """Draw the mean's coefficients given y and each theta, in the data's units.
@@ -169,9 +180,7 @@ class Likelihood:
 
     def simulate(self, theta: Array, rng: np.random.Generator, *, noisy: bool = True) -> Array:
         """Draw y, or without noise f, at the training inputs from the model given theta."""
-        if not isinstance(self.solver, Dense) and (
-            reason := beyond_cap(self.model.covariance, theta)
-        ):
+        if reason := self.beyond_cap(theta):
             raise InputError(f"{reason} {CAP_REMEDY}")
         H = self.linear.beside(np.zeros(len(self.replicates.sites)), theta)[:, :-1]
         mean = self.model.mean.centre + H @ rng.standard_normal(H.shape[1])

@@ -11,7 +11,7 @@ import numpy as np
 from bayesgp.arrays import Array, Indices
 
 
-def distinct_rows(X: Array) -> tuple[Indices, Indices]:
+def distinct_rows(X: Array | Indices) -> tuple[Indices, Indices]:
     """Return one example of each distinct row, in sorted order, and each row's number."""
     order = np.lexsort(X.T[::-1])
     ordered = X[order]

@@ -12,13 +12,15 @@ import xarray as xr
 
 from bayesgp.data.table import Data
 from bayesgp.errors import InputError
-from bayesgp.posterior.draws import Posterior, Record, read_theta, read_variable
+from bayesgp.posterior.approximation import Approximation
+from bayesgp.posterior.draws import Posterior, Record
 from bayesgp.posterior.inference_data import dataset, posterior_dataset
+from bayesgp.posterior.reading import read_theta, read_variable
 from bayesgp.storage.atomic import replacing
 from bayesgp.storage.description import describe, rebuild
 
 FORMAT = "bayesgp fit"
-VERSION = 1
+VERSION = 2
 
 
 def write(posterior: Posterior, path: Path, fingerprint: str = "") -> None:
@@ -121,7 +123,9 @@ def _posterior(tree: xr.DataTree) -> Posterior:
     statistics = {
         str(name): values.values for name, values in tree["sample_stats"].data_vars.items()
     }
-    record = Record(**json.loads(tree.attrs["record"]))
+    plain = json.loads(tree.attrs["record"])
+    outcome = plain.pop("approximation", None)
+    record = Record(**plain, approximation=outcome and Approximation.from_plain(outcome))
     return Posterior(model, data, theta, coefficients, latent, statistics, record)
 
 

@@ -90,7 +90,7 @@ def test_a_short_refit_is_as_right_as_a_whole_one(small, monkeypatch):
 
 def test_large_groups_are_scored_in_the_same_way(fit, monkeypatch):
     expected = fit.loo(groups="block").elpd_i
-    monkeypatch.setattr("bayesgp.checks.cross_validation._LARGEST_BLOCK", 2)
+    monkeypatch.setattr("bayesgp.checks.groups._LARGEST_BLOCK", 2)
     assert_allclose(fit.loo(groups="block").elpd_i, expected, atol=1e-6)
 
 

@@ -116,7 +116,7 @@ def test_labels_that_differ_only_in_case_draw_a_warning(run, sites):
     assert (status, "line 4: 'A' and 'a' are different groups" in err) == (0, True)
 
 
-@pytest.mark.parametrize("solver", ["dense", "statespace"])
+@pytest.mark.parametrize("solver", ["dense", "statespace", "vecchia"])
 def test_the_solver_and_the_notes_of_groups(run, sites, solver):
     sites.query("site == 'Côte'").to_csv("data.csv", index=False)
     line = f"fit data.csv --y y --x DATE --model any.py --solver {solver} --out out"

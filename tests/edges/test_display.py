@@ -92,7 +92,7 @@ def test_a_display_does_not_change_the_results(wave_fit):
     pd.testing.assert_frame_equal(shown.to_dataframe(), fresh.to_dataframe(), check_exact=True)
 
 
-@pytest.mark.parametrize("solver", ["dense", "statespace"])
+@pytest.mark.parametrize("solver", ["dense", "statespace", "vecchia"])
 def test_a_slow_prediction_shows_values_only_once_they_are_known(solver, monkeypatch):
     x = np.linspace(0, 50, 1000)
     fit = FIXED.fit(x, np.sin(x), solver=solver)
@@ -129,7 +129,7 @@ def test_everything_crosses_to_a_spawned_process_and_back(wave, wave_fit):
             assert pool.submit(repr, thing).result() == repr(thing)
 
 
-@pytest.mark.parametrize("solver", ["dense", "statespace"])
+@pytest.mark.parametrize("solver", ["dense", "statespace", "vecchia"])
 @pytest.mark.parametrize(
     "ask",
     [

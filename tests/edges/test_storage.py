@@ -51,6 +51,16 @@ def test_a_version_1_file_still_opens():
     assert "1 in 'y'" in fit.notes[0]
 
 
+def test_a_version_2_file_keeps_its_approximation():
+    fit, expected = bg.load(FIXTURES / "version_2.nc"), pd.read_csv(FIXTURES / "version_2.csv")
+    prediction = fit.predict(expected)
+    # Ties among patches may be broken differently elsewhere, within the approximation's error.
+    assert (abs(prediction.mean - expected["mean"]) < 0.1 * expected["sd"]).all()
+    assert_allclose(prediction.sd, expected["sd"], rtol=0.05)
+    assert (fit.n_obs, fit.solver, fit._draws.likelihood.grain.pivots) == (500, "vecchia", 16)
+    assert list(fit.approximation_error) == ["parameters", "predictions", "cross-validation"]
+
+
 def test_unused_columns_are_not_saved(wave, tmp_path):
     fit = bg.GP(bg.RBF("x")).fit(wave.assign(patient_name="Confidential"), "y", seed=1)
     fit.save(tmp_path / "fit.nc")
@@ -81,7 +91,7 @@ def test_missing_foreign_and_newer_files(saved, tmp_path):
     with pytest.raises(bg.InputError, match="netCDF file but not a bayesgp fit"):
         bg.load(tmp_path / "other.nc")
     with h5py.File(saved, "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] += 1
     with pytest.raises(bg.InputError, match=r"newer bayesgp.*Upgrade"):
         bg.load(saved)
 

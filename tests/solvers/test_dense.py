@@ -119,6 +119,16 @@ def test_leaving_out_equals_deleting(case):
 def test_a_job_too_large_for_memory_is_refused_with_its_size():
     X = np.random.default_rng(0).random((400_000, 2))
     with pytest.raises(
-        bg.InputError, match=r"400,000 distinct inputs would need about [\d,.]+ GB.*Fit fewer"
+        bg.InputError, match=r"400,000 distinct inputs would need about [\d,.]+ GB.*vecchia"
     ):
-        bg.fit(X, X[:, 0])
+        bg.fit(X, X[:, 0], solver="dense")
+
+
+@pytest.mark.parametrize("digits", [1, 3])
+def test_repeated_pairs_are_found_exactly_when_there_are_enough(digits):
+    frame = pd.DataFrame(
+        np.random.default_rng(0).random((900, 2)).round(digits), columns=["a", "b"]
+    )
+    frame = frame.assign(c=np.arange(900) % 5, y=np.arange(900))
+    solver = likelihood_of(bg.GP(), frame).solver
+    assert (solver.pairs.distinct < solver.n**2 / 6) == (digits == 1)

@@ -59,8 +59,10 @@ def test_slopes_and_integrals_equal_the_dense_solvers(case):
 def test_density_and_gradient_with_changing_noise(case):
     gp = case.freed(varies_with="a")
     ours, dense = (density_of(gp, case.train, solver=solver) for solver in ("statespace", "dense"))
-    u = dense.prior.draw(1, np.random.default_rng(0)) * 0.5
-    (value, gradient), (dense_value, dense_gradient) = ours.gradients(u), dense.gradients(u)
+    (theta,) = dense.prior.theta(dense.prior.draw(1, np.random.default_rng(0)) * 0.5)
+    (value, gradient), (dense_value, dense_gradient) = (
+        each.likelihood.value_and_gradient(theta) for each in (ours, dense)
+    )
     assert_allclose(value, dense_value, **CLOSE)
     assert_allclose(gradient, dense_gradient, rtol=1e-4, atol=1e-4)
 
@@ -151,3 +153,18 @@ def test_a_long_series_end_to_end(tmp_path):
     assert bg.load(tmp_path / "fit.nc").solver == "statespace"
     fit.report(tmp_path / "report.html")
     assert (tmp_path / "report.html").stat().st_size < 2e6
+
+
+@pytest.mark.parametrize("lengthscale", [1.0, 0.08], ids=["few columns", "many columns"])
+def test_a_rough_gradient_is_within_a_tenth_of_a_posterior_sd(lengthscale):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"t": rng.uniform(0, 10, 600).round(2), "y": rng.normal(size=600)})
+    gp = bg.GP(bg.Matern32() + bg.Periodic(period=1.0), noise=bg.Noise(varies_with="t"))
+    ours, dense = (density_of(gp, frame, solver=name) for name in ("statespace", "dense"))
+    u = np.log([0.5, 0.7, 0.5, lengthscale, 1.3, *[1.1] * 7])
+    (gradient,), (exact, *nearby) = (
+        ours.gradients(u[None])[1],
+        dense.gradients(np.vstack([u, u + 1e-4 * np.eye(len(u))]))[1],
+    )
+    curvature = np.abs((nearby - exact).diagonal()) / 1e-4
+    assert (np.abs(gradient - exact) / np.sqrt(curvature) < 0.1).all()

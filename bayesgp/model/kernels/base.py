@@ -153,6 +153,13 @@ class Elementary(Kernel):
         """
         raise NotImplementedError
 
+    def coordinates(self, a: Array, columns: Sequence[Column], values: Array) -> Array:
+        """Place the points `a` (columns, m) so that near ones are correlated, as (features, m).
+
+        The Vecchia solver finds neighbours by this. A distance of one should be a lengthscale.
+        """
+        return np.array([(x - c.low) / (c.span or 1) for x, c in zip(a, columns, strict=True)])
+
     def detail(self, values: Array, column: int) -> Array:
         """Return the size of the finest features along a column, for each row of `values`."""
         return np.full(len(values), np.inf)

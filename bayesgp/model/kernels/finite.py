@@ -14,6 +14,9 @@ from bayesgp.model.kernels.base import Elementary, Pullback
 MOST_LEVELS = 400
 """The most labels for which a `Group` can be a linear term."""
 
+_FAR = 1e5
+"""The distance between labels, in lengthscales."""
+
 
 @dataclass(frozen=True, repr=False)
 class _Shapeless(Elementary):
@@ -100,6 +103,9 @@ class Group(_Shapeless):
     @staticmethod
     def separation(a: Array, b: Array, columns: Sequence[Column]) -> Array:
         return np.equal(a, b).astype(float)
+
+    def coordinates(self, a: Array, columns: Sequence[Column], values: Array) -> Array:
+        return a * _FAR
 
     def has_basis(self, columns: Sequence[Column]) -> bool:
         return 0 < len(columns[0].levels) <= MOST_LEVELS

@@ -89,6 +89,10 @@ class Periodic(Elementary):
             waves *= (rate * np.arange(count // 2)) ** len(along)
         return waves.view(float)  # A cosine and a sine for each harmonic.
 
+    def coordinates(self, a: Array, columns: Sequence[Column], values: Array) -> Array:
+        phase = (a[0] - columns[0].low) * (2 * np.pi / values[1])
+        return np.asarray(np.array([np.cos(phase), np.sin(phase)]) / values[0])
+
     def detail(self, values: Array, column: int) -> Array:
         return np.asarray(np.minimum(values[:, 0], 1) * values[:, 1] / (2 * np.pi))
 

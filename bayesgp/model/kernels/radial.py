@@ -97,6 +97,10 @@ class Radial(Elementary):
 
         return profile(0), pullback
 
+    def coordinates(self, a: Array, columns: Sequence[Column], values: Array) -> Array:
+        scales = np.sqrt(self._rates(values, len(columns)) / self.stretch)
+        return np.asarray((a - [[column.low] for column in columns]) * scales[:, None])
+
     def detail(self, values: Array, column: int) -> Array:
         return values[:, column if self.ard else 0]
 

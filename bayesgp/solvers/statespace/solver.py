@@ -18,6 +18,7 @@ class StateSpace:
     """The sites X in order of the column at `time`."""
 
     name = "statespace"
+    grain = None
     most_nodes = 4_000_000
     splits_across_threads = False
 

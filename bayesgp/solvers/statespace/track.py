@@ -65,7 +65,8 @@ class Track:
 
     def spans(self, form: Form, columns: int) -> list[slice]:
         """Split the track into chunks."""
-        step = max(256, _CHUNK_ENTRIES // (1 + form.size + columns))
+        # With many columns, each chunk's Gram matrix costs as much to store as 300 rows add to it.
+        step = max(256, 4 * columns, _CHUNK_ENTRIES // (1 + form.size + columns))
         return [slice(start, min(start + step, self.size)) for start in range(0, self.size, step)]
 
     def forward(

@@ -1,0 +1,115 @@
+"""Leave-group-out cross-validation, on the same lines as leave-one-out."""
+
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from bayesgp.arrays import Array, Indices
+from bayesgp.checks import REFITS
+from bayesgp.checks.cross_validation import Scores, log_mean_exp, refit_doubtful
+from bayesgp.checks.importance import smoothed_weights
+from bayesgp.checks.refit import without
+from bayesgp.data.columns import is_missing
+from bayesgp.data.frames import as_frame, require_same_order, select
+from bayesgp.errors import InputError, require_count
+from bayesgp.posterior.approximation import TOLERANCE
+from bayesgp.posterior.discrepancy import reference_for, score_error
+from bayesgp.posterior.draws import Posterior
+
+_LARGEST_BLOCK = 300
+"""A larger group is cheaper to score by the likelihood of the rest than by a block of C⁻¹."""
+LARGEST_APPROXIMATE_GROUP = 3000
+_APPROXIMATE_DRAWS = 400
+
+
+def leave_groups_out(posterior: Posterior, groups: Any, refits: int = REFITS) -> Scores:
+    """Score each group by the joint density of its observations, given all other groups."""
+    require_count(refits, "refits", least=0)
+    codes, labels = pd.factorize(_group_labels(posterior, groups))
+    if len(labels) < 2:
+        raise InputError("There is only one group, so nothing is left to predict it from.")
+    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+
+    score = _approximate_densities if posterior.likelihood.grain else _group_densities
+    densities = score(posterior, members)
+    log_weights, k = smoothed_weights(posterior, densities, len(posterior.thetas) // len(densities))
+    elpd, refitted = logsumexp(log_weights + densities, axis=0), np.zeros(len(k), bool)
+    scores = Scores(np.asarray(labels), elpd, log_mean_exp(densities), k, refitted, len(densities))
+    refit_doubtful(posterior, scores, members.__getitem__, refits)
+    return scores
+
+
+def _group_densities(posterior: Posterior, members: list[Indices]) -> Array:
+    """Return log p(group | the rest, theta) for each draw and group."""
+    (distinct, index), large = (
+        posterior.distinct,
+        np.array(list(map(len, members))) > _LARGEST_BLOCK,
+    )
+    densities = np.empty((len(distinct), len(members)))
+    if small := [members[group] for group in np.flatnonzero(~large)]:
+        batches = posterior.each(
+            lambda draw: posterior.given_y(draw).leave_out(small), distinct, "Leaving groups out", 3
+        )
+        densities[:, ~large] = list(chain.from_iterable(batches))
+    for group in np.flatnonzero(large):
+        rest, _ = without(posterior, members[group])
+        densities[:, group] = posterior.log_likelihood[distinct] - rest.values(
+            posterior.thetas[distinct]
+        )
+    return densities[index]
+
+
+def _approximate_densities(posterior: Posterior, members: list[Indices]) -> Array:
+    """Return the same for thinned draws, once one of them has been checked against a reference."""
+    if (largest := max(map(len, members))) > LARGEST_APPROXIMATE_GROUP:
+        raise InputError(
+            f"A group has {largest:,} rows, and the Vecchia solver can leave out at most "
+            f"{LARGEST_APPROXIMATE_GROUP:,} at once. Use smaller groups."
+        )
+    both = posterior.likelihood, reference_for(posterior.likelihood)
+    given, true = (
+        np.array(each.condition(posterior.thetas[0]).leave_out(members)) for each in both
+    )
+    if not (error := score_error(given, true)) < TOLERANCE:
+        raise InputError(
+            f"The Vecchia approximation would misjudge these groups' score by {error:.2f} standard "
+            'errors. Use smaller groups, or fit with solver="dense".'
+        )
+    batches = posterior.each(
+        lambda draw: posterior.given_y(draw).leave_out(members),
+        posterior.thinned(_APPROXIMATE_DRAWS),
+        "Leaving groups out",
+        3,
+    )
+    return np.array(list(chain.from_iterable(batches)))
+
+
+def _group_labels(posterior: Posterior, groups: Any) -> pd.Series:
+    data, schema = posterior.data, posterior.model.schema
+    if isinstance(groups, str) and groups in schema.names:
+        return schema.decode(data.X)[groups]
+    if isinstance(groups, str) and data.table is None:
+        raise InputError(
+            f"A saved fit holds only the model's columns, {schema.names}. "
+            f"Pass the values of {groups!r} as an array."
+        )
+    if isinstance(groups, str) and data.table is not None:
+        groups = select(data.table, groups)
+    columns, _ = as_frame(groups)
+    if columns.shape[1] != 1:
+        raise InputError("groups must be one column of labels. Combine several into one first.")
+    labels = columns.iloc[:, 0]
+    if data.table is not None:
+        require_same_order(data.table, groups, "groups")
+    if len(labels) == data.offered:
+        labels = labels.iloc[data.rows]
+    if len(labels) != len(data.y):
+        raise InputError(f"groups has {len(labels)} labels, but the fit has {len(data.y)} rows.")
+    if (missing := is_missing(labels)).any():
+        raise InputError(
+            f"The group of row {labels.index[int(missing.argmax())]} is missing. Give it a label."
+        )
+    return labels

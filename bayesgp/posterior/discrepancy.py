@@ -1,0 +1,140 @@
+"""How far one solver's answers are from a better one's, in posterior sds."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from bayesgp.arrays import Array
+from bayesgp.model.covariance import Covariance
+from bayesgp.posterior.leave_one_out import log_densities
+from bayesgp.solvers.choice import dense_is_affordable
+from bayesgp.solvers.conditioned import Conditioned
+from bayesgp.solvers.functional import Functional, Part, values_at
+from bayesgp.solvers.likelihood import Likelihood
+from bayesgp.solvers.vecchia.geometry import coordinates, scattered
+
+EXACT_REFERENCE = 6000
+"""Up to this many sites, the self-check is against the exact solver."""
+
+_AMONG, _SCATTERED, _CLUSTERED = 600, 400, 100
+"""Probes: between the sites, anywhere in their range, and close together."""
+
+type Normals = tuple[Array, Array]
+"""Means and variances."""
+
+
+def has_exact_reference(likelihood: Likelihood) -> bool:
+    """Say whether a few exact factorisations are within reach."""
+    sites = len(likelihood.replicates.sites)
+    return dense_is_affordable(likelihood.model, sites, likelihood.cores, EXACT_REFERENCE)
+
+
+def reference_for(likelihood: Likelihood) -> Likelihood:
+    """Return the exact likelihood, or else a much finer one."""
+    assert likelihood.grain is not None
+    exact = has_exact_reference(likelihood)
+    return likelihood.solved_by("dense" if exact else likelihood.grain.much_finer())
+
+
+def normal_errors(given: Normals, true: Normals) -> Array:
+    """Return the larger of each mean's error and twice its sd's, in true sds."""
+    (mean, variance), (true_mean, true_variance) = given, true
+    sd = np.sqrt(true_variance)
+    rounding = 1e-7 * sd.max(initial=0) + 1e-14 * np.abs(true_mean) + 1e-300
+    errors = np.maximum(np.abs(mean - true_mean), 2 * np.abs(np.sqrt(variance) - sd))
+    return np.asarray(errors / (sd + rounding))
+
+
+def score_error(scores: Array, true: Array) -> float:
+    """Return the error of a sum of log predictive densities, in its standard errors."""
+    return float(abs((scores - true).sum()) / np.sqrt(len(true) * max(true.var(), 0.5)))
+
+
+def _coefficients(conditioned: Conditioned) -> Normals:
+    mean, precision = conditioned.b.leading(conditioned.likelihood.model.mean.size)
+    return mean, np.linalg.inv(precision).diagonal()
+
+
+@dataclass(frozen=True)
+class Evaluations:
+    """At some draws: the log likelihoods, and the mean's coefficients given each."""
+
+    values: Array
+    coefficients: Normals
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, thetas: Array) -> "Evaluations":
+        """Factorise at each of `thetas`."""
+
+        def one(theta: Array) -> tuple[float, Array, Array]:
+            conditioned = likelihood.condition(theta)
+            return conditioned.log_likelihood, *_coefficients(conditioned)
+
+        values, means, variances = map(
+            np.array, zip(*likelihood.map(one, list(thetas)), strict=True)
+        )
+        return cls(values, (means, variances))
+
+    def coefficient_error(self, true: "Evaluations") -> float:
+        """Return the root mean square error of the worst coefficient."""
+        errors = normal_errors(self.coefficients, true.coefficients)
+        return float(np.sqrt((errors**2).mean(axis=0)).max(initial=0))
+
+    def error(self, true: "Evaluations") -> float:
+        """Bound how far any parameter's posterior mean would move under the true likelihood.
+
+        Reweighting the draws by the ratio of the likelihoods moves the mean of a quantity by its
+        covariance with their log ratio. That is at most its own sd times the log ratio's.
+        """
+        gaps = true.values - self.values
+        return max(float(gaps.std(ddof=int(len(gaps) > 1))), self.coefficient_error(true))
+
+
+def probes(likelihood: Likelihood, theta: Array, rng: np.random.Generator) -> list[Functional]:
+    """Return f at a few test points, f at many, and differences in each term that is linear."""
+    model, sites = likelihood.model, likelihood.replicates.sites
+    Z = coordinates(likelihood.solver.covariance, sites, theta)
+    cluster = np.linalg.norm(Z - rng.choice(Z), axis=1).argsort()[:_CLUSTERED]
+    near = np.vstack([sites[cluster], rng.choice(sites, _AMONG)])
+    numeric = np.array([column.kind != "label" for column in model.schema.columns])
+    share = len(sites) ** (-1 / max(1, numeric.sum())) / 2
+    near += share * numeric * (rng.choice(sites, len(near)) - near)
+    points = np.vstack([near, scattered(sites, _SCATTERED, rng)])
+    pairs = np.stack([points, np.roll(points, 200, axis=0)], axis=1)
+    differences = partial(Part, pairs, np.tile([1.0, -1.0], (len(pairs), 1)))
+    parts = [values_at(points, model.covariance, model.mean)]
+    parts += [differences(Covariance((term,))) for term in likelihood.linear.terms]
+    functionals = [Functional((part,), len(points)) for part in parts]
+    return [functionals[0].take(np.arange(min(len(cluster) + 20, len(points)))), *functionals]
+
+
+@dataclass(frozen=True)
+class Results:
+    """At one draw: normals at the probes, f's correlations there, and leave-one-out scores."""
+
+    normals: list[Normals]
+    correlations: Array
+    scores: Array
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, functionals: list[Functional], theta: Array) -> "Results":
+        """Factorise at `theta`, and apply the `probes`."""
+        conditioned = likelihood.condition(theta)
+        conditionals = [conditioned.conditional(functional) for functional in functionals[1:]]
+        covariance = conditioned.conditional(functionals[0]).covariance()
+        sd = np.sqrt(covariance.diagonal() + 100 * likelihood.noise.floor(theta))
+        return cls(
+            [*((c.mean, c.variance) for c in conditionals), _coefficients(conditioned)],
+            covariance / np.outer(sd, sd),
+            log_densities(*conditioned.leave_one_out()),
+        )
+
+    def errors(self, true: "Results") -> tuple[float, float]:
+        """Return the largest error of any prediction, and that of the cross-validation score."""
+        each = [
+            *map(normal_errors, self.normals, true.normals),
+            self.correlations - true.correlations,
+        ]
+        worst = np.abs(np.concatenate(each, axis=None)).max()
+        return float(worst), score_error(self.scores, true.scores)

@@ -1,0 +1,66 @@
+"""Draws read back from xarray: the user's own, or those of a saved fit."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesgp.arrays import Array
+from bayesgp.data.table import Data
+from bayesgp.errors import InputError
+from bayesgp.model.resolved import Model
+
+
+def read_external(
+    model: Model, data: Data, idata: Any
+) -> tuple[Array, Array | None, dict[str, Array]]:
+    """Return theta, any F and the sampler's statistics from the result of `pm.sample`."""
+    groups = getattr(idata, "children", {})
+    draws = groups.get("posterior", idata)
+    if not {"chain", "draw"} <= set(getattr(draws, "dims", ())):
+        raise InputError("from_posterior needs the result of pm.sample, or its posterior group.")
+    if not np.array_equal(groups.get("observed_data", {}).get("Y", data.y), data.y):
+        raise InputError("These draws were fitted to other responses. Pass the same X and y.")
+
+    for parameter in (parameter for parameter in model.parameters if not parameter.is_free):
+        if parameter.name in draws and not np.allclose(
+            draws[parameter.name], model.fixed[parameter.slots]
+        ):
+            raise InputError(
+                f"This GP fixes {parameter.name}, but the draws differ. Use the GP that made them."
+            )
+    theta = read_theta(model, draws)
+    latent = read_variable(draws, "F", len(data.y)) if "F" in draws else None
+    stats = groups["sample_stats"].data_vars if "sample_stats" in groups else {}
+    statistics = {
+        k: v.values
+        for k, v in stats.items()
+        if v.shape == theta.shape[:2] and v.dtype.kind in "bif"
+    }
+    return theta, latent, statistics
+
+
+def read_theta(model: Model, draws: Any) -> Array:
+    """Assemble theta (chain, draw, size) from an xarray group of named draws."""
+    theta = np.tile(model.fixed, (draws.sizes["chain"], draws.sizes["draw"], 1))
+    for dimension, names in model.coordinates.items():
+        if dimension in draws.coords and sorted(draws[dimension].values.tolist()) == sorted(names):
+            draws = draws.sel({dimension: names})
+    for parameter in model.parameters:
+        if parameter.is_free:
+            theta[..., parameter.slots] = read_variable(
+                draws, parameter.name, len(parameter.settings)
+            )
+    return theta
+
+
+def read_variable(draws: Any, name: str, size: int) -> Array:
+    """Return one variable of an xarray group as (chain, draw, size)."""
+    if name not in draws or draws[name].size != size * draws.sizes["chain"] * draws.sizes["draw"]:
+        raise InputError(
+            f"The draws have no variable {name!r} of size {size}. "
+            "Sample from this GP's own to_pymc(X, y), and keep every variable."
+        )
+    values = draws[name].transpose("chain", "draw", ...).values
+    if not values.size or not np.isfinite(values).all():
+        raise InputError(f"The draws of {name!r} are incomplete. Was sampling interrupted?")
+    return np.array(values, float).reshape(*values.shape[:2], size)
