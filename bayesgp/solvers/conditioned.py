@@ -6,7 +6,6 @@ Here C includes the linear terms, P = C⁻¹ and α = Pz, all over the sites.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -16,10 +15,8 @@ from bayesgp.solvers.base import Projection
 from bayesgp.solvers.dense import DenseFactorisation
 from bayesgp.solvers.functional import Functional
 from bayesgp.solvers.linear import Coefficients, covariance_root, integrate_out
+from bayesgp.solvers.reduction import ReducedLikelihood
 from bayesgp.solvers.replicates import Collapsed
-
-if TYPE_CHECKING:
-    from bayesgp.solvers.likelihood import Likelihood
 
 LOG_2PI = np.log(2 * np.pi)
 
@@ -55,9 +52,12 @@ class Conditional:
 
 
 class Conditioned:
-    """A likelihood factorised at `theta`, with variance `noise` in each cell."""
+    """A likelihood factorised at `theta`, with variance `noise` in each cell, or the model's."""
 
-    def __init__(self, likelihood: "Likelihood", theta: Array, noise: Array) -> None:
+    def __init__(
+        self, likelihood: ReducedLikelihood, theta: Array, noise: Array | None = None
+    ) -> None:
+        noise = likelihood.noise.floored(theta) if noise is None else noise
         self.likelihood, self.theta, self.noise = likelihood, theta, noise
         self.replicates = likelihood.replicates
         self.sites = likelihood.collapsed(noise)

@@ -25,7 +25,7 @@ def gradient_by_differences(conditioned: Conditioned, *, rough: bool) -> Array:
     gradient = np.zeros_like(theta)
 
     def exact(step: Array) -> float:
-        return likelihood.condition(theta + step).log_likelihood
+        return Conditioned(likelihood, theta + step).log_likelihood
 
     quick: Callable[[Array], float] = exact
     here = conditioned.log_likelihood
