@@ -14,7 +14,8 @@ from bayesgp.data.grids import on_rows
 from bayesgp.errors import InputError
 from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.prediction import Prediction
-from bayesgp.posterior.views import DRAWS, View
+from bayesgp.posterior.quantity import DRAWS, Quantity
+from bayesgp.views import View
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -32,7 +33,8 @@ class Fit(View):
     """
 
     def __init__(self, draws: Posterior) -> None:
-        super().__init__(draws)
+        super().__init__(Quantity(draws))
+        self._draws = draws
 
     def __reduce__(self) -> tuple[type["Fit"], tuple[Posterior]]:
         return Fit, (self._draws,)
@@ -40,17 +42,17 @@ class Fit(View):
     def __str__(self) -> str:
         from bayesgp.display import of_fit
 
-        return of_fit(self).heading()
+        return of_fit(self._draws).heading()
 
     def __repr__(self) -> str:
         from bayesgp.display import of_fit
 
-        return of_fit(self).text()
+        return of_fit(self._draws).text()
 
     def _repr_html_(self) -> str:
         from bayesgp.display import of_fit
 
-        return of_fit(self).html()
+        return of_fit(self._draws).html()
 
     @property
     def n_obs(self) -> int:
@@ -110,14 +112,14 @@ class Fit(View):
         """
         from bayesgp.posterior.summary import summary
 
-        return summary(self, self._draws, latent, options)
+        return summary(self._draws, latent, options)
 
     def predict_y(self, X: Any, *, draws: int = DRAWS) -> Prediction:
         """Return the posterior of a new observation at each row of X: f* plus noise.
 
         Known measurement errors are added if X has their column.
         """
-        return self._at(X, draws, noisy=True)
+        return self._quantity.predict(X, draws, noisy=True)
 
     def loo(self, *, groups: Any = None, refits: int = REFITS) -> "ELPDDataLOO":
         """Return ArviZ's cross-validation result, in the data's units.
@@ -159,31 +161,31 @@ class Fit(View):
         """Plot each additive term."""
         from bayesgp.plots.curves import components
 
-        return components(self, at, prob)
+        return components(self._quantity, at, prob)
 
     def plot_slices(self, *, at: Mapping[str, Any] | None = None, prob: float = 0.95) -> "Figure":
         """Plot the function along each input in turn, the most influential first."""
         from bayesgp.plots.curves import slices
 
-        return slices(self, at, prob)
+        return slices(self._quantity, at, prob)
 
     def plot_prior_posterior(self, names: Sequence[str] | None = None) -> "Figure":
         """Plot each parameter's posterior over its prior: those in `names`, or the first 12."""
         from bayesgp.plots.parameters import prior_posterior
 
-        return prior_posterior(self._draws, self.posterior, names)
+        return prior_posterior(self._draws, names)
 
     def plot_trace(self, names: Sequence[str] | None = None) -> "Figure":
         """Plot the chains of the parameters in `names`, or of the first 12."""
         from bayesgp.plots.parameters import trace
 
-        return trace(self._draws, self.posterior, names)
+        return trace(self._draws, names)
 
     def plot_pairs(self, names: Sequence[str] | None = None) -> "Figure":
         """Plot the parameters in `names`, or the first five, against each other."""
         from bayesgp.plots.parameters import pairs
 
-        return pairs(self._draws, self.posterior, names)
+        return pairs(self._draws, names)
 
     def plot_calibration(self) -> "Figure":
         """Plot how far the leave-one-out probabilities are from uniform."""
@@ -201,13 +203,18 @@ class Fit(View):
         """Write one self-contained HTML page: the verdict, the fit, the model and the checks."""
         from bayesgp.report.page import write_report
 
-        write_report(self, Path(path).expanduser())
+        write_report(self._draws, Path(path).expanduser())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the data, the model and the draws to one netCDF file, for `bayesgp.load`."""
         from bayesgp.storage.netcdf import write
 
         write(self._draws, Path(path).expanduser())
+
+
+def posterior_of(fit: Fit) -> Posterior:
+    """Return what a fit is a front for. This is for the package's other fronts, not for users."""
+    return fit._draws
 
 
 def compare(fits: Mapping[str, Fit], *, groups: Any = None, refits: int = REFITS) -> pd.DataFrame:

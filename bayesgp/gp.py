@@ -68,12 +68,12 @@ class GP:
     def __repr__(self) -> str:
         from bayesgp.display import as_code
 
-        return as_code(self)
+        return as_code(self.kernel, self.mean, self.noise)
 
     def _repr_html_(self) -> str:
         from bayesgp.display import of_gp
 
-        return of_gp(self).html()
+        return of_gp(self.kernel, self.mean, self.noise).html()
 
     @property
     def trend(self) -> tuple[str, ...]:

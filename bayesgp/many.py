@@ -11,11 +11,12 @@ from typing import Any
 import pandas as pd
 
 from bayesgp import __version__
+from bayesgp.card import Card
 from bayesgp.data.frames import as_frame, select
 from bayesgp.data.grids import around
 from bayesgp.data.table import Data
 from bayesgp.errors import ConvergenceWarning, DataWarning, InputError, require_count, warn
-from bayesgp.fitted import Fit
+from bayesgp.fitted import Fit, posterior_of
 from bayesgp.gp import GP
 from bayesgp.jobs import run_jobs
 from bayesgp.model.kernels.base import column_names
@@ -62,14 +63,19 @@ class Fits(Mapping[Hashable, Fit]):
         return len(self._fits)
 
     def __repr__(self) -> str:
-        from bayesgp.display import of_fits
-
-        return of_fits(self).text()
+        return self._card().text()
 
     def _repr_html_(self) -> str:
+        return self._card().html()
+
+    def _card(self) -> Card:
         from bayesgp.display import of_fits
 
-        return of_fits(self).html()
+        held = {
+            group: fit.path if isinstance(fit, Slot) else posterior_of(fit)
+            for group, fit in self._fits.items()
+        }
+        return of_fits(held, self.failures)
 
 
 def fit_many(

@@ -14,7 +14,7 @@ from bayesgp.cli.results import RESULT_FILES, prediction_table, write_results
 from bayesgp.cli.tables import write_table
 from bayesgp.data.examples import mauna_loa
 from bayesgp.errors import ConvergenceWarning, DataWarning, InputError, warn
-from bayesgp.fitted import Fit, load
+from bayesgp.fitted import Fit, load, posterior_of
 from bayesgp.gp import GP
 from bayesgp.storage.atomic import replacing, staged
 
@@ -70,7 +70,7 @@ def predict(options: Namespace) -> bool:
     """Predict from a saved fit."""
     _protect(options.data, options.out)
     fitted = _load(options.fit, options.out)
-    predictions = prediction_table(fitted, new_table(options, fitted._draws.model))
+    predictions = prediction_table(fitted, new_table(options, posterior_of(fitted).model))
     if options.out is None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")  # It is a table, whatever the locale.
@@ -103,7 +103,7 @@ def _load(path: Path, out: Path | None) -> Fit:
     fitted = load(path)
     for note in fitted.notes:
         print(f"note: {note}", file=sys.stderr)
-    if shortfalls := fitted._draws.record.shortfalls:
+    if shortfalls := posterior_of(fitted).record.shortfalls:
         warn(
             f"The fit in {path} did not converge: {'; '.join(shortfalls)}. "
             "Do not rely on its results.",

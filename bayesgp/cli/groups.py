@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesgp.cli.tables import write_table
 from bayesgp.errors import InputError
+from bayesgp.fitted import posterior_of
 from bayesgp.gp import GP
 from bayesgp.many import fit_many
 from bayesgp.storage.atomic import staged
@@ -35,7 +36,7 @@ def fit_groups(gp: GP, table: pd.DataFrame, options: Namespace) -> bool:
     for group, path in fits.paths.items():
         fit = fits[group]
         summaries[group] = fit.summary()
-        if remarks := [*fit.notes, *fit._draws.record.shortfalls]:
+        if remarks := [*fit.notes, *posterior_of(fit).record.shortfalls]:
             notes[group] = " ".join(f"{remark.rstrip('.')}." for remark in remarks)
         status = "converged" if fit.converged else "not converged"
         rows.append((group, status, fit.n_obs, f"fits/{path.name}", "", notes.get(group, "")))

@@ -6,8 +6,8 @@ import matplotlib
 import pandas as pd
 
 from bayesgp.cli.tables import write_table
-from bayesgp.fitted import Fit
-from bayesgp.plots.canvas import shown_rows
+from bayesgp.fitted import Fit, posterior_of
+from bayesgp.plots.grids import training_inputs
 from bayesgp.storage.atomic import staged
 
 RESULT_FILES = ("fit.nc", "summary.csv", "predictions.csv", "report.html")
@@ -35,11 +35,9 @@ def write_results(fit: Fit, folder: Path, inputs: pd.DataFrame | None = None) ->
     Those are at `inputs`, or by default at the training rows (a sample, if there are very many).
     """
     matplotlib.use("agg")
-    posterior, summary = fit._draws, fit.summary()
+    summary = fit.summary()
     if inputs is None:
-        inputs = posterior.model.schema.decode(
-            posterior.data.X[shown_rows(fit.n_obs, MOST_FITTED_ROWS)]
-        )
+        inputs = training_inputs(posterior_of(fit), MOST_FITTED_ROWS)
     predictions = prediction_table(fit, inputs)
     with staged(folder) as staging:
         fit.save(staging / "fit.nc")

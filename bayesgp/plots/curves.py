@@ -24,7 +24,7 @@ from bayesgp.plots.canvas import (
     text,
 )
 from bayesgp.posterior.prediction import Prediction
-from bayesgp.posterior.views import View
+from bayesgp.posterior.quantity import Quantity
 
 MOST_GROUPS = 6
 MOST_SLICES = 12
@@ -56,27 +56,27 @@ def draw(axes: Axes, x: Array, prediction: Prediction, prob: float, column: Colu
 
 
 def curve(
-    view: View,
+    quantity: Quantity,
     column: Column,
     at: Mapping[str, Any] | None,
     limits: tuple[Any, Any] | None,
     prob: float,
 ) -> Figure:
-    """Plot a view along one column. The whole function also gets its data and sample curves."""
+    """Plot a quantity along one column. The whole function also gets its observations."""
     ends = grids.extent(column, limits)
     x, others = (
-        grids.along(view, column, 200, ends),
-        [c for c in grids.columns_of(view) if c is not column],
+        grids.along(quantity, column, 200, ends),
+        [c for c in grids.columns_of(quantity) if c is not column],
     )
     groups = [c for c in others if c.levels and c.name not in (at or {})]
-    with_data = view.is_whole and not at and len(others) == len(groups) < 2
+    with_data = quantity.is_whole and not at and len(others) == len(groups) < 2
     close_up = not column.levels and x[0] > ends[0]
     if groups:
         figure, axes = panels(min(len(groups[0].levels), MOST_GROUPS), 3, 2.4, sharey=True)
         figure.suptitle(f"{len(axes)} of {len(groups[0].levels)} groups", fontsize="medium")
     elif close_up and with_data:
         figure, (overview, *axes) = panels(2, 1, 2.6)
-        _draw_observations(overview, view, column, ends, {})
+        _draw_observations(overview, quantity, column, ends, {})
         overview.axvspan(x[0], x[-1], color=ORANGE, alpha=0.6)
         name_axis(overview.xaxis, column)
     else:
@@ -84,12 +84,12 @@ def curve(
 
     for level, panel in enumerate(axes):
         held = {groups[0].name: groups[0].levels[level]} if groups else {}
-        frame = grids.inputs(view._draws, {column.name: x}, {**held, **(at or {})})
-        prediction = view.predict(frame, draws=grids.DRAWS)
+        frame = grids.inputs(quantity.posterior, {column.name: x}, {**held, **(at or {})})
+        prediction = quantity.predict(frame, grids.DRAWS)
         if with_data:
-            _draw_observations(panel, view, column, (x[0], x[-1]), held)
+            _draw_observations(panel, quantity, column, (x[0], x[-1]), held)
         if with_data and not column.levels:
-            lower, upper = view._at(frame, grids.DRAWS, noisy=True).interval(prob)
+            lower, upper = quantity.predict(frame, grids.DRAWS, noisy=True).interval(prob)
             label = f"{100 * prob:g}% interval for a new observation"
             panel.fill_between(x, lower, upper, color=BLUE, alpha=0.12, linewidth=0, label=label)
         if not column.levels and not groups:
@@ -102,15 +102,15 @@ def curve(
             close_up
         )
         panel.set_title(", ".join(titles), fontsize="medium")
-    figure.supylabel(text(view.name), fontsize="medium")
+    figure.supylabel(text(quantity.name), fontsize="medium")
     legend(figure, axes)
     return figure
 
 
 def _draw_observations(
-    axes: Axes, view: View, column: Column, ends: tuple[float, float], held: dict[str, str]
+    axes: Axes, quantity: Quantity, column: Column, ends: tuple[float, float], held: dict[str, str]
 ) -> None:
-    data, schema = view._draws.data, view._draws.model.schema
+    data, schema = quantity.posterior.data, quantity.posterior.model.schema
     x = data.X[:, schema.index(column.name)]
     wanted = (ends[0] <= x) & (x <= ends[1])
     for name, label in held.items():
@@ -122,51 +122,58 @@ def _draw_observations(
 
 
 def _slice(
-    axes: Axes, view: View, column: Column, at: Mapping[str, Any] | None, prob: float, points: int
+    axes: Axes,
+    quantity: Quantity,
+    column: Column,
+    at: Mapping[str, Any] | None,
+    prob: float,
+    points: int,
 ) -> None:
-    x = grids.along(view, column, points, (column.low, column.high))
-    frame = grids.inputs(view._draws, {column.name: x}, at)
-    draw(axes, x, view.predict(frame, draws=grids.DRAWS), prob, column)
+    x = grids.along(quantity, column, points, (column.low, column.high))
+    frame = grids.inputs(quantity.posterior, {column.name: x}, at)
+    draw(axes, x, quantity.predict(frame, grids.DRAWS), prob, column)
     if x[0] > column.low:
         axes.set_title(_CLOSE_UP, loc="right", fontsize="small")
 
 
-def by_relevance(view: View) -> list[Column]:
-    """Return a view's columns, those along which it changes fastest first."""
-    columns = grids.columns_of(view)
-    return sorted(columns, key=lambda c: -(np.inf if c.levels else c.span / view.detail(c.name)))
+def by_relevance(quantity: Quantity) -> list[Column]:
+    """Return a quantity's columns, those along which it changes fastest first."""
+    columns = grids.columns_of(quantity)
+    return sorted(
+        columns, key=lambda c: -(np.inf if c.levels else c.span / quantity.detail(c.name))
+    )
 
 
 def slices(
-    view: View, at: Mapping[str, Any] | None, prob: float, only: list[Column] | None = None
+    quantity: Quantity, at: Mapping[str, Any] | None, prob: float, only: list[Column] | None = None
 ) -> Figure:
     """Plot the function along each column in turn, with the others held at typical values."""
-    columns = only or by_relevance(view)[:MOST_SLICES]
+    columns = only or by_relevance(quantity)[:MOST_SLICES]
     figure, axes = panels(len(columns), 3, 2.1, sharey=True)
     for panel, column in zip(axes, columns, strict=True):
-        _slice(panel, view, column, at, prob, 40)
+        _slice(panel, quantity, column, at, prob, 40)
     rest = (
-        f" ({len(columns)} of {len(view.columns)} inputs)"
-        if len(view.columns) > len(columns)
+        f" ({len(columns)} of {len(quantity.columns)} inputs)"
+        if len(quantity.columns) > len(columns)
         else ""
     )
     held = "as given or typical" if at else "at their medians"
     figure.suptitle(f"Along each input, with the others {held}{rest}", fontsize="medium")
-    figure.supylabel(text(view.name), fontsize="medium")
+    figure.supylabel(text(quantity.name), fontsize="medium")
     legend(figure, axes)
     return figure
 
 
-def components(whole: View, at: Mapping[str, Any] | None, prob: float) -> Figure:
+def components(whole: Quantity, at: Mapping[str, Any] | None, prob: float) -> Figure:
     """Plot each additive term along the numeric column, or the labels, that it depends on most."""
-    views = {name: whole.component(name) for name in whole.components}
-    if not views[MEAN].columns:
-        del views[MEAN]
-    figure, axes = panels(len(views), 1, 2.0)
-    for panel, (name, view) in zip(axes, views.items(), strict=True):
-        ranked = by_relevance(view)
+    terms = {name: whole.component(name) for name in whole.components}
+    if not terms[MEAN].columns:
+        del terms[MEAN]
+    figure, axes = panels(len(terms), 1, 2.0)
+    for panel, (name, quantity) in zip(axes, terms.items(), strict=True):
+        ranked = by_relevance(quantity)
         column = next((column for column in ranked if not column.levels), ranked[0])
-        _slice(panel, view, column, at, prob, 150)
+        _slice(panel, quantity, column, at, prob, 150)
         typical = " (other inputs at typical values)" if len(ranked) > 1 else ""
         panel.set_title(text(name) + typical, loc="left", fontsize="medium")
     figure.supylabel(f"Contribution to {text(whole.name)}", fontsize="medium")

@@ -9,8 +9,9 @@ import pandas as pd
 from bayesgp.arrays import Array
 from bayesgp.data.columns import Column
 from bayesgp.errors import InputError
+from bayesgp.plots.canvas import shown_rows
 from bayesgp.posterior.draws import Posterior
-from bayesgp.posterior.views import View
+from bayesgp.posterior.quantity import Quantity
 
 DRAWS = 100
 """Posterior draws mixed in a picture. More would change it by less than a line's width."""
@@ -19,15 +20,10 @@ MOST_FEATURES = 1200
 _CLOSE_UP_FEATURES = 80
 
 
-def columns_of(view: View) -> list[Column]:
-    """Return the columns that a view depends on."""
-    schema = view._draws.model.schema
-    return [schema.columns[schema.index(name)] for name in view.columns]
-
-
-def numeric_columns(view: View) -> list[Column]:
-    """Return those of them that hold numbers or dates."""
-    return [column for column in columns_of(view) if column.kind != "label"]
+def columns_of(quantity: Quantity) -> list[Column]:
+    """Return the columns that a quantity depends on."""
+    schema = quantity.posterior.model.schema
+    return [schema.columns[schema.index(name)] for name in quantity.columns]
 
 
 def extent(column: Column, limits: tuple[Any, Any] | None) -> tuple[float, float]:
@@ -39,18 +35,24 @@ def extent(column: Column, limits: tuple[Any, Any] | None) -> tuple[float, float
     return low, high
 
 
-def along(view: View, column: Column, least: int, ends: tuple[float, float]) -> Array:
-    """Return codes that span `ends` finely enough to show the view's features.
+def along(quantity: Quantity, column: Column, least: int, ends: tuple[float, float]) -> Array:
+    """Return codes that span `ends` finely enough to show the quantity's features.
 
     If there are too many to draw, only the last stretch is covered. A coarser grid would show
     patterns that are not there.
     """
     if column.kind == "label":
         return np.arange(min(len(column.levels), 200), dtype=float)
-    (low, high), detail = ends, view.detail(column.name)
+    (low, high), detail = ends, quantity.detail(column.name)
     if (features := (high - low) / detail) > MOST_FEATURES:
         return np.linspace(high - _CLOSE_UP_FEATURES * detail, high, 4 * _CLOSE_UP_FEATURES)
     return np.linspace(low, high, int(np.clip(2 * features, least, MOST_FEATURES)))
+
+
+def training_inputs(posterior: Posterior, most: int) -> pd.DataFrame:
+    """Return the inputs of the training rows, or of a fixed sample if there are over `most`."""
+    X = posterior.data.X
+    return posterior.model.schema.decode(X[shown_rows(len(X), most)])
 
 
 def inputs(

@@ -9,17 +9,17 @@ from matplotlib.figure import Figure
 from bayesgp.data.columns import Column
 from bayesgp.plots import grids
 from bayesgp.plots.canvas import name_axis, observed_label, panels, shown_rows, text
-from bayesgp.posterior.views import View
+from bayesgp.posterior.quantity import Quantity
 
 _CELLS = 32
 
 
-def maps(view: View, across: Column, up: Column, at: Mapping[str, Any] | None) -> Figure:
+def maps(quantity: Quantity, across: Column, up: Column, at: Mapping[str, Any] | None) -> Figure:
     """Plot the posterior mean and sd side by side, with the places of the observations."""
-    posterior = view._draws
+    posterior = quantity.posterior
     x, y = np.meshgrid(*(np.linspace(c.low, c.high, _CELLS) for c in (across, up)))
     frame = grids.inputs(posterior, {across.name: x.ravel(), up.name: y.ravel()}, at)
-    prediction = view.predict(frame, draws=grids.DRAWS)
+    prediction = quantity.predict(frame, grids.DRAWS)
     places = [posterior.model.schema.index(column.name) for column in (across, up)]
     sites = posterior.data.X[shown_rows(len(posterior.data.y))][:, places]
     far = prediction.extrapolation.reshape(x.shape)
@@ -28,7 +28,7 @@ def maps(view: View, across: Column, up: Column, at: Mapping[str, Any] | None) -
     surfaces = (("mean", prediction.mean, "viridis"), ("sd", prediction.sd, "magma"))
     for panel, (name, values, colours) in zip(axes, surfaces, strict=True):
         filled = panel.contourf(x, y, values.reshape(x.shape), levels=14, cmap=colours)
-        label = f"posterior {name} of {text(view.name)}"
+        label = f"posterior {name} of {text(quantity.name)}"
         figure.colorbar(filled, ax=panel, location="top", label=label).ax.locator_params(nbins=5)
         panel.scatter(
             sites[:, 0],
@@ -50,6 +50,6 @@ def maps(view: View, across: Column, up: Column, at: Mapping[str, Any] | None) -
         f"Dots: {observed_label(len(posterior.data.y))}.",
         "Hatched: extrapolation." * bool(far.any()),
     ]
-    remarks.append("Other inputs are held fixed." * (len(view.columns) > 2))
+    remarks.append("Other inputs are held fixed." * (len(quantity.columns) > 2))
     figure.supxlabel(" ".join(remarks), fontsize="small")
     return figure

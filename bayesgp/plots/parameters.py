@@ -13,7 +13,7 @@ from bayesgp.arrays import Array
 from bayesgp.errors import InputError, quiet_arviz
 from bayesgp.plots.canvas import BLUE, GREY, text
 from bayesgp.posterior.draws import Posterior
-from bayesgp.posterior.inference_data import dataset, prior_dataset
+from bayesgp.posterior.inference_data import dataset, posterior_dataset, prior_dataset
 
 MOST_PANELS = 12
 MOST_PAIRED = 5
@@ -86,10 +86,11 @@ def finish(collection: Any) -> Figure:
 
 
 @quiet_arviz()
-def prior_posterior(posterior: Posterior, draws: xr.Dataset, names: Sequence[str] | None) -> Figure:
+def prior_posterior(posterior: Posterior, names: Sequence[str] | None) -> Figure:
     """Plot each posterior over its prior, zoomed to the posterior."""
     after, before = (
-        _on_plot_scale(posterior, d, names, MOST_PANELS) for d in (draws, prior_dataset(posterior))
+        _on_plot_scale(posterior, draws, names, MOST_PANELS)
+        for draws in (posterior_dataset(posterior), prior_dataset(posterior))
     )
     tree = xr.DataTree.from_dict({"posterior": after, "prior": before})
     collection = arviz_plots.plot_prior_posterior(
@@ -113,9 +114,9 @@ def _widened(ends: Array) -> tuple[float, float]:
 
 
 @quiet_arviz()
-def trace(posterior: Posterior, draws: xr.Dataset, names: Sequence[str] | None) -> Figure:
+def trace(posterior: Posterior, names: Sequence[str] | None) -> Figure:
     """Plot each chain's path."""
-    scalars = _on_plot_scale(posterior, draws, names, MOST_PANELS)
+    scalars = _on_plot_scale(posterior, posterior_dataset(posterior), names, MOST_PANELS)
     shown = scalars.thin(draw=1 + (scalars.sizes["draw"] - 1) // 1000)
     visuals = {"trace": {"linewidth": 0.4, "alpha": 0.7}}
     tree = xr.DataTree.from_dict({"posterior": shown})
@@ -126,9 +127,9 @@ def trace(posterior: Posterior, draws: xr.Dataset, names: Sequence[str] | None) 
 
 
 @quiet_arviz()
-def pairs(posterior: Posterior, draws: xr.Dataset, names: Sequence[str] | None) -> Figure:
+def pairs(posterior: Posterior, names: Sequence[str] | None) -> Figure:
     """Plot the parameters against each other."""
-    scalars = _on_plot_scale(posterior, draws, names, MOST_PAIRED)
+    scalars = _on_plot_scale(posterior, posterior_dataset(posterior), names, MOST_PAIRED)
     if len(scalars) < 2:
         raise InputError("A pair plot needs at least two sampled parameters.")
     matrix = arviz_plots.plot_pair(

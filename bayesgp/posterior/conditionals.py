@@ -20,6 +20,8 @@ HELD = 16_000_000
 
 _BLOCK = 1 << 15
 _LEAST_SD = 1e-140
+_PREVIEW_WORK = 5e7
+"""The most covariances that a display may evaluate: about half a second's worth."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +66,18 @@ class Conditionals:
             return
         for start in range(0, len(self.index), step):
             yield slice(start, start + step), self._mixture(slice(start, start + step))
+
+    def preview(self, rows: int) -> NormalMixture | None:
+        """Return the mixture at the first rows, unless finding it would keep a display waiting."""
+        posterior, parts = self.posterior, self.functional.parts
+        nodes = sum(min(rows, len(part.points)) * part.points.shape[1] for part in parts)
+        # A draw costs Python's overhead, however few its points are.
+        pairs = max(len(posterior.data.y) + nodes, 100) ** 2
+        work = len(self.draws) * pairs * posterior.model.size / 3
+        # The other solvers may have to compile first.
+        if posterior.record.solver != "dense" or work > _PREVIEW_WORK:
+            return None
+        return self._mixture(slice(rows))
 
     @cached_property
     def _whole(self) -> NormalMixture:

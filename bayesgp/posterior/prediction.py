@@ -1,7 +1,6 @@
 """The posterior of f*, y* or a linear functional of f, at m points."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgp.arrays import Array, Mask, Seed
+from bayesgp.card import ROWS, Card, counted
 from bayesgp.data.grids import as_dataset, on_rows
 from bayesgp.errors import InputError, require_count
 from bayesgp.posterior.conditionals import Conditionals
@@ -20,9 +20,6 @@ if TYPE_CHECKING:
     import xarray as xr
 
 BAND_DRAWS = 8000
-
-_PREVIEW_WORK = 5e7
-"""The most covariances that a display may evaluate: about half a second's worth."""
 
 
 class Prediction:
@@ -49,32 +46,30 @@ class Prediction:
         return len(self._conditionals.index)
 
     def __repr__(self) -> str:
-        from bayesgp.display import of_prediction
-
-        return of_prediction(self).text()
+        return self._card().text()
 
     def _repr_html_(self) -> str:
-        from bayesgp.display import of_prediction
+        return self._card().html()
 
-        return of_prediction(self).html()
-
-    def _preview(self, rows: int) -> tuple[Array, Array] | None:
-        """Return the first means and sds, unless finding them would keep a display waiting."""
-        moments, whole = self._moments[:, :rows], self._conditionals
+    def _card(self) -> Card:
+        """List the first points, with their means and sds if those are known or cost little."""
+        conditionals, moments = self._conditionals, self._moments[:, :ROWS]
+        noise = "" if conditionals.noisy_at is None else " with noise"
+        title = (
+            f"Prediction of {self.name}{noise} at {counted(len(self), 'point')}, "
+            f"mixed over {counted(len(conditionals.draws), 'draw')}"
+        )
+        notes = ["The fit did NOT CONVERGE."] if conditionals.posterior.record.shortfalls else []
+        table = self.inputs.head(ROWS)
+        footer = f"The first {ROWS} points. " if len(self) > ROWS else ""
+        if np.isnan(moments).any() and (first := conditionals.preview(ROWS)) is not None:
+            moments[:] = first.moments
         if np.isnan(moments).any():
-            posterior, parts = whole.posterior, whole.functional.parts
-            nodes = sum(min(rows, len(part.points)) * part.points.shape[1] for part in parts)
-            # A draw costs Python's overhead, however few its points are.
-            pairs = max(len(posterior.data.y) + nodes, 100) ** 2
-            # The other solvers may have to compile first.
-            if posterior.record.solver != "dense" or (
-                len(whole.draws) * pairs * posterior.model.size / 3 > _PREVIEW_WORK
-            ):
-                return None
-            noisy_at = None if whole.noisy_at is None else whole.noisy_at[:rows]
-            first = replace(whole, index=whole.index[:rows], noisy_at=noisy_at)
-            moments[:] = next(first.mixtures())[1].moments
-        return moments[0], np.sqrt(moments[1:].sum(axis=0))
+            footer += "Values are computed when asked for, as by .mean or .to_dataframe()."
+        else:
+            values = {"mean": moments[0], "sd": np.sqrt(moments[1:].sum(axis=0))}
+            table = pd.concat([table, pd.DataFrame(values, table.index)], axis=1)
+        return Card(title, notes, table, footer.strip())
 
     def _compute(self, summary: Callable[[NormalMixture, slice], Array]) -> Array:
         """Join a summary over the chunks of rows, keeping any moments found along the way."""

@@ -10,14 +10,12 @@ from scipy.special import ndtri
 
 from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.inference_data import dataset, posterior_dataset
-from bayesgp.posterior.views import View
+from bayesgp.posterior.quantity import Quantity
 
 _LATENT_DRAWS = 2000
 
 
-def summary(
-    whole: View, posterior: Posterior, latent: bool, options: dict[str, Any]
-) -> pd.DataFrame:
+def summary(posterior: Posterior, latent: bool, options: dict[str, Any]) -> pd.DataFrame:
     """Summarise the parameters, and with `latent`, F at each training row."""
     draws = posterior_dataset(posterior)
     if not latent:
@@ -38,7 +36,7 @@ def summary(
         )["r_hat"]
     if latent and "F" not in draws:
         inputs = posterior.model.schema.decode(posterior.data.X)
-        F = whole.predict(inputs).draws(_LATENT_DRAWS, seed=posterior.record.seed)
+        F = Quantity(posterior).predict(inputs).draws(_LATENT_DRAWS, seed=posterior.record.seed)
         # These are independent draws given theta, not chains, so they have no R-hat or ESS.
         tables.append(
             arviz_stats.summary(

@@ -5,7 +5,7 @@ import io
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import matplotlib.pyplot as plt
@@ -13,19 +13,21 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bayesgp.checks.cross_validation import leave_each_out
-from bayesgp.plots.canvas import shown_rows
-from bayesgp.plots.grids import DRAWS
+from bayesgp.checks.diagnose import diagnose
+from bayesgp.plots import checks, curves, function, grids, parameters
+from bayesgp.posterior.draws import Posterior
+from bayesgp.posterior.quantity import Quantity
+from bayesgp.posterior.summary import summary
 from bayesgp.report import words
 from bayesgp.solvers.cores import one_blas_thread
 from bayesgp.storage.atomic import replacing
 
-if TYPE_CHECKING:
-    from bayesgp.fitted import Fit
-
 _VARIANCE_POINTS = 200
+_PROB = 0.95
+"""The intervals' probability, which the page's captions state."""
 
 
-def write_report(fit: "Fit", path: Path) -> None:
+def write_report(posterior: Posterior, path: Path) -> None:
     """Write the page to `path`, replacing any earlier file only once it is complete."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("bayesgp.report", "."),
@@ -36,53 +38,57 @@ def write_report(fit: "Fit", path: Path) -> None:
     )
     templates.filters["number"] = words.number
     with replacing(path) as temporary, one_blas_thread():
-        temporary.write_text(templates.get_template("page.html").render(_contents(fit)), "utf-8")
+        page = templates.get_template("page.html").render(_contents(posterior))
+        temporary.write_text(page, "utf-8")
 
 
-def _contents(fit: "Fit") -> dict[str, Any]:
-    posterior = fit._draws
-    model, loo = posterior.model, leave_each_out(posterior)
+def _contents(posterior: Posterior) -> dict[str, Any]:
+    model, whole, loo = posterior.model, Quantity(posterior), leave_each_out(posterior)
+    rows = len(posterior.data.y)
     sampled = len(model.free) > 0 and posterior.theta.shape[1] >= 10
-    several = len(fit.components) > 2 or bool(model.mean.columns)
+    several = len(whole.components) > 2 or bool(model.mean.columns)
     approximate = posterior.likelihood.grain is not None
-    inputs = model.schema.decode(posterior.data.X[shown_rows(fit.n_obs, _VARIANCE_POINTS)])
+    separate = several and not approximate
+    inputs = grids.training_inputs(posterior, _VARIANCE_POINTS)
+    observations = whole.predict(inputs, grids.DRAWS, noisy=True)
     return {
-        "fit": fit,
+        "columns": whole.columns,
+        "rows": rows,
         "model": model,
         "record": posterior.record,
         "chains": posterior.theta.shape[0],
         "draws": posterior.theta.shape[1],
-        "plotted_draws": min(DRAWS, len(posterior.thetas)),
-        "diagnosis": fit.diagnose(),
+        "plotted_draws": min(grids.DRAWS, len(posterior.thetas)),
+        "diagnosis": diagnose(posterior),
         "terms": words.terms(model),
         "mean": words.mean(model),
         "noise": words.noise(model),
         "priors": words.priors(model),
         "meanings": words.meanings(model),
-        "summary": fit.summary(ci_kind="eti"),
+        "summary": summary(posterior, latent=False, options={"ci_kind": "eti"}),
         "sampled": sampled,
         "components_left_out": several and approximate,
         "code": words.code(posterior),
         "scores": loo.scores,
         "error": float(np.sqrt(np.mean(loo.residual**2))),
         "coverage": {p: float(np.mean(np.abs(loo.pit - 0.5) < p / 200)) for p in (50, 95)},
-        "variance": fit.predict_y(inputs, draws=DRAWS).variance_parts(plug_in=True).mean(),
+        "variance": observations.variance_parts(plug_in=True).mean(),
         "figures": {
-            "fit": _picture(fit.plot),
-            "components": several and not approximate and _picture(fit.plot_components),
-            "prior_posterior": sampled and _picture(fit.plot_prior_posterior),
-            "residuals": _picture(fit.plot_residuals),
-            "calibration": fit.n_obs > 2 and _picture(fit.plot_calibration),
+            "fit": _picture(function.plot, whole, None, None, None, _PROB),
+            "components": separate and _picture(curves.components, whole, None, _PROB),
+            "prior_posterior": sampled and _picture(parameters.prior_posterior, posterior, None),
+            "residuals": _picture(checks.residuals, posterior),
+            "calibration": rows > 2 and _picture(checks.calibration, posterior),
         },
     }
 
 
-def _picture(plot: Callable[[], Figure]) -> str:
+def _picture[*Arguments](plot: Callable[[*Arguments], Figure], *arguments: *Arguments) -> str:
     """Draw a figure off screen, and return it as a data address."""
     with plt.ioff(), warnings.catch_warnings():
         # The page's own text shows a name that Matplotlib's font cannot.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure, buffer = plot(), io.BytesIO()
+        figure, buffer = plot(*arguments), io.BytesIO()
         figure.savefig(buffer, format="png", dpi=130, pil_kwargs={"compress_level": 3})
         plt.close(figure)
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,100 @@
+"""The function, one of its components, or a slope of either, as users predict and plot it."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from bayesgp.posterior.prediction import Prediction
+from bayesgp.posterior.quantity import DRAWS, Quantity
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class View:
+    """Something to predict or plot: a `Fit`, or what its `component` and `derivative` return."""
+
+    def __init__(self, quantity: Quantity) -> None:
+        self._quantity = quantity
+
+    def __repr__(self) -> str:
+        return f"<View of {self.name}>"
+
+    @property
+    def name(self) -> str:
+        """What this is, in words."""
+        return self._quantity.name
+
+    @property
+    def components(self) -> list[str]:
+        """The names of the additive components, which sum to the whole function."""
+        return self._quantity.components
+
+    @property
+    def columns(self) -> list[str]:
+        """The input columns that this depends on."""
+        return self._quantity.columns
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether this is f itself, and so comparable with the observations."""
+        return self._quantity.is_whole
+
+    def detail(self, column: str) -> float:
+        """Return the size of the finest features along `column`: a guide to a grid's spacing."""
+        return self._quantity.detail(column)
+
+    def component(self, name: str) -> "View":
+        """Return one additive term, by its kernel's name.
+
+        Each term is centred over the training inputs, and the offsets go to the component
+        "mean". Uncentred, every term would share the others' uncertainty about the level.
+        """
+        return View(self._quantity.component(name))
+
+    def derivative(self, column: str) -> "View":
+        """Return the slope along `column`: per unit of it, or per day for dates."""
+        return View(self._quantity.derivative(column))
+
+    def predict(self, X: Any, *, draws: int = DRAWS) -> Prediction:
+        """Return the posterior of the noise-free value at each row of X.
+
+        Columns are matched by name, and those that are not needed are ignored. `draws` is how
+        many evenly thinned posterior draws are mixed.
+        """
+        return self._quantity.predict(X, draws)
+
+    def contrast(self, X_a: Any, X_b: Any, *, draws: int = DRAWS) -> Prediction:
+        """Return the posterior of f(a) − f(b), row by row. One side may be a single row."""
+        return self._quantity.contrast(X_a, X_b, draws)
+
+    def integral(
+        self, column: str, low: Any, high: Any, at: Any = None, *, draws: int = DRAWS
+    ) -> Prediction:
+        """Return the posterior of the integral along `column` from `low` to `high`.
+
+        Dates count in days. `at` gives the other columns, with a row for each result.
+        """
+        return self._quantity.integral(column, low, high, at, draws)
+
+    def plot(
+        self,
+        columns: str | Sequence[str] | None = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        limits: tuple[Any, Any] | None = None,
+        prob: float = 0.95,
+    ) -> "Figure":
+        """Plot a curve for one numeric input, maps of mean and sd for two, or slices for more.
+
+        Parameters
+        ----------
+        columns
+            The inputs to vary. By default, all that `at` does not fix.
+        at
+            Values for other inputs. By default, the median or the commonest label.
+        limits
+            The range of a curve, which may go past the data to show a forecast.
+        """
+        from bayesgp.plots.function import plot
+
+        return plot(self._quantity, columns, at, limits, prob)
