@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesgp.arrays import Array, Indices
+from bayesgp.arrays import Array, Indices, starts_run
 from bayesgp.data.table import Data
 from bayesgp.errors import InputError
 from bayesgp.joint.hyperprior import Hyperprior
@@ -120,7 +120,7 @@ class Posterior:
     @cached_property
     def distinct(self) -> tuple[Indices, Indices]:
         """The draws at which a chain moved, and for every draw, its place among those."""
-        moved = np.concatenate([[True], (self.thetas[1:] != self.thetas[:-1]).any(axis=1)])
+        moved = starts_run(self.thetas)
         return np.flatnonzero(moved), np.cumsum(moved) - 1
 
     @cached_property

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesgp.arrays import Array
+from bayesgp.arrays import Array, starts_run
 from bayesgp.sampling.moves import Glide, Jump, Walkers
 from bayesgp.sampling.target import Target
 
@@ -25,7 +25,7 @@ class Draws:
     def stays(self) -> tuple[Array, Array]:
         """Return each point that a chain moved to, and how many draws it stayed there."""
         u = self.u.reshape(-1, self.u.shape[-1])
-        arrivals = np.flatnonzero(np.concatenate([[True], (u[1:] != u[:-1]).any(axis=1)]))
+        arrivals = np.flatnonzero(starts_run(u))
         return u[arrivals], np.diff(arrivals, append=len(u)).astype(float)
 
     def followed_by(self, other: "Draws") -> "Draws":

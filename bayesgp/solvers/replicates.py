@@ -8,14 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesgp.arrays import Array, Indices
+from bayesgp.arrays import Array, Indices, starts_run
 
 
 def distinct_rows(X: Array | Indices) -> tuple[Indices, Indices]:
     """Return one example of each distinct row, in sorted order, and each row's number."""
     order = np.lexsort(X.T[::-1])
-    ordered = X[order]
-    is_new = np.concatenate([[True], (ordered[1:] != ordered[:-1]).any(axis=1)])
+    is_new = starts_run(X[order])
     numbers = np.empty(len(X), np.intp)
     numbers[order] = np.cumsum(is_new) - 1
     return order[is_new], numbers
