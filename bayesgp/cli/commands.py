@@ -16,7 +16,7 @@ from bayesgp.data.examples import mauna_loa
 from bayesgp.errors import ConvergenceWarning, DataWarning, InputError, warn
 from bayesgp.fitted import Fit, load, posterior_of
 from bayesgp.gp import GP
-from bayesgp.storage.atomic import replacing, staged
+from bayesgp.storage.atomic import replacing, require_replaceable, staged
 
 _FORECAST_MONTHS = 120
 
@@ -91,11 +91,12 @@ def report(options: Namespace) -> bool:
 
 
 def _protect(source: Path, out: Path | None) -> None:
-    if out and out.resolve() == source.resolve():
+    """Refuse a bad place for a result before any time is spent on it."""
+    if out is None:
+        return
+    if out.resolve() == source.resolve():
         raise InputError(f"--out would overwrite {source}. Choose another.")
-    # Moving a result into place would fail on a folder, and would do away with a device or a pipe.
-    if out and out.exists() and not out.is_file():
-        raise InputError(f"Cannot write to {out}, which is not a file. Choose another --out.")
+    require_replaceable(out)
 
 
 def _load(path: Path, out: Path | None) -> Fit:

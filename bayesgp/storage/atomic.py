@@ -2,10 +2,17 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bayesgp.errors import InputError
+
+
+def require_replaceable(path: Path) -> None:
+    """Refuse a folder, a device or a pipe. Moving a file onto the last two would destroy them."""
+    with suppress(OSError):  # Writing will fail too, and say why.
+        if path.exists() and not path.is_file():
+            raise InputError(f"Cannot write to {path}, which is not a file. Choose another path.")
 
 
 @contextmanager
@@ -27,5 +34,6 @@ def staged(folder: Path) -> Iterator[Path]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path that takes the place of `path` once it is complete."""
+    require_replaceable(path)
     with staged(path.parent) as staging:
         yield staging / path.name

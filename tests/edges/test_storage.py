@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import arviz as az
@@ -113,3 +114,14 @@ def test_an_impossible_path_is_an_input_error(saved, wave_fit):
     for path in (saved / "below_a_file.nc", saved.parent):
         with pytest.raises(bg.InputError, match="Cannot write"):
             wave_fit.save(path)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.parametrize("write", [bg.Fit.save, bg.Fit.report])
+def test_a_pipe_is_refused_and_left_in_place(wave_fit, tmp_path, write):
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    with pytest.raises(bg.InputError, match="not a file"):
+        write(wave_fit, pipe)
+    assert pipe.is_fifo()
+    assert list(tmp_path.iterdir()) == [pipe]
