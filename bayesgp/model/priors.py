@@ -49,8 +49,25 @@ class Prior:
         def short(value: float) -> str:
             return repr(value).removesuffix(".0").replace("inf", "float('inf')")
 
+        if ends := self._ends():
+            return f"between({', '.join(map(short, ends))})"
         keywords = "".join(f", {key}={short(value)}" for key, value in self.keywords)
         return f"Prior({self.distribution!r}{keywords})"
+
+    def _ends(self) -> tuple[float, float] | None:
+        """Return round numbers from which `between` makes exactly this prior, if there are any.
+
+        They are worked out and not remembered, so that a loaded fit shows them too.
+        """
+        keywords = dict(self.keywords)
+        if self.distribution != "LogNormal" or list(keywords) != ["mu", "sigma"]:
+            return None
+        mu, reach = keywords["mu"], _Z95 * keywords["sigma"]
+        try:
+            low, high = (float(f"{math.exp(end):.10g}") for end in (mu - reach, mu + reach))
+            return (low, high) if between(low, high) == self else None
+        except (OverflowError, InputError):
+            return None
 
 
 def between(low: float | Duration, high: float | Duration) -> Prior:

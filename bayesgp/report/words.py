@@ -128,7 +128,8 @@ def code(posterior: Posterior) -> str:
     model, record = posterior.model, posterior.record
     trend = [column.name for column in model.mean.columns]
     kind = trend or ("constant" if model.mean.size else "zero")
-    names = sorted({"GP", "Noise", "Prior", *(type(k).__name__ for k in model.kernel.leaves())})
+    kernels = {type(leaf).__name__ for leaf in model.kernel.leaves()}
+    names = sorted({"GP", "Noise", "Prior", "between", *kernels})
     options = {
         "seed": record.seed,
         "cores": record.cores,

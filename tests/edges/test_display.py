@@ -16,6 +16,7 @@ from bayesgp.posterior.draws import Posterior
 from bayesgp.storage.folder import Slot
 
 FIXED = bg.GP(bg.Matern52(amplitude=1, lengthscale=2), noise=bg.Noise(sd=0.25))
+NAMES = {name: getattr(bg, name) for name in bg.__all__}
 
 
 def displays(thing):
@@ -35,8 +36,29 @@ def displays(thing):
 )
 def test_a_model_shows_the_code_that_makes_it(gp):
     text, html = displays(gp)
-    assert eval(text, {name: getattr(bg, name) for name in dir(bg)}) == gp
+    assert eval(text, NAMES) == gp
     assert "<th>noise</th>" in html
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "between(3000, 60000)",
+        "between(1e-09, 365.25)",
+        "Prior('LogNormal', mu=0, sigma=1)",
+        "Prior('LogNormal', mu=0, sigma=-1)",
+        "Prior('LogNormal', mu=1000, sigma=1)",
+        "Prior('LogNormal', mu=0, sigma=float('inf'))",
+        "Prior('LogNormal', mu=0, tau=4)",
+    ],
+)
+def test_a_prior_shows_as_it_was_typed(code):
+    assert repr(eval(code, NAMES)) == code
+
+
+def test_a_prior_without_round_ends_still_shows_exactly():
+    prior = bg.between(1 / 3, np.pi)
+    assert eval(repr(prior), NAMES) == prior
 
 
 def test_a_fit_shows_the_numbers_of_its_summary(wave_fit):
