@@ -119,9 +119,11 @@ def test_a_slow_prediction_shows_values_only_once_they_are_known(solver, monkeyp
     x = np.linspace(0, 50, 1000)
     fit = FIXED.fit(x, np.sin(x), solver=solver)
     slow = fit._draws.__getstate__() | {"theta": np.tile(fit._draws.theta, (1, 400, 1))}
+    # As in a copy that has just arrived from another process, no solver is prepared.
+    waiting = pickle.loads(pickle.dumps(bg.Fit(Posterior(**slow)).predict([1.0])))
     with monkeypatch.context() as patch:
         patch.delattr(Posterior, "likelihood")
-        for shown in displays(bg.Fit(Posterior(**slow)).predict([1.0])):
+        for shown in displays(waiting):
             assert "computed when asked for" in shown
     prediction = fit.predict([1.0])
     assert f"{prediction.mean[0]:.5f}" in repr(prediction)
