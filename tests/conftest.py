@@ -19,7 +19,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 # Hypothesis also draws on constants in whichever modules are loaded, so the examples would depend
-# on the order of the tests.
+# on the order of the tests, and change with any edit to the package. No setting turns that off.
 providers._get_local_constants = providers.Constants
 
 
