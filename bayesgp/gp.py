@@ -20,6 +20,7 @@ from bayesgp.model.resolved import Model
 from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.infer import adopt, infer, prepare, ready_to_sample, whole_seed
 from bayesgp.sampling.run import Options
+from bayesgp.solvers.choice import EXACT
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -123,16 +124,19 @@ class GP:
             draws=draws, chains=chains, sampler=sampler, latent=latent, progress=progress
         )
         model, data, notes = self.resolve(X, y)
-        likelihood = prepare(model, data, "dense" if latent and solver == "auto" else solver, cores)
+        likelihood = prepare(model, data, options.solver(solver), cores)
         return _checked(infer(likelihood, data, options, whole_seed(seed), notes))
 
     def to_pymc(self, X: Any, y: Any, *, latent: bool = False, solver: str = "auto") -> "pm.Model":
-        """Return an ordinary PyMC model with observed `Y`, and with `F` as well if `latent`."""
+        """Return an ordinary PyMC model with observed `Y`, and with `F` as well if `latent`.
+
+        It is exact unless `solver` is "vecchia", whose self-check `from_posterior` then makes.
+        """
         from bayesgp.joint.pymc_model import latent_model, marginal_model
 
         model, data, _ = self.resolve(X, y)
         Hyperprior(model)  # Refuses an unsuitable prior, with a clearer message than PyMC's.
-        likelihood = prepare(model, data, "dense" if latent and solver == "auto" else solver, 1)
+        likelihood = prepare(model, data, _exact(Options(latent=latent).solver(solver)), 1)
         return latent_model(likelihood) if latent else marginal_model(ready_to_sample(likelihood))
 
     def from_posterior(self, X: Any, y: Any, idata: Any, *, solver: str = "auto") -> Fit:
@@ -141,7 +145,7 @@ class GP:
         If the draws include `F`, predictions condition on it. `solver` is as for `to_pymc`.
         """
         model, data, notes = self.resolve(X, y)
-        return _checked(adopt(prepare(model, data, solver, None), data, idata, notes))
+        return _checked(adopt(prepare(model, data, _exact(solver), None), data, idata, notes))
 
     def sample_prior(self, X: Any, y: Any, *, draws: int = 100, seed: Seed = None) -> Array:
         """Return (draws, n) curves from the prior of f at X. y only scales the default priors."""
@@ -151,7 +155,7 @@ class GP:
         # A row with no response still has its place on the curves.
         points = model.schema.encode(model.schema.match(data.table, model.function_places))
         everywhere = replace(data, X=points, y=np.zeros(len(points)))
-        likelihood, prior = prepare(model, everywhere, "auto", None), Hyperprior(model)
+        likelihood, prior = prepare(model, everywhere, EXACT, None), Hyperprior(model)
         rng = np.random.default_rng(seed)
         jobs = list(zip(prior.theta(prior.draw(draws, rng)), rng.spawn(draws), strict=True))
         return np.array(likelihood.map(lambda job: likelihood.simulate(*job, noisy=False), jobs))
@@ -160,6 +164,10 @@ class GP:
 def fit(X: Any, y: Any, **options: Any) -> Fit:
     """Fit the default model to every column of X. The same as `GP().fit(X, y, **options)`."""
     return GP().fit(X, y, **options)
+
+
+def _exact(solver: str) -> str:
+    return EXACT if solver == "auto" else solver
 
 
 def _checked(posterior: Posterior) -> Fit:

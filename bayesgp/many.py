@@ -164,7 +164,7 @@ class _Job:
     seed_was_given: bool
 
     def run(self) -> Posterior:
-        likelihood = prepare(self.model, self.data, self.solver, 1)
+        likelihood = prepare(self.model, self.data, self.options.solver(self.solver), 1)
         # A copy has no prepared solver, thousands of which would fill the memory.
         return replace(infer(likelihood, self.data, self.options, self.seed, self.notes))
 

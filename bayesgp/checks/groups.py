@@ -22,7 +22,9 @@ from bayesgp.posterior.draws import Posterior
 _LARGEST_BLOCK = 300
 """A larger group is cheaper to score by the likelihood of the rest than by a block of C⁻¹."""
 LARGEST_APPROXIMATE_GROUP = 3000
-_APPROXIMATE_DRAWS = 400
+_HELD = 2_000_000
+"""Beyond this many draws times observations, the draws are thinned."""
+_FEWEST_DRAWS = 400
 
 
 def leave_groups_out(posterior: Posterior, groups: Any, refits: int = REFITS) -> Scores:
@@ -33,8 +35,7 @@ def leave_groups_out(posterior: Posterior, groups: Any, refits: int = REFITS) ->
         raise InputError("There is only one group, so nothing is left to predict it from.")
     members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
 
-    score = _approximate_densities if posterior.likelihood.grain else _group_densities
-    densities = score(posterior, members)
+    densities = _group_densities(posterior, members)
     log_weights, k = smoothed_weights(posterior, densities, len(posterior.thetas) // len(densities))
     elpd, refitted = logsumexp(log_weights + densities, axis=0), np.zeros(len(k), bool)
     scores = Scores(np.asarray(labels), elpd, log_mean_exp(densities), k, refitted, len(densities))
@@ -43,11 +44,14 @@ def leave_groups_out(posterior: Posterior, groups: Any, refits: int = REFITS) ->
 
 
 def _group_densities(posterior: Posterior, members: list[Indices]) -> Array:
-    """Return log p(group | the rest, theta) for each draw and group."""
-    (distinct, index), large = (
-        posterior.distinct,
-        np.array(list(map(len, members))) > _LARGEST_BLOCK,
-    )
+    """Return log p(group | the rest, theta) for evenly thinned draws, and each group."""
+    large = np.array(list(map(len, members))) > _LARGEST_BLOCK
+    if posterior.likelihood.grain:
+        _check_approximation(posterior, members)
+        large[:] = False  # Two approximations' errors would not cancel.
+    draws = posterior.thinned(max(_FEWEST_DRAWS, _HELD // len(posterior.data.y)))
+    moves, places = posterior.distinct
+    distinct, index = np.unique(moves[places[draws]], return_inverse=True)
     densities = np.empty((len(distinct), len(members)))
     if small := [members[group] for group in np.flatnonzero(~large)]:
         batches = posterior.each(
@@ -56,14 +60,13 @@ def _group_densities(posterior: Posterior, members: list[Indices]) -> Array:
         densities[:, ~large] = list(chain.from_iterable(batches))
     for group in np.flatnonzero(large):
         rest, _ = without(posterior, members[group])
-        densities[:, group] = posterior.log_likelihood[distinct] - rest.values(
-            posterior.thetas[distinct]
-        )
+        whole = posterior.log_likelihood[distinct]
+        densities[:, group] = whole - rest.values(posterior.thetas[distinct])
     return densities[index]
 
 
-def _approximate_densities(posterior: Posterior, members: list[Indices]) -> Array:
-    """Return the same for thinned draws, once one of them has been checked against a reference."""
+def _check_approximation(posterior: Posterior, members: list[Indices]) -> None:
+    """Refuse groups whose scores at one draw differ from a reference's."""
     if (largest := max(map(len, members))) > LARGEST_APPROXIMATE_GROUP:
         raise InputError(
             f"A group has {largest:,} rows, and the Vecchia solver can leave out at most "
@@ -73,18 +76,11 @@ def _approximate_densities(posterior: Posterior, members: list[Indices]) -> Arra
     given, true = (
         np.array(each.condition(posterior.thetas[0]).leave_out(members)) for each in both
     )
-    if not (error := score_error(given, true)) < TOLERANCE:
+    if not (error := score_error(given, true, len(posterior.data.y))) < TOLERANCE:
         raise InputError(
             f"The Vecchia approximation would misjudge these groups' score by {error:.2f} standard "
             'errors. Use smaller groups, or fit with solver="dense".'
         )
-    batches = posterior.each(
-        lambda draw: posterior.given_y(draw).leave_out(members),
-        posterior.thinned(_APPROXIMATE_DRAWS),
-        "Leaving groups out",
-        3,
-    )
-    return np.array(list(chain.from_iterable(batches)))
 
 
 def _group_labels(posterior: Posterior, groups: Any) -> pd.Series:

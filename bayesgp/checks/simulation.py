@@ -24,7 +24,10 @@ def ranks_of_truth(
     converged. The log likelihood catches a sampler that ignores the data and returns the prior.
     """
     rng, prior = np.random.default_rng(seed), Hyperprior(model)
-    likelihood, truth = prepare(model, data, solver, 1), prior.theta(prior.draw(1, rng))
+    likelihood, truth = (
+        prepare(model, data, options.solver(solver), 1),
+        prior.theta(prior.draw(1, rng)),
+    )
     simulated = replace(data, y=likelihood.simulate(truth[0], rng))
     likelihood = likelihood.observing(simulated.y)
     posterior = infer(likelihood, simulated, options, int(rng.integers(2**32)), [])

@@ -48,8 +48,7 @@ def marginal_model(likelihood: Likelihood) -> pm.Model:
 def latent_model(likelihood: Likelihood) -> pm.Model:
     """Return the literal model, with F as a named variable in non-centred form."""
     gp, replicates = likelihood.model, likelihood.replicates
-    if not isinstance(likelihood.solver, Dense):
-        raise InputError('The latent model needs the whole of K. Use solver="dense" or "auto".')
+    assert isinstance(likelihood.solver, Dense)
     if gp.noise.setting == 0 and (
         gp.known_place is None or not likelihood.X[:, gp.known_place].all()
     ):

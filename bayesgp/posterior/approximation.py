@@ -52,6 +52,12 @@ class Approximation:
         ]
 
     def __str__(self) -> str:
+        if self.grain is None:
+            return (
+                f"Sampling used the Vecchia approximation, with {self.neighbours} neighbours and "
+                f"an error of {self.errors['parameters']:.2f} posterior sds. It was too poor for "
+                "predictions and checks, which use the exact solver and are slow."
+            )
         reference = "the exact solver" if self.exact_reference else "a much finer one"
         errors = ", ".join(f"{error:.2f} in the {what}" for what, error in self.errors.items())
         return (

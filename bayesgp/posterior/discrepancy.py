@@ -12,13 +12,15 @@ from bayesgp.solvers.choice import dense_is_affordable
 from bayesgp.solvers.conditioned import Conditioned
 from bayesgp.solvers.functional import Functional, Part, values_at
 from bayesgp.solvers.likelihood import Likelihood
-from bayesgp.solvers.vecchia.geometry import coordinates, scattered
+from bayesgp.solvers.vecchia.geometry import scattered, spaces
 
 EXACT_REFERENCE = 6000
 """Up to this many sites, the self-check is against the exact solver."""
 
-_AMONG, _SCATTERED, _CLUSTERED = 600, 400, 100
-"""Probes: between the sites, anywhere in their range, and close together."""
+_AMONG, _SCATTERED, _CLUSTERED = 600, 600, 100
+"""Probes: between the sites, in and around their range, and close together."""
+_BEYOND = 0.25
+"""How far past each end of a column's range the probes go, as a share of it."""
 
 type Normals = tuple[Array, Array]
 """Means and variances."""
@@ -46,9 +48,12 @@ def normal_errors(given: Normals, true: Normals) -> Array:
     return np.asarray(errors / (sd + rounding))
 
 
-def score_error(scores: Array, true: Array) -> float:
-    """Return the error of a sum of log predictive densities, in its standard errors."""
-    return float(abs((scores - true).sum()) / np.sqrt(len(true) * max(true.var(), 0.5)))
+def score_error(scores: Array, true: Array, rows: int) -> float:
+    """Return the error of a sum of log densities of `rows` observations, in its standard errors.
+
+    The log density of a normal observation has variance ½.
+    """
+    return float(abs((scores - true).sum()) / np.sqrt(rows / 2))
 
 
 def _coefficients(conditioned: Conditioned) -> Normals:
@@ -94,13 +99,18 @@ class Evaluations:
 def probes(likelihood: Likelihood, theta: Array, rng: np.random.Generator) -> list[Functional]:
     """Return f at a few test points, f at many, and differences in each term that is linear."""
     model, sites = likelihood.model, likelihood.replicates.sites
-    Z = coordinates(likelihood.solver.covariance, sites, theta)
+    Z, *_ = spaces(likelihood.solver.covariance, sites, theta)
     cluster = np.linalg.norm(Z - rng.choice(Z), axis=1).argsort()[:_CLUSTERED]
     near = np.vstack([sites[cluster], rng.choice(sites, _AMONG)])
     numeric = np.array([column.kind != "label" for column in model.schema.columns])
     share = len(sites) ** (-1 / max(1, numeric.sum())) / 2
     near += share * numeric * (rng.choice(sites, len(near)) - near)
-    points = np.vstack([near, scattered(sites, _SCATTERED, rng)])
+    # One step past the last label is a label that the data do not have.
+    margin = np.where(numeric, _BEYOND * np.ptp(sites, axis=0), 0)
+    wider = np.array([sites.min(axis=0) - margin, sites.max(axis=0) + margin + ~numeric])
+    anywhere = [scattered(box, _SCATTERED // 2, rng) for box in (sites, wider)]
+    points = np.vstack([near, *anywhere])
+    points[:, ~numeric] = points[:, ~numeric].round()
     pairs = np.stack([points, np.roll(points, 200, axis=0)], axis=1)
     differences = partial(Part, pairs, np.tile([1.0, -1.0], (len(pairs), 1)))
     parts = [values_at(points, model.covariance, model.mean)]
@@ -137,4 +147,4 @@ class Results:
             self.correlations - true.correlations,
         ]
         worst = np.abs(np.concatenate(each, axis=None)).max()
-        return float(worst), score_error(self.scores, true.scores)
+        return float(worst), score_error(self.scores, true.scores, len(true.scores))

@@ -13,12 +13,12 @@ import numpy as np
 from bayesgp import __version__
 from bayesgp.arrays import Array
 from bayesgp.data.table import Data
-from bayesgp.errors import InputError, require_count
+from bayesgp.errors import InputError, ReliabilityWarning, require_count, warn
 from bayesgp.joint.density import Density
 from bayesgp.joint.hyperprior import Hyperprior
 from bayesgp.joint.landmarks import Start
 from bayesgp.model.resolved import Model
-from bayesgp.posterior.approximation import TOLERANCE
+from bayesgp.posterior.approximation import REMEDY, TOLERANCE
 from bayesgp.posterior.draws import Posterior, Record, sampled_scalars
 from bayesgp.posterior.reading import read_external
 from bayesgp.posterior.refinement import Refinement
@@ -32,6 +32,7 @@ from bayesgp.solvers.likelihood import Likelihood
 from bayesgp.solvers.vecchia.grain import Grain
 
 _MOST_ATTEMPTS = 3
+_GAVE_UP = "The Vecchia approximation failed its self-check, so the exact solver ran instead."
 
 
 def whole_seed(seed: int | np.random.Generator | None) -> int:
@@ -127,8 +128,7 @@ def _sample_approximately(
         if error < TOLERANCE or not may_give_up:
             with _checking(options.progress) as refinement.tick:
                 return _concluded(posterior, refinement, error)
-    note = "The Vecchia approximation failed its self-check, so the exact solver ran instead."
-    return _sample(pilot.solved_by("dense"), data, options, seed, [*notes, note])
+    return _sample(pilot.solved_by("dense"), data, options, seed, [*notes, _GAVE_UP])
 
 
 @contextmanager
@@ -154,6 +154,8 @@ def _concluded(posterior: Posterior, refinement: Refinement, error: float) -> Po
     if before.sampler == "none":
         coefficients, _ = _complete(likelihood, posterior.theta, None, before.seed)
         posterior = replace(posterior, coefficients=coefficients)
+        if likelihood.grain is None:
+            record = replace(before, solver="dense", notes=[*before.notes, _GAVE_UP])
     return replace(posterior, record=record).using(likelihood)
 
 
@@ -162,7 +164,12 @@ def ready_to_sample(likelihood: Likelihood) -> Likelihood:
     if likelihood.grain is None:
         return likelihood
     with one_blas_thread(), _checking(True) as tick:
-        return Refinement(likelihood, 0, tick).likelihood
+        refinement = Refinement(likelihood, 0, tick)
+        if not len(likelihood.model.free):
+            return refinement.conclude(likelihood.model.fixed[None], 0.0)[0]
+    if refinement.is_hopeless:
+        warn(f"The Vecchia approximation is too poor for this model. {REMEDY}", ReliabilityWarning)
+    return refinement.likelihood
 
 
 def adopt(likelihood: Likelihood, data: Data, idata: Any, notes: list[str]) -> Posterior:

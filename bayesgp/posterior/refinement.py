@@ -26,7 +26,7 @@ from bayesgp.sampling.mixture import Mixture
 from bayesgp.sampling.modes import NEGLIGIBLE, Mode, find_modes
 from bayesgp.solvers.dense import Dense
 from bayesgp.solvers.likelihood import Likelihood
-from bayesgp.solvers.vecchia.geometry import clusters, coordinates
+from bayesgp.solvers.vecchia.geometry import clusters, spaces
 from bayesgp.solvers.vecchia.grain import Grain, Tilt
 
 _USUAL_LEVELS = 3
@@ -103,9 +103,7 @@ class Refinement:
         if self._sites <= 2 * _SEARCHED_SITES:
             return whole
         assert whole.grain is not None
-        Z = coordinates(
-            whole.solver.covariance, whole.replicates.sites, np.array(whole.grain.theta)
-        )
+        Z, *_ = spaces(whole.solver.covariance, whole.replicates.sites, np.array(whole.grain.theta))
         groups = clusters(Z, _SEARCHED_SITES // 16)
         kept = [groups[i] for i in rng.choice(len(groups), 12, replace=False)]
         kept.append(rng.choice(self._sites, _SEARCHED_SITES // 4))
@@ -212,6 +210,8 @@ class Refinement:
         else:
             if self._exact:
                 likelihood, worst = self._exact, np.zeros(2)
+        # With nothing sampled, only the mean's coefficients are left, and `worst` covers those.
+        error = error if self._prior.size else worst[0]
         sizes = np.nan_to_num([error, *worst], nan=_ENORMOUS, posinf=_ENORMOUS).tolist()
         errors = dict(zip(("parameters", "predictions", "cross-validation"), sizes, strict=True))
         sampled = self._level if self._prior.size else level

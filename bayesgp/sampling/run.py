@@ -43,6 +43,12 @@ class Options:
         if self.sampler not in SAMPLERS:
             raise InputError(f"sampler must be one of {SAMPLERS}, not {self.sampler!r}.")
 
+    def solver(self, name: str) -> str:
+        """Return the solver to prepare when `name` is asked for."""
+        if self.latent and name in ("statespace", "vecchia"):
+            raise InputError('The latent model needs the whole of K. Use solver="dense" or "auto".')
+        return "dense" if self.latent and name == "auto" else name
+
     def changed(self) -> dict[str, Any]:
         """Return the options that affect the draws and are not at their defaults."""
         given = {

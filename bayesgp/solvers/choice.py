@@ -17,6 +17,8 @@ from bayesgp.solvers.statespace.form import Form, split
 from bayesgp.solvers.vecchia.grain import Grain
 
 SOLVERS = ("auto", "dense", "statespace", "vecchia")
+EXACT = "exact"
+"""Stands in for "auto" where no self-check would follow."""
 
 CAP_REMEDY = 'Use solver="dense", or keep the Periodic lengthscale longer with its prior.'
 
@@ -49,17 +51,18 @@ def choose_solver(name: str | Grain, model: Model, replicates: Replicates, cores
     """
     if isinstance(name, Grain):
         return _vecchia(name, model, replicates, cores)
-    if name not in SOLVERS:
+    if name not in (*SOLVERS, EXACT):
         raise InputError(f"solver must be one of {SOLVERS}, not {name!r}.")
     sites, n = replicates.sites, len(replicates.sites)
     plan = _plan_states(model, n, cores)
-    if name == "auto":
-        name = _automatic(model, plan, n, cores)
+    if name in ("auto", EXACT):
+        fastest = _automatic(model, plan, n, cores)
+        name = "dense" if (name, fastest) == (EXACT, "vecchia") else fastest
     if name == "vecchia":
         return _vecchia(Grain.at(None, _typical(model), n), model, replicates, cores)
     if name == "dense":
         remedy = (
-            'Use solver="vecchia", an approximation that checks itself.'
+            'Use fewer rows, or fit with solver="vecchia", an approximation that checks itself.'
             if isinstance(plan, str)
             else 'Use solver="statespace", which is exact and needs far less.'
         )
@@ -84,7 +87,7 @@ def _automatic(model: Model, plan: _StatePlan | str, n: int, cores: int) -> str:
     if isinstance(plan, str):
         # With nothing to sample, a few factorisations are practical at any size that fits.
         practical = dense_is_affordable(model, n, cores, PRACTICAL_DENSE if p else np.inf)
-        return "dense" if practical else "vecchia"
+        return "dense" if practical or beyond_cap(_linear(model), _typical(model)) else "vecchia"
     # A fit takes about p/40 gradients a draw, each p + 1 passes here and three when dense.
     per_draw = plan.seconds * (1 + p / 40 * (p + 1)) + _START_UP
     dense_per_draw = Dense.cost(model.covariance, n) * (1 + p / 40 * 3)
@@ -98,7 +101,7 @@ def _vecchia(grain: Grain, model: Model, replicates: Replicates, cores: int) -> 
     from bayesgp.solvers.vecchia.solver import Vecchia
 
     theta, n = np.array(grain.theta), len(replicates.sites)
-    linear = model.covariance.only(filter(_is_linear, model.covariance.terms))
+    linear = _linear(model)
     if reason := beyond_cap(linear, theta):
         raise InputError(f"{reason} {CAP_REMEDY}")
     columns = model.mean.size + 1 + sum(factor.rank(theta) for factor in linear.factors)
@@ -123,6 +126,10 @@ def _typical(model: Model) -> Array:
 
 def _is_linear(term: Term) -> bool:
     return len(term.factors) == 1 and term.factors[0].has_basis
+
+
+def _linear(model: Model) -> Covariance:
+    return model.covariance.only(filter(_is_linear, model.covariance.terms))
 
 
 def _plan_states(model: Model, n: int, cores: int) -> _StatePlan | str:

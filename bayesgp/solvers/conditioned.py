@@ -133,12 +133,17 @@ class Conditioned:
         return list(map(self._leave_out, groups))
 
     def _leave_out(self, rows: Indices) -> float:
+        rows = rows[self.replicates.site_of_row[rows].argsort()]
         precision, share, solved = (values[rows] for values in self._rows)
-        sites, local = np.unique(self.replicates.site_of_row[rows], return_inverse=True)
+        sites = self.replicates.site_of_row[rows]
+        if (share < 1).any():
+            sites, local = np.unique(sites, return_inverse=True)
         U = self._corrections[:-1, sites]
-        at_sites = (self.factorisation.inverse_block(sites) - U.T @ U)[np.ix_(local, local)]
-        within = (np.eye(len(rows)) - np.equal.outer(local, local) * share) * precision[:, None]
-        root = np.linalg.cholesky(within + np.outer(share, share) * at_sites)
+        block = self.factorisation.inverse_block(sites) - U.T @ U
+        if (share < 1).any():
+            within = (np.eye(len(rows)) - np.equal.outer(local, local) * share) * precision[:, None]
+            block = within + np.outer(share, share) * block[np.ix_(local, local)]
+        root = np.linalg.cholesky(block)
         whitened = solve_triangular(root, solved, lower=True, check_finite=False)
         return float(
             np.log(root.diagonal()).sum() - (whitened @ whitened + len(rows) * LOG_2PI) / 2

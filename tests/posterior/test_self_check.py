@@ -190,3 +190,34 @@ def test_the_pymc_model_is_the_one_that_from_posterior_checks(fits):
     fit = gp.from_posterior(frame, "z", fits[1].posterior, solver="vecchia")
     assert fit.converged
     assert 0 < fit.approximation_error["parameters"] < TOLERANCE
+
+
+def test_forecasts_are_checked_too():
+    """A long trend under short wiggles: the last neighbours alone extrapolate it badly."""
+    rng = np.random.default_rng(0)
+    t = rng.uniform(0, 100, 1500)
+    y = 3 * np.sin(t / 20) + 0.5 * np.sin(6 * t) + rng.normal(0, 0.2, 1500)
+    gp = fixed(bg.RBF(amplitude=3, lengthscale=30) + bg.RBF(amplitude=0.5, lengthscale=0.2), 0.2)
+    future = np.linspace(100, 125, 20)
+    ours, exact = (gp.fit(t, y, solver=s).predict(future) for s in ("vecchia", "dense"))
+    assert (abs(ours.mean - exact.mean) < 0.3 * exact.sd).all()
+
+
+def test_results_that_need_the_exact_solver_say_so(crude):
+    fit = FIXED.fit(field(200), "z", solver="vecchia")
+    assert (fit.solver, fit.approximation_error) == ("dense", {})
+    assert "failed its self-check" in fit.notes[0]
+
+
+def test_auto_stays_exact_where_no_self_check_would_follow(monkeypatch):
+    monkeypatch.setattr("bayesgp.solvers.choice.PRACTICAL_DENSE", 10)
+    monkeypatch.setattr("bayesgp.solvers.vecchia.solver.Vecchia", None)
+    frame, gp = field(40), bg.GP()
+    assert gp.sample_prior(frame, "z", draws=2).shape == (2, 40)
+    assert "Y" in gp.to_pymc(frame, "z").named_vars
+    draws = gp.fit(frame, "z", seed=1, solver="dense").posterior
+    assert gp.from_posterior(frame, "z", draws).solver == "dense"
+    sharp = bg.GP(bg.Periodic("east", period=0.5, lengthscale=0.01) + bg.RBF(lengthscale=0.3))
+    assert sharp.fit(frame, "z", seed=1).solver == "dense"
+    with pytest.raises(bg.InputError, match="latent model"):
+        gp.fit(frame, "z", latent=True, solver="vecchia")

@@ -81,7 +81,7 @@ def test_single_sites_give_the_textbook_approximation(seed, rows, neighbours):
     distances = oracle.distances(X, X, 0.4)
     C, total = 2.25 * oracle.matern(1.5, distances) + 0.09 * np.eye(rows), 0.0
     for i in range(rows):
-        near = layout.parents(np.array([i]))[0] if i > neighbours else np.arange(i)
+        near = ours.solver.neighbours.parents(np.array([i]))[0] if i > neighbours else np.arange(i)
         assert len(near) == min(i, neighbours)
         assert (near < i).all()
         weights = np.linalg.solve(C[np.ix_(near, near)], C[near, i])
@@ -125,7 +125,8 @@ def test_pooling_mends_a_smooth_noisy_field():
 
 
 @pytest.mark.parametrize("kind", [bg.Matern12, bg.Matern52, bg.RBF])
-def test_joint_draws_on_a_fine_grid_have_the_exact_spread_and_smoothness(kind):
+def test_joint_draws_on_a_fine_grid_have_the_exact_spread_and_smoothness(kind, monkeypatch):
+    monkeypatch.setattr("bayesgp.solvers.vecchia.projection.MOST_SCALED", 0)
     gp = fixed(kind(amplitude=1, lengthscale=0.1), sd=0.3)
     ours, exact = at_grain(gp, scatter(900), 16, 5, 0.2, 256)
     grid = np.dstack(np.meshgrid(*[np.linspace(0.2, 0.7, 36)] * 2)).reshape(-1, 2)
@@ -149,6 +150,17 @@ def test_an_isolated_site_is_never_missed_by_its_own_prediction():
         fixed(bg.Matern32(amplitude=1, lengthscale=0.05)), frame, 16, 5, 0.2, 256
     )
     assert_allclose(conditional(ours, lonely).mean, conditional(exact, lonely).mean, atol=0.02)
+
+
+def test_a_shared_term_learns_from_other_labels_even_for_a_new_one():
+    frame = scatter(1200).assign(g=lambda f: np.where(f.a < 0.5, "west", "east"))
+    shared = bg.Matern32(["a", "b"], amplitude=1, lengthscale=0.08)
+    own = bg.Matern32(["a", "b"], amplitude=0.2, lengthscale=0.08) * bg.Group("g")
+    ours, exact = at_grain(fixed(shared + own, sd=0.2), frame, 16, 5, 0.2, 256)
+    points = ours.model.schema.encode(scatter(90, 1).assign(g=["west", "east", "new"] * 30))
+    given, true = conditional(ours, points), conditional(exact, points)
+    assert (abs(given.mean - true.mean) < 0.3 * true.variance**0.5).all()
+    assert_allclose(given.variance, true.variance, rtol=0.2)
 
 
 def test_a_tilt_recovers_a_linear_gap_and_stays_bounded():

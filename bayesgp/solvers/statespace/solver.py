@@ -89,7 +89,9 @@ class StateFactorisation:
             *scratch,
             block,
         )
-        return np.asarray((block + np.tril(block, -1).T)[np.ix_(rank, rank)])
+        block += block.T
+        block[np.diag_indices(k)] /= 2
+        return block if (np.diff(rank) > 0).all() else block[np.ix_(rank, rank)]
 
     def project(self, functional: Functional) -> StateProjection:
         return StateProjection(

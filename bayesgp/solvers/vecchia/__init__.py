@@ -4,7 +4,7 @@
 2. `pooling` sums up each patch's observations as noisy values of f at its pivots. Where f is
    smooth and the noise is large, thousands of sites make one patch. This is the low-rank part,
    and it keeps plain Vecchia's weakness there from arising.
-3. `solver` conditions each patch on its nearest earlier patches, and multiplies the densities.
+3. `solver` conditions each patch on its earlier `neighbours`, and multiplies the densities.
 4. `projection` predicts from the patches near a point, and `joint` correlates those predictions.
 
 How fine all this is, is a `Grain`. `bayesgp.posterior.refinement` chooses and checks it.

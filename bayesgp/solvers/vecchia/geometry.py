@@ -1,23 +1,39 @@
 """Points in a space where near means correlated, and how to divide it."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from bayesgp.arrays import Array, Indices, Mask
-from bayesgp.model.covariance import Covariance
+from bayesgp.model.covariance import Covariance, Term
 
 
-def coordinates(covariance: Covariance, X: Array, theta: Array) -> Array:
-    """Return (m, features) coordinates of the points X, in which each lengthscale is one."""
+def spaces(covariance: Covariance, X: Array, theta: Array) -> list[Array]:
+    """Return the points X in (m, features) coordinates in which each lengthscale is one.
+
+    The first space is that of all the terms together. A term that depends on fewer columns has
+    neighbours that are far apart there, so it adds a space of its own.
+    """
+
+    def columns(terms: Sequence[Term]) -> tuple[int, ...]:
+        return tuple(covariance.only(terms).places)
+
+    def coordinates(terms: Sequence[Term]) -> Array:
+        features = [
+            factor.kernel.coordinates(factor.take(X), factor.columns, theta[factor.slots])
+            for factor in covariance.only(terms).factors
+        ]
+        return np.ascontiguousarray(np.concatenate(features or [np.zeros((1, len(X)))]).T)
+
     # Sorting by a label that merely shifts the level would tear the other terms' neighbours apart.
-    terms = [t for t in covariance.terms if not all(f.kernel.takes_labels for f in t.factors)]
-    features = [
-        factor.kernel.coordinates(factor.take(X), factor.columns, theta[factor.slots])
-        for factor in covariance.only(terms or covariance.terms).factors
-    ]
-    return np.ascontiguousarray(np.concatenate(features or [np.zeros((1, len(X)))]).T)
+    curves = [t for t in covariance.terms if not all(f.kernel.takes_labels for f in t.factors)]
+    main = curves or covariance.terms
+    others: dict[tuple[int, ...], list[Term]] = {}
+    for term in (term for term in covariance.terms if columns([term]) != columns(main)):
+        others.setdefault(columns([term]), []).append(term)
+    return [coordinates(terms) for terms in (main, *others.values())]
 
 
 def halve(Z: Array, groups: Indices, unit: int) -> tuple[Indices, Indices]:

@@ -20,7 +20,7 @@ _STEP = 128
 _PARENTS = 128
 _FIRST_ROUND = 128
 _GROWTH = 4
-NUGGET = 1e-5
+NUGGET = 5e-4
 """The share of each point's variance that is independent, where there is more than one step.
 
 A smooth field's neighbours nearly determine it, and would otherwise magnify each other's errors.

@@ -1,20 +1,16 @@
 """The patches, their pivots and their order: everything that is frozen before sampling."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from bayesgp.arrays import Array, Indices, Mask
 from bayesgp.model.covariance import Covariance
 from bayesgp.solvers.vecchia.geometry import (
     by_size,
     coarse_to_fine,
-    coordinates,
-    first_distinct,
     halve,
-    nearest,
+    spaces,
 )
 from bayesgp.solvers.vecchia.grain import Grain
 
@@ -25,9 +21,6 @@ _BATCH_ENTRIES = 1 << 17
 """Sites times pivots that are pooled at once."""
 _LARGEST_PATCH = 256
 """In sites for each pivot."""
-_QUERIED = 1 << 21
-"""The most neighbours that are listed at once."""
-_TOUCHING = 10
 
 
 @dataclass(frozen=True)
@@ -47,7 +40,7 @@ class Layout:
     def __init__(self, covariance: Covariance, X: Array, noise: Array, grain: Grain) -> None:
         self.covariance, self.grain, self.theta = covariance, grain, np.array(grain.theta)
         self.n, q = len(X), grain.pivots
-        Z = self.coordinates(X)
+        Z = self.spaces(X)[0]
         groups = self._divide(X, Z, np.broadcast_to(noise, len(X)))
         # The filler sits on a site of its own patch, where it does not disturb the geometry.
         filler = groups[-1][0, :1]
@@ -59,7 +52,6 @@ class Layout:
         centres = np.median(Z[pivots], axis=1)
         order = coarse_to_fine(centres)
         self.size, self.points, self.centres = len(order), self.X[pivots[order]], centres[order]
-        self._pivots = Z[pivots[order].ravel()]
         ends = np.cumsum([len(group) for group in groups])
         self.batches = [
             Batch(numbers[i : i + step], group[i : i + step])
@@ -68,50 +60,9 @@ class Layout:
             for i in range(0, len(group), step)
         ]
 
-    def coordinates(self, X: Array) -> Array:
-        """Place points in the space where neighbours are found."""
-        return coordinates(self.covariance, X, self.theta)
-
-    @cached_property
-    def tree(self) -> KDTree:
-        """The pivots in that space."""
-        return KDTree(self._pivots)
-
-    def around(self, centres: Array, count: int) -> Indices:
-        """Return the `count` patches with the pivots nearest to each centre, in ascending order."""
-        return self._choose(centres, count, np.full(len(centres), self.size), None)
-
-    def parents(self, patches: Indices) -> Indices:
-        """Return each patch's parents: the earlier ones that it touches most, then the nearest.
-
-        A patch of scattered sites has neighbours that are far from its centre.
-        """
-        own = np.arange(self.tree.n) // self.grain.pivots
-        other = nearest(self.tree, self.tree.data, _TOUCHING)[1] // self.grain.pivots
-        codes = np.maximum(own[:, None], other) * self.size + np.minimum(own[:, None], other)
-        links, contacts = np.unique(codes[other != own[:, None]], return_counts=True)
-        later, earlier = np.divmod(links[np.lexsort([-contacts, links // self.size])], self.size)
-        rank, count = np.arange(len(later)) - later.searchsorted(later), self.grain.parents
-        touching = np.full((self.size, count), self.size)
-        touching[later[rank < count], rank[rank < count]] = earlier[rank < count]
-        return self._choose(self.centres[patches], count, patches, touching[patches])
-
-    def _choose(self, centres: Array, count: int, below: Indices, first: Indices | None) -> Indices:
-        """Take patches numbered `below` a limit: those in `first`, then the nearest."""
-        result, pending = np.empty((len(centres), count), np.intp), np.arange(len(centres))
-        k = count * self.grain.pivots
-        while len(pending):
-            k, short = 2 * k, []
-            for rows in np.array_split(
-                pending, min(len(pending), 1 + len(pending) * k // _QUERIED)
-            ):
-                near = nearest(self.tree, centres[rows], k)[1] // self.grain.pivots
-                near = near if first is None else np.hstack([first[rows], near])
-                found, enough = first_distinct(near, near < below[rows, None], count)
-                result[rows[enough]] = found
-                short.append(rows[~enough])
-            pending = np.concatenate(short)
-        return np.sort(result, axis=1)
+    def spaces(self, X: Array) -> list[Array]:
+        """Place points in the spaces where neighbours are found, first that of the patches."""
+        return spaces(self.covariance, X, self.theta)
 
     def _divide(self, X: Array, Z: Array, noise: Array) -> list[Indices]:
         """Halve the sites until each part's pivots stand for it. Return the largest first."""

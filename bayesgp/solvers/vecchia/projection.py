@@ -11,6 +11,9 @@ from bayesgp.solvers.vecchia.joint import Link, follow, link_of, sequence
 from bayesgp.solvers.vecchia.pooling import Pooled
 from bayesgp.solvers.vecchia.regions import Regions
 
+MOST_SCALED = 2000
+"""Joint draws at more points skip the O(m²) scaling, and their sds may be off by some percent."""
+
 
 class LocalProjection:
     """The conditional of a functional that is local. See `bayesgp.solvers.base.Projection`."""
@@ -59,16 +62,21 @@ class LocalProjection:
                 links.append(link_of(step, prior - V @ V.T, self._rounding))
         return links
 
-    def covariance(self) -> Array:
+    def _root(self) -> Array:
+        """Return S with SSᵀ the covariance, scaled so that its diagonal is `variance`."""
         m = len(self.variance)
         if self._part is None:
-            return np.zeros((m, m))
+            return np.zeros((m, 0))
         root = follow(self._links(), np.eye(m))
         root *= np.sqrt(self.variance / np.maximum(np.vecdot(root, root), 1e-300))[:, None]
+        return root
+
+    def covariance(self) -> Array:
+        root = self._root()
         return root @ root.T
 
     def deviations(self, count: int, rng: np.random.Generator) -> Array:
-        m = len(self.variance)
-        if self._part is None:
-            return np.zeros((count, m))
-        return follow(self._links(), rng.standard_normal((m, count))).T
+        if self._part is None or len(self.variance) <= MOST_SCALED:
+            root = self._root()
+            return rng.standard_normal((count, root.shape[1])) @ root.T
+        return follow(self._links(), rng.standard_normal((len(self.variance), count))).T

@@ -22,6 +22,7 @@ from bayesgp.solvers.vecchia.blocks import Blocks
 from bayesgp.solvers.vecchia.geometry import clusters
 from bayesgp.solvers.vecchia.grain import Grain
 from bayesgp.solvers.vecchia.layout import Layout
+from bayesgp.solvers.vecchia.neighbours import Neighbours
 from bayesgp.solvers.vecchia.pooling import Pooled
 from bayesgp.solvers.vecchia.projection import LocalProjection
 from bayesgp.solvers.vecchia.regions import Regions
@@ -37,7 +38,8 @@ class Vecchia:
     def __init__(self, covariance: Covariance, X: Array, noise: Array, grain: Grain) -> None:
         self.covariance, self.grain = covariance, grain
         self.layout = Layout(covariance, X, noise, grain)
-        self.regions = Regions(self.layout)
+        self.neighbours = Neighbours(self.layout)
+        self.regions = Regions(self.neighbours)
         patches, q = self.layout.size, grain.pivots
         size, pooled = min(patches, grain.parents + 1) * q, max(0, len(X) - patches * q)
         blocks = max(1, patches - grain.parents)
@@ -52,7 +54,7 @@ class Vecchia:
         layout = self.layout
         head, later = np.split(np.arange(layout.size), [self.grain.parents + 1])
         later = later[np.concatenate(clusters(layout.centres[later], 8))]  # To share more tiles.
-        members = np.column_stack([layout.parents(later), later])
+        members = np.column_stack([self.neighbours.parents(later), later])
         tail = [(blocks, self.grain.neighbours) for blocks in Blocks.split(layout, members)]
         return [(Blocks(layout, head[None]), 0), *tail]
 
@@ -125,7 +127,10 @@ class VecchiaFactorisation:
 
     @cached_property
     def _W(self) -> sparse.csc_array:
-        rows, q = [], self._layout.grain.pivots
+        grain = self._layout.grain
+        rows, q = [], grain.pivots
+        needed = 40 * self._layout.size * q * min(grain.neighbours + q, self._layout.size * q)
+        require_memory(needed, "Leaving groups out", "Fit fewer rows, or leave out single rows.")
         for members, tiles in self._rows():
             starts = np.arange(len(members) + 1) * members.shape[1]
             stored = tiles.reshape(-1, q, q), members.ravel(), starts
@@ -153,8 +158,9 @@ class VecchiaFactorisation:
         G = np.zeros((len(pivots), len(sites)))
         G[place, np.arange(len(sites))[:, None]] = gain
         used = G.any(axis=1)
-        columns = self._W[:, pivots[used]].tocsr()
-        W = columns[np.diff(columns.indptr) > 0].toarray()
+        columns = self._W[:, pivots[used]]
+        _, rows = np.unique(columns.indices, return_inverse=True)
+        W = sparse.csc_array((columns.data, rows, columns.indptr)).toarray()
         return np.asarray(within + G[used].T @ (W.T @ W) @ G[used])
 
     def project(self, functional: Functional) -> LocalProjection:
