@@ -186,7 +186,11 @@ def measure(solver, rows):
     thetas = run.thetas[run.thinned(8)]
     (seconds,) = best_times([lambda: run.likelihood.values(thetas)])
     table = pd.DataFrame(results, ["seconds", "GB", "floor"]).T
-    return table.assign(floor=table.floor * seconds / len(thetas))
+    # A new process cannot do without importing the libraries.
+    imports = "import arviz_stats, h5netcdf, matplotlib.pyplot, pandas, scipy.stats"
+    _, start = timed(lambda: subprocess.run([sys.executable, "-c", imports], check=True))
+    is_process = table.index.str.contains("bayesgp|fit_many|calibrate")
+    return table.assign(floor=table.floor * seconds / len(thetas) + start * is_process)
 
 
 def main(solvers):

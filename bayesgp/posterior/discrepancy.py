@@ -98,25 +98,30 @@ class Evaluations:
 
 def probes(likelihood: Likelihood, theta: Array, rng: np.random.Generator) -> list[Functional]:
     """Return f at a few test points, f at many, and differences in each term that is linear."""
+    from bayesgp.solvers.vecchia.solver import Vecchia
+
+    assert isinstance(likelihood.solver, Vecchia)
     model, sites = likelihood.model, likelihood.replicates.sites
     Z, *_ = spaces(likelihood.solver.covariance, sites, theta)
     cluster = np.linalg.norm(Z - rng.choice(Z), axis=1).argsort()[:_CLUSTERED]
-    near = np.vstack([sites[cluster], rng.choice(sites, _AMONG)])
+    # A point with a neighbourhood of its own costs a reference as much as fifty that share one.
+    fewer = 1 + int(8 * likelihood.solver.regions.unshared)
+    near = np.vstack([sites[cluster[: _CLUSTERED // fewer]], rng.choice(sites, _AMONG // fewer)])
     numeric = np.array([column.kind != "label" for column in model.schema.columns])
     share = len(sites) ** (-1 / max(1, numeric.sum())) / 2
     near += share * numeric * (rng.choice(sites, len(near)) - near)
     # One step past the last label is a label that the data do not have.
     margin = np.where(numeric, _BEYOND * np.ptp(sites, axis=0), 0)
     wider = np.array([sites.min(axis=0) - margin, sites.max(axis=0) + margin + ~numeric])
-    anywhere = [scattered(box, _SCATTERED // 2, rng) for box in (sites, wider)]
+    anywhere = [scattered(box, _SCATTERED // (2 * fewer), rng) for box in (sites, wider)]
     points = np.vstack([near, *anywhere])
     points[:, ~numeric] = points[:, ~numeric].round()
-    pairs = np.stack([points, np.roll(points, 200, axis=0)], axis=1)
+    pairs = np.stack([points, rng.permutation(points)], axis=1)
     differences = partial(Part, pairs, np.tile([1.0, -1.0], (len(pairs), 1)))
     parts = [values_at(points, model.covariance, model.mean)]
     parts += [differences(Covariance((term,))) for term in likelihood.linear.terms]
     functionals = [Functional((part,), len(points)) for part in parts]
-    return [functionals[0].take(np.arange(min(len(cluster) + 20, len(points)))), *functionals]
+    return [functionals[0].take(np.arange(_CLUSTERED // fewer + 20)), *functionals]
 
 
 @dataclass(frozen=True)

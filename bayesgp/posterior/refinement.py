@@ -200,16 +200,18 @@ class Refinement:
             self.tick()
             return each.map(partial(Results.of, each, functionals), list(chosen), 3)
 
-        for level in range(self._level, max(self._level, _USUAL_LEVELS) + 1):
+        last = max(self._level, _USUAL_LEVELS)
+        for level in range(self._level, last + 1):
             likelihood = self._at(level)
             if level == self._level or (not self.exact_reference and level > 1):
                 true = results(self._reference(likelihood))
             worst: Array = np.array(list(map(Results.errors, results(likelihood), true))).max(0)
-            if worst.max() < TOLERANCE:
+            # Without an exact solver to end on, stop once the levels left could not suffice.
+            hopeless = not self._exact and worst.max() > TOLERANCE * 4 ** (last - level)
+            if worst.max() < TOLERANCE or hopeless:
                 break
-        else:
-            if self._exact:
-                likelihood, worst = self._exact, np.zeros(2)
+        if self._exact and not worst.max() < TOLERANCE:
+            likelihood, worst = self._exact, np.zeros(2)
         # With nothing sampled, only the mean's coefficients are left, and `worst` covers those.
         error = error if self._prior.size else worst[0]
         sizes = np.nan_to_num([error, *worst], nan=_ENORMOUS, posinf=_ENORMOUS).tolist()

@@ -146,7 +146,7 @@ def test_additive_terms_on_many_columns_defeat_it_and_are_caught(monkeypatch):
     with pytest.warns(bg.ConvergenceWarning, match='approximation\'s error.*solver="dense"'):
         fit = fixed(sum(terms[1:], terms[0])).fit(X, y, solver="vecchia")
     assert not fit.converged
-    assert fit.approximation_error["predictions"] > 1
+    assert fit.approximation_error["cross-validation"] > 1
 
 
 def test_a_failed_check_makes_the_fit_bad_everywhere(crude, tmp_path):

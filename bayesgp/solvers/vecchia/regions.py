@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.spatial import KDTree
 
-from bayesgp.arrays import Array, Indices
+from bayesgp.arrays import Array, Indices, Mask
 from bayesgp.solvers.functional import Part
 from bayesgp.solvers.replicates import distinct_rows
 from bayesgp.solvers.vecchia.blocks import Blocks
@@ -20,6 +20,8 @@ _ESSENTIAL = 1 / 16
 """The share of a point's own nearest pivots that it must be given, unless they are too far."""
 _CANDIDATES = 8
 _AT_ONCE = 4096
+_USUAL_POINTS = 1000
+_MOST_PIVOTS = 6400
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,17 +81,28 @@ class Regions:
             self._placements[part] = Placement(self.layout.spaces(X)[0], rows, blocks)
         return self._placements[part]
 
-    def _members(self, X: Array) -> Indices:
-        """Return the neighbourhood that each point lies deepest inside.
+    @cached_property
+    def unshared(self) -> float:
+        """About the share of points that need their own neighbourhood: in many columns, most."""
+        if self.reach == self.layout.size:
+            return 0.0
+        rng, sites = np.random.default_rng(0), self.layout.X
+        X = np.vstack([rng.choice(sites, 100), scattered(sites, 100, rng)])
+        return float(self._shared(X)[1].mean())
 
-        If that lacks any of the pivots closest to it, the point gets one of its own.
-        """
-        layout = self.layout
-        if self.reach == layout.size:
-            return np.tile(np.arange(layout.size), (len(X), 1))
-        centres, radii, neighbourhoods = self._centres
-        distances, near = nearest(centres, layout.spaces(X)[0], _CANDIDATES)
-        members = neighbourhoods[near[np.arange(len(X)), (radii[near] - distances).argmax(axis=1)]]
-        lacking = self._neighbours.lacking(X, members, int(_ESSENTIAL * layout.grain.reach))
+    def _members(self, X: Array) -> Indices:
+        """Return each point's patches. They are all the patches, if that is usually the quicker."""
+        size, own = self.layout.size, 1 + _USUAL_POINTS * self.unshared
+        if size**3 <= own * self.reach**3 and size * self.layout.grain.pivots <= _MOST_PIVOTS:
+            return np.tile(np.arange(size), (len(X), 1))
+        members, lacking = self._shared(X)
         members[lacking] = self._neighbours.around(X[lacking], self.reach)
-        return np.asarray(members)
+        return members
+
+    def _shared(self, X: Array) -> tuple[Indices, Mask]:
+        """Return the neighbourhood that each point is deepest in, and if that lacks any pivot."""
+        centres, radii, neighbourhoods = self._centres
+        distances, near = nearest(centres, self.layout.spaces(X)[0], _CANDIDATES)
+        members = neighbourhoods[near[np.arange(len(X)), (radii[near] - distances).argmax(axis=1)]]
+        essential = int(_ESSENTIAL * self.layout.grain.reach)
+        return members, self._neighbours.lacking(X, members, essential)
