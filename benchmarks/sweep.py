@@ -182,7 +182,7 @@ def measure(solver, rows):
         for call, passes, run in python_calls(solver, frame, new, eval(free), eval(held), folder):
             if call != "one factorisation":
                 results[call] = *watched(run), passes
-                print(f"{solver} {rows:,} {call}: {results[call][0]:.2f} s", file=sys.stderr)
+                print(f"\r{solver} {rows:,} {call}: {results[call][0]:.2f} s", file=sys.stderr)
     thetas = run.thetas[run.thinned(8)]
     (seconds,) = best_times([lambda: run.likelihood.values(thetas)])
     table = pd.DataFrame(results, ["seconds", "GB", "floor"]).T

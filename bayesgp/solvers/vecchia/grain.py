@@ -8,11 +8,11 @@ import numpy as np
 from bayesgp.arrays import Array
 
 LEVELS = (
-    (16, 5, 0.2, 256),
-    (32, 5, 0.05, 384),
-    (32, 10, 0.02, 640),
-    (64, 8, 0.01, 1024),
-    (128, 8, 0.005, 2048),
+    (16, 5, 0.2, 320),
+    (16, 10, 0.05, 576),
+    (24, 12, 0.02, 960),
+    (64, 8, 0.01, 1792),
+    (128, 8, 0.005, 3072),
     (256, 8, 0.003, 4096),
 )
 """Pivots, parents, leftover and reach, from coarse to fine. Each step triples the cost."""
