@@ -94,7 +94,7 @@ def python_calls(solver, frame, new, gp, held, folder):
     groups = pd.qcut(frame.t, rows // 10 if rows < 1000 else rows // 50, labels=False)
     yield (
         "loo(groups)",
-        4 * min(2000, max(400, 2e6 / rows)),
+        4 * min(2000, max(100 if rows > 10_000 else 400, 2e6 / rows)),
         lambda: fit.loo(groups=groups, refits=0),
     )
     yield "sensitivity", 0, fit.sensitivity
@@ -131,7 +131,7 @@ def python_calls(solver, frame, new, gp, held, folder):
     fitting = "fit", "data.csv", "--y", "y", "--model", "held.py", "--solver", solver
     yield "bayesgp fit", 10 + check, command(*fitting, "--out", "one")
     yield "bayesgp fit --by", check, command(*fitting, "--by", "half", "--out", "many")
-    yield "bayesgp predict", 800 * each, command("predict", path, "new.csv", "--out", "out.csv")
+    yield "bayesgp predict", 400 * each, command("predict", path, "new.csv", "--out", "out.csv")
     yield "bayesgp report", 10, command("report", "one/fit.nc", "--out", "again.html")
     yield "one factorisation", 0, fit._draws
 
@@ -204,6 +204,7 @@ def main(solvers):
             solver, pd.concat(tables, axis=1).to_string(float_format="%.2f"), sep="\n", flush=True
         )
         small, large = tables.values()
+        small = small.loc[large.index]
         slow = large.seconds > QUICK + MOST_FLOORS * large.floor
         growth = np.fmax(large.floor / small.floor, 10)
         steep = (large.seconds > QUICK) & (large.seconds > 1.5 * growth * small.seconds)

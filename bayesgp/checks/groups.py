@@ -24,7 +24,7 @@ _LARGEST_BLOCK = 300
 LARGEST_APPROXIMATE_GROUP = 3000
 _HELD = 2_000_000
 """Beyond this many draws times observations, the draws are thinned."""
-_FEWEST_DRAWS = 400
+_FEWEST_DRAWS = 100
 
 
 def leave_groups_out(posterior: Posterior, groups: Any, refits: int = REFITS) -> Scores:
@@ -49,7 +49,10 @@ def _group_densities(posterior: Posterior, members: list[Indices]) -> Array:
     if posterior.likelihood.grain:
         _check_approximation(posterior, members)
         large[:] = False  # Two approximations' errors would not cancel.
-    draws = posterior.thinned(max(_FEWEST_DRAWS, _HELD // len(posterior.data.y)))
+    # The smaller a group's share, the less it moves theta, and the fewer draws its weights need.
+    share = max(map(len, members)) / len(posterior.data.y)
+    fewest = _FEWEST_DRAWS if share < 0.005 else 4 * _FEWEST_DRAWS
+    draws = posterior.thinned(max(fewest, _HELD // len(posterior.data.y)))
     moves, places = posterior.distinct
     distinct, index = np.unique(moves[places[draws]], return_inverse=True)
     densities = np.empty((len(distinct), len(members)))

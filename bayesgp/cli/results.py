@@ -16,7 +16,8 @@ MOST_FITTED_ROWS = 20_000
 
 def prediction_table(fit: Fit, inputs: pd.DataFrame) -> pd.DataFrame:
     """Return the function's posterior at `inputs`, then in `y_…` columns a new observation's."""
-    function, observation = fit.predict(inputs).to_dataframe(), fit.predict_y(inputs).to_dataframe()
+    both = fit.predict(inputs), fit.predict_y(inputs)  # While both exist, they share their work.
+    function, observation = (prediction.to_dataframe() for prediction in both)
     spread = ["sd", "lower_95", "upper_95"]
     results = [
         function[["mean", *spread]],

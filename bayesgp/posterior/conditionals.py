@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -83,14 +84,33 @@ class Conditionals:
     def _whole(self) -> NormalMixture:
         return self._mixture(slice(None))
 
+    def _moments(self, functional: Functional, draw: int) -> Array:
+        conditional = self.posterior.given_all(draw).conditional(functional)
+        return np.array([conditional.mean, conditional.variance])
+
+    @cached_property
+    def _noise_free(self) -> Array:
+        """Means and variances, (2, draws, rows), which f* and y* at the same points share."""
+        functional = self.functional.take(np.unique(self.index))
+        known = self.posterior.memo.setdefault("noise-free", WeakValueDictionary())
+        key = functional.key, self.draws.tobytes()
+        if (table := known.get(key)) is None:
+            table = np.empty((2, len(self.draws), functional.size))
+            each = self._each(partial(self._moments, functional), self.draws, functional.size)
+            for i, moments in enumerate(each):
+                table[:, i] = moments
+            known[key] = table
+        return np.asarray(table)
+
     def _mixture(self, rows: slice) -> NormalMixture:
         distinct, index = np.unique(self.index[rows], return_inverse=True)
         functional, noise = self.functional.take(distinct), self.noise(rows)
 
+        def spread(draw: int, mean: Array, variance: Array) -> tuple[Array, Array]:
+            return mean[index], np.maximum(np.sqrt(variance[index] + noise(draw)), _LEAST_SD)
+
         def normal(draw: int) -> tuple[Array, Array]:
-            conditional = self.posterior.given_all(draw).conditional(functional)
-            sd = np.sqrt(conditional.variance[index] + noise(draw))
-            return conditional.mean[index], np.maximum(sd, _LEAST_SD)
+            return spread(draw, *self._moments(functional, draw))
 
         def stream(summary: Summary) -> Iterator[Array]:
             def one(draw: int) -> Array:
@@ -102,8 +122,14 @@ class Conditionals:
         if len(index) * len(self.draws) > HELD:
             return NormalMixture(stream, len(self.draws))
         means, sds = np.empty((2, len(self.draws), len(index)))
-        for i, normals in enumerate(self._each(normal, self.draws, functional.size)):
-            means[i], sds[i] = normals
+        if rows == slice(None) and 2 * means.size <= HELD:
+            normals: Iterator[tuple[Array, Array]] = map(
+                spread, self.draws.tolist(), *self._noise_free
+            )
+        else:
+            normals = self._each(normal, self.draws, functional.size)
+        for i, pair in enumerate(normals):
+            means[i], sds[i] = pair
         step, cores = max(16, _BLOCK // len(index)), self.posterior.likelihood.cores
         blocks = [(means[i : i + step], sds[i : i + step]) for i in range(0, len(means), step)]
         seconds = 1e-8 * blocks[0][0].size

@@ -4,7 +4,7 @@ Predictions, components, slopes, integrals and contrasts are all `Functional`s, 
 conditions them on one path.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -90,6 +90,14 @@ class Functional:
 
     parts: tuple[Part, ...]
     size: int
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for functionals that are the same."""
+        return self.size, *(
+            (p.points.shape, p.points.tobytes(), p.weights.tobytes(), p.covariance, p.mean, p.along)
+            for p in self.parts
+        )
 
     def take(self, rows: Indices) -> "Functional":
         """Keep some rows."""

@@ -224,3 +224,18 @@ def test_a_group_is_extrapolated_beyond_its_own_range():
 
 def test_one_row_of_a_table_is_one_point(wave, wave_fit):
     assert wave_fit.predict(wave.iloc[3]).mean.tolist() == wave_fit.predict(wave[3:4]).mean.tolist()
+
+
+def test_f_and_y_at_the_same_points_share_their_factorisations(wave, monkeypatch):
+    fit, calls = bg.fit(wave, "y", seed=1), []
+    alone = fit.predict_y([1, 2, 2]).sd
+    factorise = fit._draws.likelihood.solver.factorise
+    monkeypatch.setattr(
+        fit._draws.likelihood.solver, "factorise", lambda *a: calls.append(1) or factorise(*a)
+    )
+    f = fit.predict([1, 2, 2])
+    assert (f.sd < alone).all()
+    assert_allclose(fit.predict_y([2, 1]).sd, alone[1::-1], rtol=1e-12)
+    assert len(calls) == 400
+    assert not np.allclose(fit.derivative("x").predict([1, 2, 2]).mean, f.mean)
+    assert len(calls) == 800

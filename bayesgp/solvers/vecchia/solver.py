@@ -160,8 +160,8 @@ class VecchiaFactorisation:
         used = G.any(axis=1)
         columns = self._W[:, pivots[used]]
         _, rows = np.unique(columns.indices, return_inverse=True)
-        W = sparse.csc_array((columns.data, rows, columns.indptr)).toarray()
-        return np.asarray(within + G[used].T @ (W.T @ W) @ G[used])
+        WG = sparse.csc_array((columns.data, rows, columns.indptr)) @ G[used]
+        return np.asarray(within + WG.T @ WG)
 
     def project(self, functional: Functional) -> LocalProjection:
         return LocalProjection(self._solver.regions, self._pooled, functional)
