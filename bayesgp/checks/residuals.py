@@ -143,8 +143,10 @@ def calibration(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
             "warning",
             f"{probability:.0%} leave-one-out intervals hold {share:.0%} of the observations, "
             f"so they are too {'wide' if share > probability else 'narrow'}.",
-            "Leave the noise free if it is fixed, deal with outliers or uneven noise, or transform "
-            "a skewed response.",
+            "The errors may not be normal: deal with any outliers or uneven noise, or transform a "
+            "skewed response. If you report another level, see fit.plot_calibration()."
+            if posterior.model.noise_parameter.is_free
+            else "Leave the noise free.",
         )
 
 

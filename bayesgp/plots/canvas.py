@@ -62,6 +62,8 @@ def legend(figure: Figure, axes: Sequence[Axes]) -> None:
         for a in axes
         for handle, label in zip(*a.get_legend_handles_labels(), strict=True)
     }
+    if not entries:
+        return
     figure.legend(
         entries.values(),
         entries,

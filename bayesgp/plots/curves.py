@@ -23,6 +23,7 @@ from bayesgp.plots.canvas import (
     shown_rows,
     text,
 )
+from bayesgp.plots.maps import Surface, can_map
 from bayesgp.posterior.prediction import Prediction
 from bayesgp.posterior.quantity import Quantity
 
@@ -152,6 +153,8 @@ def slices(
     figure, axes = panels(len(columns), 3, 2.1, sharey=True)
     for panel, column in zip(axes, columns, strict=True):
         _slice(panel, quantity, column, at, prob, 40)
+        if column.kind == "number":
+            panel.locator_params("x", nbins=4 if max(-column.low, column.high) < 1e4 else 2)
     rest = (
         f" ({len(columns)} of {len(quantity.columns)} inputs)"
         if len(quantity.columns) > len(columns)
@@ -165,12 +168,19 @@ def slices(
 
 
 def components(whole: Quantity, at: Mapping[str, Any] | None, prob: float) -> Figure:
-    """Plot each additive term along the numeric column, or the labels, that it depends on most."""
+    """Plot each additive term as a map, or along the column that it depends on most."""
     terms = {name: whole.component(name) for name in whole.components}
     if not terms[MEAN].columns:
         del terms[MEAN]
-    figure, axes = panels(len(terms), 1, 2.0)
+    mapped = [name for name, term in terms.items() if can_map(grids.columns_of(term))]
+    figure, axes = panels(len(terms), 1, 3.2 if mapped else 2.0)
     for panel, (name, quantity) in zip(axes, terms.items(), strict=True):
+        if name in mapped:
+            across, up = grids.columns_of(quantity)
+            surface = Surface(quantity, across, up, at)
+            surface.draw(panel, surface.prediction.mean, "viridis", "posterior mean", "right")
+            panel.set_title(text(name), loc="left", fontsize="medium")
+            continue
         ranked = by_relevance(quantity)
         column = next((column for column in ranked if not column.levels), ranked[0])
         _slice(panel, quantity, column, at, prob, 150)

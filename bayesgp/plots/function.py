@@ -29,6 +29,6 @@ def plot(
         return curves.curve(quantity, chosen[0], at, limits, prob)
     if limits is not None:
         raise InputError("limits apply to a curve along one column. Name that column.")
-    if len(chosen) == 2 and not any(column.levels or column.is_constant for column in chosen):
+    if maps.can_map(chosen):
         return maps.maps(quantity, chosen[0], chosen[1], at)
     return curves.slices(quantity, at, prob, chosen if columns else None)

@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
+from bayesgp.arrays import Array
 from bayesgp.data.columns import Column
 from bayesgp.plots import grids
 from bayesgp.plots.canvas import name_axis, observed_label, panels, shown_rows, text
@@ -14,42 +17,57 @@ from bayesgp.posterior.quantity import Quantity
 _CELLS = 32
 
 
-def maps(quantity: Quantity, across: Column, up: Column, at: Mapping[str, Any] | None) -> Figure:
-    """Plot the posterior mean and sd side by side, with the places of the observations."""
-    posterior = quantity.posterior
-    x, y = np.meshgrid(*(np.linspace(c.low, c.high, _CELLS) for c in (across, up)))
-    frame = grids.inputs(posterior, {across.name: x.ravel(), up.name: y.ravel()}, at)
-    prediction = quantity.predict(frame, grids.DRAWS)
-    places = [posterior.model.schema.index(column.name) for column in (across, up)]
-    sites = posterior.data.X[shown_rows(len(posterior.data.y))][:, places]
-    far = prediction.extrapolation.reshape(x.shape)
+class Surface:
+    """A quantity on a grid over two columns, with any others held at `at` or typical values."""
 
-    figure, axes = panels(2, 2, 4.0, sharey=True)
-    surfaces = (("mean", prediction.mean, "viridis"), ("sd", prediction.sd, "magma"))
-    for panel, (name, values, colours) in zip(axes, surfaces, strict=True):
-        filled = panel.contourf(x, y, values.reshape(x.shape), levels=14, cmap=colours)
-        label = f"posterior {name} of {text(quantity.name)}"
-        figure.colorbar(filled, ax=panel, location="top", label=label).ax.locator_params(nbins=5)
-        panel.scatter(
-            sites[:, 0],
-            sites[:, 1],
-            s=min(10, 3000 / len(sites)),
-            color="white",
-            edgecolor="black",
-            linewidth=0.3,
-        )
+    def __init__(
+        self, quantity: Quantity, across: Column, up: Column, at: Mapping[str, Any] | None
+    ) -> None:
+        posterior, self._columns = quantity.posterior, (across, up)
+        x, y = self._grid = np.meshgrid(*(np.linspace(c.low, c.high, _CELLS) for c in (across, up)))
+        frame = grids.inputs(posterior, {across.name: x.ravel(), up.name: y.ravel()}, at)
+        self.prediction = quantity.predict(frame, grids.DRAWS)
+        places = [posterior.model.schema.index(column.name) for column in (across, up)]
+        self._sites = posterior.data.X[shown_rows(len(posterior.data.y))][:, places]
+
+    def draw(self, panel: Axes, values: Array, colours: str, label: str, side: str) -> None:
+        """Fill contours, with a colour bar on one `side`, and mark the data and extrapolation."""
+        far, (x, y) = self.prediction.extrapolation, self._grid
+        # An empty corner's extremes would squeeze everything among the data into two shades.
+        trusted = values if far.all() else values[~far]
+        levels = MaxNLocator(14).tick_values(trusted.min(), trusted.max())
+        filled = panel.contourf(x, y, values.reshape(x.shape), levels, cmap=colours, extend="both")
+        bar = panel.figure.colorbar(filled, ax=panel, location=side, label=label, shrink=0.9)
+        bar.ax.locator_params(nbins=5)
+        size, (across, up) = min(10, 3000 / len(self._sites)), self._sites.T
+        panel.scatter(across, up, s=size, color="white", edgecolor="black", linewidth=0.3)
         if far.any():
             veil = panel.contourf(
-                x, y, far, levels=[0.5, 1.5], colors=[(1, 1, 1, 0.35)], hatches=["//"]
+                x, y, far.reshape(x.shape), [0.5, 1.5], colors=[(1, 1, 1, 0.35)], hatches=["//"]
             )
             veil.set(edgecolor=(1, 1, 1, 0.6), linewidth=0)
         panel.locator_params(nbins=4)
-        name_axis(panel.xaxis, across)
-    name_axis(axes[0].yaxis, up)
+        for axis, column in zip((panel.xaxis, panel.yaxis), self._columns, strict=True):
+            name_axis(axis, column)
+
+
+def can_map(columns: list[Column]) -> bool:
+    """Say whether these are two numeric columns that both vary."""
+    return len(columns) == 2 and not any(c.levels or c.is_constant for c in columns)
+
+
+def maps(quantity: Quantity, across: Column, up: Column, at: Mapping[str, Any] | None) -> Figure:
+    """Plot the posterior mean and sd side by side, with the places of the observations."""
+    surface, name = Surface(quantity, across, up, at), text(quantity.name)
+    figure, (left, right) = panels(2, 2, 4.0, sharey=True)
+    surface.draw(left, surface.prediction.mean, "viridis", f"posterior mean of {name}", "top")
+    surface.draw(right, surface.prediction.sd, "magma", f"posterior sd of {name}", "top")
+    right.set_ylabel("")
+    held = "as given or typical" if at else "at their medians"
     remarks = [
-        f"Dots: {observed_label(len(posterior.data.y))}.",
-        "Hatched: extrapolation." * bool(far.any()),
+        f"Dots: {observed_label(len(quantity.posterior.data.y))}.",
+        "Hatched: extrapolation." * bool(surface.prediction.extrapolation.any()),
+        f"Other inputs are {held}." * (len(quantity.columns) > 2),
     ]
-    remarks.append("Other inputs are held fixed." * (len(quantity.columns) > 2))
     figure.supxlabel(" ".join(remarks), fontsize="small")
     return figure

@@ -139,3 +139,15 @@ def test_a_cycle_too_fine_to_draw_whole_is_shown_close_up():
         assert np.diff(x).max() < 1
         assert "close-up" in axes.get_title() + axes.get_title("right")
     assert len(fit.plot(limits=(None, 50)).axes) == 1
+
+
+def test_a_spatial_term_is_drawn_as_a_map_scaled_to_where_the_data_are():
+    rng = np.random.default_rng(0)
+    east = rng.random(60)
+    frame = pd.DataFrame({"east": east, "north": east + rng.normal(0, 0.05, 60), "z": east**2})
+    field = bg.Matern32(["east", "north"], name="field", amplitude=1, lengthscale=0.3)
+    fit = bg.GP(field, noise=bg.Noise(sd=0.05)).fit(frame, "z")
+    panel = fit.plot_components().axes[0]
+    assert (panel.get_xlabel(), panel.get_ylabel()) == ("east", "north")
+    corner = fit.predict(pd.DataFrame({"east": [0], "north": [1]})).sd[0]
+    assert fit.plot().axes[1].collections[0].levels.max() < 0.8 * corner

@@ -128,7 +128,7 @@ def test_calibration_ranks_are_uniform(wave):
 
 
 def test_calibration_catches_a_sampler_that_returns_the_prior(wave, monkeypatch):
-    def from_prior(density, options, rng, good):
+    def from_prior(density, options, rng, good, starts):
         u = density.prior.draw(400, rng).reshape(4, 100, -1)
         return run.Outcome(run.Draws(u, {}), "prior", [])
 
