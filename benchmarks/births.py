@@ -1,12 +1,11 @@
 """Trend, year and week in US births, beside `pm.gp.HSGP` with nutpie.
 
-    python -m benchmarks.births DATA_FOLDER [free|smooth]
+    python -m benchmarks.births DATA_FOLDER
 
 Both have the same priors and the same random tenth of the days held out.
 """
 
 import sys
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +18,9 @@ from benchmarks.timing import finish, timed
 
 TREND = bg.Matern52("date", name="trend", lengthscale=bg.between(200, 7000))
 WEEK = bg.Periodic("date", name="week", period=7)
-YEAR_LENGTHSCALE = {"free": None, "smooth": 0.3}
-"""Left free, it falls to 0.03 and resolves single holidays. At 0.3 it resolves fortnights."""
-PEER_HARMONICS = {"free": 100, "smooth": 15}
 
 
-def peer_model(variant, model, data, new):
+def peer_model(model, data, new):
     """The HSGP model, on standardised responses, with the held-out days as a deterministic."""
     scale, days = data.y.std(), np.vstack([data.X, new]) - data.X.mean()
     with pm.Model() as peer:
@@ -36,8 +32,8 @@ def peer_model(variant, model, data, new):
         f = pm.Normal("intercept", 0, 10) + pm.gp.HSGP([60], c=1.5, cov_func=trend).prior(
             "trend", days
         )
-        for name, period, harmonics in (("year", 365.25, PEER_HARMONICS[variant]), ("week", 7, 4)):
-            lengthscale = named.get(f"{name}_lengthscale", YEAR_LENGTHSCALE[variant])
+        for name, period, harmonics in (("year", 365.25, 100), ("week", 7, 4)):
+            lengthscale = named[f"{name}_lengthscale"]
             cycle = pm.gp.cov.Periodic(1, period, lengthscale / 2)
             f += pm.gp.HSGPPeriodic(
                 harmonics, named[f"{name}_amplitude"] / scale, cov_func=cycle
@@ -52,8 +48,8 @@ def peer_model(variant, model, data, new):
     return peer, list(named)
 
 
-def main(folder, variant="free"):
-    year = bg.Periodic("date", name="year", period=365.25, lengthscale=YEAR_LENGTHSCALE[variant])
+def main(folder):
+    year = bg.Periodic("date", name="year", period=365.25)
     gp = bg.GP(TREND + year + WEEK)
     frame = pd.read_csv(folder / "births.csv", parse_dates=["date"])
     test = frame.sample(frac=0.1, random_state=0)
@@ -62,8 +58,8 @@ def main(folder, variant="free"):
         train.head(400), "births", solver="statespace", progress=False
     )  # Compiled code.
     fit, seconds = timed(lambda: gp.fit(train, "births", seed=1, progress=False))
-    finish(race(fit, seconds, partial(peer_model, variant), test, "births"))
+    finish(race(fit, seconds, peer_model, test, "births"))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), *sys.argv[2:])
+    main(Path(sys.argv[1]))

@@ -207,7 +207,8 @@ def main(solvers):
         small = small.loc[large.index]
         slow = large.seconds > QUICK + MOST_FLOORS * large.floor
         growth = np.fmax(large.floor / small.floor, 10)
-        steep = (large.seconds > QUICK) & (large.seconds > 1.5 * growth * small.seconds)
+        # A call that is at its floor has grown no faster than its job.
+        steep = large.seconds > np.fmax(np.fmax(QUICK, large.floor), 1.5 * growth * small.seconds)
         targets[f"{solver}: none is slow {large.index[slow].tolist() or ''}"] = not slow.any()
         targets[
             f"{solver}: none grows too fast {steep.index[steep].tolist() or ''}"
