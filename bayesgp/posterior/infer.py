@@ -19,14 +19,14 @@ from bayesgp.joint.hyperprior import Hyperprior
 from bayesgp.joint.landmarks import Start
 from bayesgp.model.resolved import Model
 from bayesgp.posterior.approximation import REMEDY, TOLERANCE
-from bayesgp.posterior.draws import Posterior, Record, sampled_scalars
+from bayesgp.posterior.draws import MOST_EXACT_SITES, Posterior, Record, sampled_scalars
 from bayesgp.posterior.reading import read_external
 from bayesgp.posterior.refinement import Refinement
 from bayesgp.progress import progress_bar
 from bayesgp.sampling.chains import Draws
 from bayesgp.sampling.convergence import divergences, shortfalls
 from bayesgp.sampling.run import Options, Outcome, sample
-from bayesgp.solvers.choice import CAP_REMEDY
+from bayesgp.solvers.choice import CAP_REMEDY, dense_is_affordable
 from bayesgp.solvers.cores import available_cores, one_blas_thread
 from bayesgp.solvers.likelihood import Likelihood
 from bayesgp.solvers.vecchia.grain import Grain
@@ -114,7 +114,9 @@ def _sample_approximately(
     """Sample, check and refine. If that fails and the choice was ours, sample exactly instead."""
     with _checking(options.progress) as tick:
         refinement = Refinement(pilot, seed, tick)
-    may_give_up = pilot.choice == "auto" and refinement.exact_reference
+    may_give_up = pilot.choice == "auto" and dense_is_affordable(
+        pilot.model, len(pilot.replicates.sites), pilot.cores, MOST_EXACT_SITES
+    )
     if not (may_give_up and refinement.is_hopeless):
         for attempt in range(1, _MOST_ATTEMPTS + 1):
             likelihood = refinement.likelihood
@@ -127,7 +129,10 @@ def _sample_approximately(
                     break
         if error < TOLERANCE or not may_give_up:
             with _checking(options.progress) as refinement.tick:
-                return _concluded(posterior, refinement, error)
+                posterior = _concluded(posterior, refinement, error)
+            outcome = posterior.record.approximation
+            if not (may_give_up and outcome and outcome.shortfalls):
+                return posterior
     return _sample(pilot.solved_by("dense"), data, options, seed, [*notes, _GAVE_UP])
 
 

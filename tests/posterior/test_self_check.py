@@ -173,7 +173,11 @@ def test_auto_approximates_only_when_it_must_and_says_so(monkeypatch):
     assert "Vecchia approximation" in fit.notes[0]
 
 
-def test_auto_falls_back_on_the_exact_solver(crude, monkeypatch):
+@pytest.mark.parametrize("exact_reference", [True, False])
+def test_auto_falls_back_on_the_exact_solver(crude, monkeypatch, exact_reference):
+    if not exact_reference:
+        monkeypatch.setattr("bayesgp.posterior.discrepancy.EXACT_REFERENCE", 0)
+        monkeypatch.setattr(grain, "LEVELS", grain.LEVELS[:3] + ((16, 16, 0.0, 256),) * 3)
     monkeypatch.setattr("bayesgp.solvers.choice.PRACTICAL_DENSE", 100)
     fit = bg.GP(bg.RBF(ard=False)).fit(field(200), "z", seed=1)
     assert (fit.solver, fit.converged) == ("dense", True)
