@@ -9,7 +9,6 @@ from bayesgp.arrays import Array
 from bayesgp.model.covariance import Covariance
 from bayesgp.posterior.leave_one_out import log_densities
 from bayesgp.solvers.choice import dense_is_affordable
-from bayesgp.solvers.conditioned import Conditioned
 from bayesgp.solvers.functional import Functional, Part, values_at
 from bayesgp.solvers.likelihood import Likelihood
 from bayesgp.solvers.vecchia.geometry import scattered, spaces
@@ -56,11 +55,6 @@ def score_error(scores: Array, true: Array, rows: int) -> float:
     return float(abs((scores - true).sum()) / np.sqrt(rows / 2))
 
 
-def _coefficients(conditioned: Conditioned) -> Normals:
-    mean, precision = conditioned.b.leading(conditioned.likelihood.model.mean.size)
-    return mean, np.linalg.inv(precision).diagonal()
-
-
 @dataclass(frozen=True)
 class Evaluations:
     """At some draws: the log likelihoods, and the mean's coefficients given each."""
@@ -74,7 +68,7 @@ class Evaluations:
 
         def one(theta: Array) -> tuple[float, Array, Array]:
             conditioned = likelihood.condition(theta)
-            return conditioned.log_likelihood, *_coefficients(conditioned)
+            return conditioned.log_likelihood, *conditioned.mean_coefficients()
 
         values, means, variances = map(
             np.array, zip(*likelihood.map(one, list(thetas)), strict=True)
@@ -140,7 +134,7 @@ class Results:
         covariance = conditioned.conditional(functionals[0]).covariance()
         sd = np.sqrt(covariance.diagonal() + 100 * likelihood.noise.floor(theta))
         return cls(
-            [*((c.mean, c.variance) for c in conditionals), _coefficients(conditioned)],
+            [*((c.mean, c.variance) for c in conditionals), conditioned.mean_coefficients()],
             covariance / np.outer(sd, sd),
             log_densities(*conditioned.leave_one_out()),
         )

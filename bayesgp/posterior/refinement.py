@@ -202,7 +202,8 @@ class Refinement:
 
         last = max(self._level, _USUAL_LEVELS)
         for level in range(self._level, last + 1):
-            likelihood = self._at(level)
+            if level > self._level:
+                likelihood = self._at(level)
             if level == self._level or (not self.exact_reference and level > 1):
                 true = results(self._reference(likelihood))
             worst: Array = np.array(list(map(Results.errors, results(likelihood), true))).max(0)

@@ -53,8 +53,8 @@ def summary(posterior: Posterior, latent: bool, options: dict[str, Any]) -> pd.D
 def _with_exact_coefficients(posterior: Posterior, draws: xr.Dataset) -> xr.Dataset:
     """Repeat a lone draw, but give the mean's coefficients the quantiles of their own normals."""
     model, count = posterior.model, 1 << 14
-    _, precision = posterior.given_y(0).b.leading(model.mean.size)
-    sds = model.mean.prior[1] * np.sqrt(np.linalg.inv(precision).diagonal())
+    _, variances = posterior.given_y(0).mean_coefficients()
+    sds = model.mean.prior[1] * np.sqrt(variances)
     scores = xr.DataArray(ndtri((np.arange(count) + 0.5) / count), dims="draw")
     repeated = draws.isel(draw=np.zeros(count, int)).assign_coords(draw=range(count))
     spread = {

@@ -70,6 +70,11 @@ class Conditioned:
         """log p(y | theta)."""
         return float(log_density(self.factorisation.log_determinant, self.b, self.sites))
 
+    def mean_coefficients(self) -> tuple[Array, Array]:
+        """Return the posterior means and variances of the entries of b that belong to the mean."""
+        mean, precision = self.b.leading(self.likelihood.model.mean.size)
+        return mean, np.linalg.inv(precision).diagonal()
+
     @cached_property
     def _corrections(self) -> Array:
         """Rows U, then α. The linear terms change the solver's own inverse by −UᵀU."""
