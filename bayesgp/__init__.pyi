@@ -24,6 +24,6 @@ from .model.kernels import RationalQuadratic as RationalQuadratic
 from .model.noise import Noise as Noise
 from .model.priors import Prior as Prior
 from .model.priors import between as between
-from .posterior.prediction import Prediction as Prediction
+from .prediction.prediction import Prediction as Prediction
 
 __version__: str

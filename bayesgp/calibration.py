@@ -10,10 +10,10 @@ import pandas as pd
 from bayesgp.arrays import Array
 from bayesgp.checks.simulation import RANKED_DRAWS, ranks_of_truth
 from bayesgp.errors import InputError, require_count
+from bayesgp.fitting.infer import whole_seed
 from bayesgp.gp import GP
-from bayesgp.jobs import run_jobs
-from bayesgp.posterior.infer import whole_seed
-from bayesgp.sampling.run import Options
+from bayesgp.inference.sample import Options
+from bayesgp.runtime.jobs import run_jobs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -14,7 +14,7 @@ from bayesgp.card import ROWS, Card, counted
 from bayesgp.model.kernels.base import Kernel, Sum
 from bayesgp.model.noise import Noise
 from bayesgp.posterior.draws import Posterior, sampled_scalars
-from bayesgp.posterior.quantity import Quantity
+from bayesgp.prediction.quantity import Quantity
 from bayesgp.report.words import number
 
 _PARAMETERS = 40

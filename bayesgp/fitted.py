@@ -13,8 +13,8 @@ from bayesgp.checks import REFITS
 from bayesgp.data.grids import on_rows
 from bayesgp.errors import InputError
 from bayesgp.posterior.draws import Posterior
-from bayesgp.posterior.prediction import Prediction
-from bayesgp.posterior.quantity import DRAWS, Quantity
+from bayesgp.prediction.prediction import Prediction
+from bayesgp.prediction.quantity import DRAWS, Quantity
 from bayesgp.views import View
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ class Fit(View):
         An approximate fit also has `approximation_error`: about how many sds each mean may be
         from the exact one. Other keywords go to `arviz.summary`.
         """
-        from bayesgp.posterior.summary import summary
+        from bayesgp.prediction.summary import summary
 
         return summary(self._draws, latent, options)
 

@@ -11,15 +11,15 @@ from bayesgp.arrays import Array, Seed
 from bayesgp.data.table import Data
 from bayesgp.errors import ConvergenceWarning, DataWarning, InputError, require_count, warn
 from bayesgp.fitted import Fit
-from bayesgp.joint.hyperprior import Hyperprior
+from bayesgp.fitting.infer import adopt, infer, prepare, ready_to_sample, whole_seed
+from bayesgp.inference.hyperprior import Hyperprior
+from bayesgp.inference.sample import Options
 from bayesgp.model.kernels import Kernel
 from bayesgp.model.kernels.base import column_names
+from bayesgp.model.model import Model
 from bayesgp.model.noise import Noise
 from bayesgp.model.resolve import resolve
-from bayesgp.model.resolved import Model
 from bayesgp.posterior.draws import Posterior
-from bayesgp.posterior.infer import adopt, infer, prepare, ready_to_sample, whole_seed
-from bayesgp.sampling.run import Options
 from bayesgp.solvers.choice import EXACT
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ class GP:
 
         It is exact unless `solver` is "vecchia", whose self-check `from_posterior` then makes.
         """
-        from bayesgp.joint.pymc_model import latent_model, marginal_model
+        from bayesgp.inference.pymc_model import latent_model, marginal_model
 
         model, data, _ = self.resolve(X, y)
         Hyperprior(model)  # Refuses an unsuitable prior, with a clearer message than PyMC's.

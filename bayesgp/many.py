@@ -17,13 +17,13 @@ from bayesgp.data.grids import around
 from bayesgp.data.table import Data
 from bayesgp.errors import ConvergenceWarning, DataWarning, InputError, require_count, warn
 from bayesgp.fitted import Fit, posterior_of
+from bayesgp.fitting.infer import infer, prepare, whole_seed
 from bayesgp.gp import GP
-from bayesgp.jobs import run_jobs
+from bayesgp.inference.sample import Options
 from bayesgp.model.kernels.base import column_names
-from bayesgp.model.resolved import Model
+from bayesgp.model.model import Model
 from bayesgp.posterior.draws import Posterior
-from bayesgp.posterior.infer import infer, prepare, whole_seed
-from bayesgp.sampling.run import Options
+from bayesgp.runtime.jobs import run_jobs
 from bayesgp.storage.description import describe
 from bayesgp.storage.folder import Slot, digest
 

@@ -12,7 +12,7 @@ from bayesgp.errors import InputError
 from bayesgp.gp import GP
 from bayesgp.model.kernels import Kernel
 from bayesgp.model.noise import Noise
-from bayesgp.posterior.prediction import Prediction
+from bayesgp.prediction.prediction import Prediction
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from bayesgp.posterior.prediction import Prediction
-from bayesgp.posterior.quantity import DRAWS, Quantity
+from bayesgp.prediction.prediction import Prediction
+from bayesgp.prediction.quantity import DRAWS, Quantity
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

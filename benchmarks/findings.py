@@ -12,9 +12,9 @@ import pandas as pd
 from loky import get_reusable_executor
 
 import bayesgp as bg
-from bayesgp.joint.hyperprior import Hyperprior
-from bayesgp.posterior.infer import infer, prepare
-from bayesgp.sampling.run import Options
+from bayesgp.fitting.infer import infer, prepare
+from bayesgp.inference.hyperprior import Hyperprior
+from bayesgp.inference.sample import Options
 from benchmarks.faults import FAULTS
 from benchmarks.timing import finish
 

@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import bayesgp as bg
-from bayesgp.posterior.infer import prepare
+from bayesgp.fitting.infer import prepare
 from benchmarks.timing import best_times, finish, peak_gigabytes, timed
 
 SIZES = (10_000, 100_000, 1_000_000)

@@ -17,9 +17,9 @@ from scipy import special, stats
 from threadpoolctl import threadpool_limits
 
 import bayesgp as bg
-from bayesgp.joint.density import Density
-from bayesgp.joint.hyperprior import Hyperprior
-from bayesgp.posterior.infer import prepare
+from bayesgp.fitting.infer import prepare
+from bayesgp.inference.density import Density
+from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.solvers.vecchia.grain import Grain
 from benchmarks.fields import field
 from benchmarks.timing import best_times, finish, peak_gigabytes, timed

@@ -180,15 +180,15 @@ def series_cases(draw, materns=tuple(MATERNS)):
 
 
 def likelihood_of(gp, frame, y="y", solver="dense"):
-    from bayesgp.posterior.infer import prepare
+    from bayesgp.fitting.infer import prepare
 
     model, data, _ = gp.resolve(frame, y)
     return prepare(model, data, solver, 1)
 
 
 def density_of(gp, frame, y="y", solver="dense"):
-    from bayesgp.joint.density import Density
-    from bayesgp.joint.hyperprior import Hyperprior
+    from bayesgp.inference.density import Density
+    from bayesgp.inference.hyperprior import Hyperprior
 
     likelihood = likelihood_of(gp, frame, y, solver)
     return Density(Hyperprior(likelihood.model), likelihood)

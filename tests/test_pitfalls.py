@@ -14,7 +14,7 @@ from scipy import stats
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import bayesgp as bg
-from bayesgp.posterior import conditionals
+from bayesgp.prediction import conditionals
 from bayesgp.solvers import lapack
 from tests import oracle
 from tests.cases import density_of, fixed, likelihood_of

@@ -18,10 +18,10 @@ from bayesgp.checks import REFITS
 from bayesgp.checks.importance import largest_good_k, smoothed_weights
 from bayesgp.checks.refit import refit
 from bayesgp.errors import require_count
+from bayesgp.inference.likelihood import Likelihood
 from bayesgp.posterior import leave_one_out
 from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.leave_one_out import log_densities
-from bayesgp.solvers.likelihood import Likelihood
 
 _REFIT_DRAWS = 100
 _HELD = 5_000_000

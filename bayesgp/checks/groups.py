@@ -15,8 +15,8 @@ from bayesgp.checks.refit import without
 from bayesgp.data.columns import is_missing
 from bayesgp.data.frames import as_frame, require_same_order, select
 from bayesgp.errors import InputError, require_count
+from bayesgp.fitting.discrepancy import reference_for, score_error
 from bayesgp.posterior.approximation import TOLERANCE
-from bayesgp.posterior.discrepancy import reference_for, score_error
 from bayesgp.posterior.draws import Posterior
 
 _LARGEST_BLOCK = 300

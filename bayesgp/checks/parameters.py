@@ -7,7 +7,7 @@ import numpy as np
 from bayesgp.arrays import Array
 from bayesgp.checks.findings import Finding
 from bayesgp.data.columns import Column
-from bayesgp.joint.hyperprior import Hyperprior
+from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.model.kernels import Radial
 from bayesgp.posterior.draws import Posterior
 from bayesgp.sampling.convergence import REMEDY

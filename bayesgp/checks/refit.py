@@ -13,14 +13,14 @@ from scipy.special import expit
 
 from bayesgp.arrays import Array, Indices
 from bayesgp.data.table import Data
-from bayesgp.joint.density import Density
-from bayesgp.joint.hyperprior import Hyperprior
+from bayesgp.fitting.infer import infer, prepare
+from bayesgp.inference.density import Density
+from bayesgp.inference.hyperprior import Hyperprior
+from bayesgp.inference.likelihood import Likelihood
+from bayesgp.inference.sample import Options, sample_nearby
 from bayesgp.posterior.draws import Posterior
-from bayesgp.posterior.infer import infer, prepare
 from bayesgp.sampling.chains import SurrogateChains
 from bayesgp.sampling.mixture import Component, Mixture, upper_root
-from bayesgp.sampling.run import Options, sample_nearby
-from bayesgp.solvers.likelihood import Likelihood
 
 _DRAWS = 600
 _APPROXIMATE_DRAWS = 100

@@ -5,7 +5,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesgp.errors import InputError, quiet_arviz
-from bayesgp.joint.hyperprior import Hyperprior
+from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.inference_data import dataset
 

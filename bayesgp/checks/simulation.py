@@ -6,10 +6,10 @@ import numpy as np
 
 from bayesgp.arrays import Indices
 from bayesgp.data.table import Data
-from bayesgp.joint.hyperprior import Hyperprior
-from bayesgp.model.resolved import Model
-from bayesgp.posterior.infer import infer, prepare
-from bayesgp.sampling.run import Options
+from bayesgp.fitting.infer import infer, prepare
+from bayesgp.inference.hyperprior import Hyperprior
+from bayesgp.inference.sample import Options
+from bayesgp.model.model import Model
 
 RANKED_DRAWS = 99
 """Draws are thinned to this many, so that they are close to independent."""

@@ -14,7 +14,7 @@ from bayesgp.data.columns import Column, label_text
 from bayesgp.errors import DataWarning, InputError, warn
 from bayesgp.gp import GP
 from bayesgp.model.inputs import label_columns, takes_all_columns
-from bayesgp.model.resolved import Model
+from bayesgp.model.model import Model
 
 _COUNTER = re.compile(r"index|idx|id|obs|no|nr|row(name|number|num|no|id)?s?|unnamed\d+|level0")
 _READING = ("dates", "na_values", "decimal", "date_order", "sheet", "encoding")

@@ -18,9 +18,9 @@ from bayesgp.model import defaults
 from bayesgp.model.inputs import select_inputs
 from bayesgp.model.kernels import Elementary, Kernel
 from bayesgp.model.mean import MEAN, NO_MEAN, Mean
+from bayesgp.model.model import Model, component_name, identifier
 from bayesgp.model.noise import MOST_NOISE_LEVELS, Noise, step_basis
 from bayesgp.model.priors import Prior, as_number, is_duration
-from bayesgp.model.resolved import Model, component_name, identifier
 
 
 def resolve(

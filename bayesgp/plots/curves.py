@@ -24,8 +24,8 @@ from bayesgp.plots.canvas import (
     text,
 )
 from bayesgp.plots.maps import Surface, can_map
-from bayesgp.posterior.prediction import Prediction
-from bayesgp.posterior.quantity import Quantity
+from bayesgp.prediction.prediction import Prediction
+from bayesgp.prediction.quantity import Quantity
 
 MOST_GROUPS = 6
 MOST_SLICES = 12

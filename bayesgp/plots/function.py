@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from bayesgp.errors import InputError
 from bayesgp.model.kernels.base import column_names
 from bayesgp.plots import curves, grids, maps
-from bayesgp.posterior.quantity import Quantity
+from bayesgp.prediction.quantity import Quantity
 
 
 def plot(

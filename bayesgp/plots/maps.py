@@ -12,7 +12,7 @@ from bayesgp.arrays import Array
 from bayesgp.data.columns import Column
 from bayesgp.plots import grids
 from bayesgp.plots.canvas import name_axis, observed_label, panels, shown_rows, text
-from bayesgp.posterior.quantity import Quantity
+from bayesgp.prediction.quantity import Quantity
 
 _CELLS = 32
 

@@ -1,1 +1,1 @@
-"""Step 6: draws of theta become mixtures over f*, y* and anything linear in f."""
+"""Step 6: the draws, and their layout for ArviZ."""

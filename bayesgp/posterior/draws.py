@@ -10,18 +10,18 @@ import numpy as np
 from bayesgp.arrays import Array, Indices, starts_run
 from bayesgp.data.table import Data
 from bayesgp.errors import InputError
-from bayesgp.joint.hyperprior import Hyperprior
+from bayesgp.inference.conditioned import Conditioned
+from bayesgp.inference.hyperprior import Hyperprior
+from bayesgp.inference.likelihood import Likelihood
+from bayesgp.model.model import Model
 from bayesgp.model.noise import LATENT_JITTER
-from bayesgp.model.resolved import Model
 from bayesgp.posterior import approximation
 from bayesgp.posterior.approximation import Approximation
-from bayesgp.progress import progress_bar
+from bayesgp.runtime.cores import available_cores
+from bayesgp.runtime.progress import progress_bar
 from bayesgp.sampling import convergence
 from bayesgp.solvers.choice import dense_is_affordable
-from bayesgp.solvers.conditioned import Conditioned
-from bayesgp.solvers.cores import available_cores
 from bayesgp.solvers.functional import Functional
-from bayesgp.solvers.likelihood import Likelihood
 
 MOST_EXACT_SITES = 12_000
 """Up to this, what an approximation cannot answer goes to the dense solver, at seconds a draw."""

@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 
 from bayesgp.arrays import Array
-from bayesgp.joint.hyperprior import Hyperprior
-from bayesgp.model.resolved import Model, identifier
+from bayesgp.inference.hyperprior import Hyperprior
+from bayesgp.model.model import Model, identifier
 from bayesgp.posterior.draws import Posterior, named_variables
 from bayesgp.posterior.leave_one_out import held, log_densities
 

@@ -7,7 +7,7 @@ import numpy as np
 from bayesgp.arrays import Array
 from bayesgp.data.table import Data
 from bayesgp.errors import InputError
-from bayesgp.model.resolved import Model
+from bayesgp.model.model import Model
 
 
 def read_external(

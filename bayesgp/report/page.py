@@ -16,10 +16,10 @@ from bayesgp.checks.cross_validation import leave_each_out
 from bayesgp.checks.diagnose import diagnose
 from bayesgp.plots import checks, curves, function, grids, parameters
 from bayesgp.posterior.draws import Posterior
-from bayesgp.posterior.quantity import Quantity
-from bayesgp.posterior.summary import summary
+from bayesgp.prediction.quantity import Quantity
+from bayesgp.prediction.summary import summary
 from bayesgp.report import words
-from bayesgp.solvers.cores import one_blas_thread
+from bayesgp.runtime.cores import one_blas_thread
 from bayesgp.storage.atomic import replacing
 
 _VARIANCE_POINTS = 200

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesgp.joint.hyperprior import Hyperprior
+from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.model.covariance import Term
+from bayesgp.model.model import Model, Parameter
 from bayesgp.model.priors import Prior
-from bayesgp.model.resolved import Model, Parameter
 from bayesgp.posterior.draws import Posterior
 
 _MEANINGS = {

@@ -1,1 +1,1 @@
-"""Step 5: a density becomes draws. `run` is the entry point; docs/sampler.md has the method."""
+"""Step 4: a density becomes draws. docs/sampler.md has the method."""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from bayesgp.arrays import Array
-from bayesgp.joint.landmarks import Ridge
+from bayesgp.sampling.hints import Ridge
 from bayesgp.sampling.mixture import Component, Mixture, bend, straighten, upper_root
 from bayesgp.sampling.modes import NEGLIGIBLE, Mode
 from bayesgp.sampling.moves import Glide, Jump

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bayesgp.arrays import Array
-from bayesgp.joint.landmarks import Ridge
+from bayesgp.sampling.hints import Ridge
 
 
 @dataclass(frozen=True, eq=False)

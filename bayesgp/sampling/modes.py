@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesgp.arrays import Array
 from bayesgp.errors import InputError
-from bayesgp.joint.landmarks import Start
+from bayesgp.sampling.hints import Start
 from bayesgp.sampling.mixture import Component
 from bayesgp.sampling.target import Target
 

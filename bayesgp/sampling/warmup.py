@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from bayesgp.arrays import Array
-from bayesgp.joint.landmarks import Landmarks, Start
+from bayesgp.sampling.hints import Landmarks, Start
 from bayesgp.sampling.jumps import ridge_components, tune_jump
 from bayesgp.sampling.mixture import Component, Mixture
 from bayesgp.sampling.modes import Mode, find_modes, separate_hills

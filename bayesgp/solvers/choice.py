@@ -7,11 +7,11 @@ import numpy as np
 from bayesgp.arrays import Array
 from bayesgp.errors import InputError
 from bayesgp.model.covariance import Covariance, Term
+from bayesgp.model.model import Model
 from bayesgp.model.priors import Prior
-from bayesgp.model.resolved import Model
+from bayesgp.runtime.memory import fits_in_memory, require_memory
 from bayesgp.solvers.base import Solver
 from bayesgp.solvers.dense import Dense
-from bayesgp.solvers.memory import fits_in_memory, require_memory
 from bayesgp.solvers.replicates import Replicates
 from bayesgp.solvers.statespace.form import Form, split
 from bayesgp.solvers.vecchia.grain import Grain

@@ -7,9 +7,9 @@ import numpy as np
 
 from bayesgp.arrays import Array, Indices
 from bayesgp.model.covariance import Covariance
+from bayesgp.runtime.memory import require_memory
 from bayesgp.solvers import lapack
 from bayesgp.solvers.functional import Functional, Part, values_at
-from bayesgp.solvers.memory import require_memory
 from bayesgp.solvers.normal import correlated_normals
 from bayesgp.solvers.pairs import Pairs
 

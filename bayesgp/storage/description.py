@@ -8,9 +8,9 @@ from bayesgp.data.table import Schema
 from bayesgp.errors import InputError
 from bayesgp.model.kernels import Elementary, Kernel, Product, Sum
 from bayesgp.model.mean import Mean
+from bayesgp.model.model import Model
 from bayesgp.model.noise import Noise
 from bayesgp.model.priors import Prior
-from bayesgp.model.resolved import Model
 
 
 def describe(model: Model) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster
 
 import bayesgp as bg
 from bayesgp.cli.main import main
-from bayesgp.jobs import run_jobs
+from bayesgp.runtime.jobs import run_jobs
 from bayesgp.storage.folder import file_stem
 
 

@@ -17,8 +17,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 import bayesgp as bg
+from bayesgp.runtime.cores import available_cores
 from bayesgp.sklearn import BayesianGPRegressor
-from bayesgp.solvers.cores import available_cores
 
 FIXED = BayesianGPRegressor(bg.RBF(amplitude=1, lengthscale=3), noise=bg.Noise(sd=0.5))
 FOLDS = KFold(3, shuffle=True, random_state=0)

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import bayesgp as bg
-from bayesgp.posterior import conditionals
-from bayesgp.posterior.mixture import NormalMixture
+from bayesgp.prediction import conditionals
+from bayesgp.prediction.mixture import NormalMixture
 from tests import oracle
 from tests.cases import fixed
 

@@ -128,8 +128,8 @@ def test_an_outlier_is_refitted_as_with_the_exact_solver():
 
 
 def test_without_an_exact_reference_a_finer_approximation_serves(monkeypatch):
-    monkeypatch.setattr("bayesgp.posterior.discrepancy.EXACT_REFERENCE", 0)
-    monkeypatch.setattr("bayesgp.posterior.refinement._SEARCHED_SITES", 512)
+    monkeypatch.setattr("bayesgp.fitting.discrepancy.EXACT_REFERENCE", 0)
+    monkeypatch.setattr("bayesgp.fitting.refinement._SEARCHED_SITES", 512)
     fit = bg.GP(bg.RBF(ard=False)).fit(field(2000), "z", seed=1, solver="vecchia")
     assert fit.converged
     assert "a much finer one" in fit.notes[0]
@@ -138,7 +138,7 @@ def test_without_an_exact_reference_a_finer_approximation_serves(monkeypatch):
 
 def test_additive_terms_on_many_columns_defeat_it_and_are_caught(monkeypatch):
     """Each term's information lies along one column, far outside any neighbourhood."""
-    monkeypatch.setattr("bayesgp.posterior.discrepancy.EXACT_REFERENCE", 0)
+    monkeypatch.setattr("bayesgp.fitting.discrepancy.EXACT_REFERENCE", 0)
     rng = np.random.default_rng(0)
     X = rng.random((2500, 6))
     y = np.sin(40 * X).sum(axis=1) + rng.normal(0, 0.1, 2500)
@@ -176,7 +176,7 @@ def test_auto_approximates_only_when_it_must_and_says_so(monkeypatch):
 @pytest.mark.parametrize("exact_reference", [True, False])
 def test_auto_falls_back_on_the_exact_solver(crude, monkeypatch, exact_reference):
     if not exact_reference:
-        monkeypatch.setattr("bayesgp.posterior.discrepancy.EXACT_REFERENCE", 0)
+        monkeypatch.setattr("bayesgp.fitting.discrepancy.EXACT_REFERENCE", 0)
         monkeypatch.setattr(grain, "LEVELS", grain.LEVELS[:3] + ((16, 16, 0.0, 256),) * 3)
     monkeypatch.setattr("bayesgp.solvers.choice.PRACTICAL_DENSE", 100)
     fit = bg.GP(bg.RBF(ard=False)).fit(field(200), "z", seed=1)

@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesgp as bg
-from bayesgp.joint.landmarks import Ridge
-from bayesgp.sampling import run
+from bayesgp.inference import sample as run
 from bayesgp.sampling.chains import SurrogateChains
+from bayesgp.sampling.hints import Ridge
 from bayesgp.sampling.mixture import Component, Mixture
 from bayesgp.sampling.moves import Glide, Jump, Momentum, Walkers
 from bayesgp.sampling.network import Network

@@ -10,9 +10,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import bayesgp as bg
-from bayesgp import progress
-from bayesgp.joint.density import Density
-from bayesgp.sampling import convergence, run
+from bayesgp.inference import sample as run
+from bayesgp.inference.density import Density
+from bayesgp.runtime import progress
+from bayesgp.sampling import convergence
 from bayesgp.sampling.moves import Flight, Jump
 from bayesgp.sampling.surrogate import Surrogate
 from bayesgp.sampling.training import Hill
@@ -132,7 +133,7 @@ def test_calibration_catches_a_sampler_that_returns_the_prior(wave, monkeypatch)
         u = density.prior.draw(400, rng).reshape(4, 100, -1)
         return run.Outcome(run.Draws(u, {}), "prior", [])
 
-    monkeypatch.setattr("bayesgp.posterior.infer.sample", from_prior)
+    monkeypatch.setattr("bayesgp.fitting.infer.sample", from_prior)
     result = calibrated(wave)
     assert not result.ok
     assert result.p_values.idxmin() == "log_likelihood"

@@ -7,5 +7,5 @@
 3. `solver` conditions each patch on its earlier `neighbours`, and multiplies the densities.
 4. `projection` predicts from the patches near a point, and `joint` correlates those predictions.
 
-How fine all this is, is a `Grain`. `bayesgp.posterior.refinement` chooses and checks it.
+How fine all this is, is a `Grain`. `bayesgp.fitting.refinement` chooses and checks it.
 """

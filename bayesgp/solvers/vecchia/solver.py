@@ -13,9 +13,9 @@ from scipy import sparse
 
 from bayesgp.arrays import Array, Indices
 from bayesgp.model.covariance import Covariance
+from bayesgp.runtime.memory import require_memory
 from bayesgp.solvers.dense import Dense
 from bayesgp.solvers.functional import Functional
-from bayesgp.solvers.memory import require_memory
 from bayesgp.solvers.normal import correlated_normals
 from bayesgp.solvers.vecchia import batched
 from bayesgp.solvers.vecchia.blocks import Blocks

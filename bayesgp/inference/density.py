@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from bayesgp.arrays import Array
-from bayesgp.joint.hyperprior import Hyperprior
-from bayesgp.solvers.likelihood import Likelihood
+from bayesgp.inference.hyperprior import Hyperprior
+from bayesgp.inference.likelihood import Likelihood
 
 
 class Density:

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from bayesgp.arrays import Array
-from bayesgp.model.resolved import Model
+from bayesgp.model.model import Model
 from bayesgp.solvers.choice import beyond_cap, choose_solver
 from bayesgp.solvers.linear import LinearTerms
 from bayesgp.solvers.replicates import Collapsed, Replicates

@@ -11,21 +11,22 @@ from functools import partial
 import numpy as np
 
 from bayesgp.arrays import Array
-from bayesgp.joint.density import Density
-from bayesgp.joint.hyperprior import Hyperprior
-from bayesgp.joint.landmarks import Start, landmarks
-from bayesgp.posterior.approximation import TOLERANCE, Approximation
-from bayesgp.posterior.discrepancy import (
+from bayesgp.fitting.discrepancy import (
     Evaluations,
     Results,
     has_exact_reference,
     probes,
     reference_for,
 )
+from bayesgp.inference.density import Density
+from bayesgp.inference.hyperprior import Hyperprior
+from bayesgp.inference.landmarks import landmarks
+from bayesgp.inference.likelihood import Likelihood
+from bayesgp.posterior.approximation import TOLERANCE, Approximation
+from bayesgp.sampling.hints import Start
 from bayesgp.sampling.mixture import Mixture
 from bayesgp.sampling.modes import NEGLIGIBLE, Mode, find_modes
 from bayesgp.solvers.dense import Dense
-from bayesgp.solvers.likelihood import Likelihood
 from bayesgp.solvers.vecchia.geometry import clusters, spaces
 from bayesgp.solvers.vecchia.grain import Grain, Tilt
 

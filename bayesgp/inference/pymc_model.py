@@ -12,12 +12,12 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesgp.errors import InputError
-from bayesgp.joint.ops import CovarianceMatrix, LogLikelihood, Simulate
+from bayesgp.inference.likelihood import Likelihood
+from bayesgp.inference.ops import CovarianceMatrix, LogLikelihood, Simulate
+from bayesgp.model.model import Model, Parameter, identifier
 from bayesgp.model.noise import LATENT_JITTER
 from bayesgp.model.priors import Prior
-from bayesgp.model.resolved import Model, Parameter, identifier
 from bayesgp.solvers.dense import Dense
-from bayesgp.solvers.likelihood import Likelihood
 
 
 def marginal_model(likelihood: Likelihood) -> pm.Model:

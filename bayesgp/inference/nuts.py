@@ -13,7 +13,7 @@ from pymc.blocking import DictToArrayBijection, RaveledVars
 from pymc.step_methods.hmc.quadpotential import QuadPotentialDiagAdapt, QuadPotentialFull
 
 from bayesgp.arrays import Array
-from bayesgp.joint.any_prior import INTERPRETED
+from bayesgp.inference.any_prior import INTERPRETED
 from bayesgp.sampling.chains import Draws
 from bayesgp.sampling.moves import Jump, Walkers
 from bayesgp.sampling.target import Target

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesgp as bg
-from bayesgp.joint.any_prior import INTERPRETED
+from bayesgp.inference.any_prior import INTERPRETED
 from tests import oracle
 from tests.cases import cases, density_of, table
 

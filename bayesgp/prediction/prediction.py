@@ -12,9 +12,9 @@ from bayesgp.arrays import Array, Mask, Seed
 from bayesgp.card import ROWS, Card, counted
 from bayesgp.data.grids import as_dataset, on_rows
 from bayesgp.errors import InputError, require_count
-from bayesgp.posterior.conditionals import Conditionals
-from bayesgp.posterior.mixture import NormalMixture
-from bayesgp.solvers.memory import require_memory
+from bayesgp.prediction.conditionals import Conditionals
+from bayesgp.prediction.mixture import NormalMixture
+from bayesgp.runtime.memory import require_memory
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -9,12 +9,12 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from bayesgp.arrays import Array, Indices
+from bayesgp.inference.conditioned import Conditional
 from bayesgp.posterior.draws import Posterior
-from bayesgp.posterior.mixture import NormalMixture, Summary
-from bayesgp.solvers.conditioned import Conditional
-from bayesgp.solvers.cores import parallel_map
+from bayesgp.prediction.mixture import NormalMixture, Summary
+from bayesgp.runtime.cores import parallel_map
+from bayesgp.runtime.memory import require_memory
 from bayesgp.solvers.functional import Functional
-from bayesgp.solvers.memory import require_memory
 
 HELD = 16_000_000
 """The most means (and as many sds) kept at once: 256 MB."""

@@ -7,13 +7,13 @@ import numpy as np
 
 from bayesgp.arrays import Array
 from bayesgp.errors import InputError
+from bayesgp.inference.conditioned import Conditioned, log_density
+from bayesgp.inference.differences import gradient_by_differences
+from bayesgp.inference.reduction import ReducedLikelihood
+from bayesgp.runtime.cores import parallel_map
 from bayesgp.solvers.choice import CAP_REMEDY
-from bayesgp.solvers.conditioned import Conditioned, log_density
-from bayesgp.solvers.cores import parallel_map
 from bayesgp.solvers.dense import Dense
-from bayesgp.solvers.differences import gradient_by_differences
 from bayesgp.solvers.linear import covariance_root, integrate_out
-from bayesgp.solvers.reduction import ReducedLikelihood
 
 _BATCH_ENTRIES = 1 << 22
 

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from bayesgp.arrays import Array
+from bayesgp.inference.likelihood import Likelihood
 from bayesgp.model.covariance import Covariance
 from bayesgp.posterior.leave_one_out import log_densities
 from bayesgp.solvers.choice import dense_is_affordable
 from bayesgp.solvers.functional import Functional, Part, values_at
-from bayesgp.solvers.likelihood import Likelihood
 from bayesgp.solvers.vecchia.geometry import scattered, spaces
 
 EXACT_REFERENCE = 6000

@@ -6,11 +6,11 @@ import numpy as np
 
 from bayesgp.arrays import Array
 from bayesgp.model import defaults
+from bayesgp.model.model import Model
 from bayesgp.model.priors import Prior
-from bayesgp.model.resolved import Model
 
 if TYPE_CHECKING:
-    from bayesgp.joint.any_prior import AnyPrior
+    from bayesgp.inference.any_prior import AnyPrior
 
 _LOG_RANGE = 250.0
 """A parameter is held within exp(±250), so that a wild proposal cannot overflow its square."""
@@ -36,7 +36,7 @@ class Hyperprior:
             if self._linear[place] or usable:
                 self.centre[place], self.spread[place] = keywords["mu"], keywords["sigma"]
             else:
-                from bayesgp.joint.any_prior import any_prior
+                from bayesgp.inference.any_prior import any_prior
 
                 other = self._others[place] = any_prior(prior)
                 self.centre[place], self.spread[place] = other.centre, other.spread

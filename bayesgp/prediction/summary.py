@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.inference_data import dataset, posterior_dataset
-from bayesgp.posterior.quantity import Quantity
+from bayesgp.prediction.quantity import Quantity
 
 _LATENT_DRAWS = 2000
 

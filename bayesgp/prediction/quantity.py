@@ -13,11 +13,11 @@ from bayesgp.errors import InputError, require_count
 from bayesgp.model.covariance import Covariance
 from bayesgp.model.mean import MEAN, NO_MEAN, Mean
 from bayesgp.model.resolve import check_known_errors
-from bayesgp.posterior.conditionals import Conditionals
 from bayesgp.posterior.draws import Posterior
-from bayesgp.posterior.extrapolation import far_from_data
-from bayesgp.posterior.prediction import Prediction
-from bayesgp.posterior.quadrature import finest_detail, quadrature
+from bayesgp.prediction.conditionals import Conditionals
+from bayesgp.prediction.extrapolation import far_from_data
+from bayesgp.prediction.prediction import Prediction
+from bayesgp.prediction.quadrature import finest_detail, quadrature
 from bayesgp.solvers.functional import Functional, Part
 from bayesgp.solvers.replicates import distinct_rows
 

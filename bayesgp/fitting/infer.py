@@ -14,21 +14,21 @@ from bayesgp import __version__
 from bayesgp.arrays import Array
 from bayesgp.data.table import Data
 from bayesgp.errors import InputError, ReliabilityWarning, require_count, warn
-from bayesgp.joint.density import Density
-from bayesgp.joint.hyperprior import Hyperprior
-from bayesgp.joint.landmarks import Start
-from bayesgp.model.resolved import Model
+from bayesgp.fitting.refinement import Refinement
+from bayesgp.inference.density import Density
+from bayesgp.inference.hyperprior import Hyperprior
+from bayesgp.inference.likelihood import Likelihood
+from bayesgp.inference.sample import Options, Outcome, sample
+from bayesgp.model.model import Model
 from bayesgp.posterior.approximation import REMEDY, TOLERANCE
 from bayesgp.posterior.draws import MOST_EXACT_SITES, Posterior, Record, sampled_scalars
 from bayesgp.posterior.reading import read_external
-from bayesgp.posterior.refinement import Refinement
-from bayesgp.progress import progress_bar
+from bayesgp.runtime.cores import available_cores, one_blas_thread
+from bayesgp.runtime.progress import progress_bar
 from bayesgp.sampling.chains import Draws
 from bayesgp.sampling.convergence import divergences, shortfalls
-from bayesgp.sampling.run import Options, Outcome, sample
+from bayesgp.sampling.hints import Start
 from bayesgp.solvers.choice import CAP_REMEDY, dense_is_affordable
-from bayesgp.solvers.cores import available_cores, one_blas_thread
-from bayesgp.solvers.likelihood import Likelihood
 from bayesgp.solvers.vecchia.grain import Grain
 
 _MOST_ATTEMPTS = 3

@@ -8,10 +8,11 @@ import numpy as np
 
 from bayesgp.arrays import Array
 from bayesgp.errors import InputError, require_count
-from bayesgp.joint.density import Density
-from bayesgp.joint.landmarks import Landmarks, Start, landmarks
-from bayesgp.progress import progress_bar
+from bayesgp.inference.density import Density
+from bayesgp.inference.landmarks import landmarks
+from bayesgp.runtime.progress import progress_bar
 from bayesgp.sampling.chains import Draws, SurrogateChains
+from bayesgp.sampling.hints import Landmarks, Start
 from bayesgp.sampling.warmup import WarmUp
 
 SAMPLERS = ("auto", "nuts")
@@ -161,8 +162,8 @@ def _start(
             f"NUTS took over, because the fast sampler accepted only {moving:.0%} of its moves."
         ]
 
-    from bayesgp.joint.pymc_model import latent_model, marginal_model
-    from bayesgp.sampling.nuts import NutsChains
+    from bayesgp.inference.nuts import NutsChains
+    from bayesgp.inference.pymc_model import latent_model, marginal_model
 
     model = (latent_model if options.latent else marginal_model)(density.likelihood)
     return NutsChains(model, density, plan, starts, density.likelihood.cores, rng), notes

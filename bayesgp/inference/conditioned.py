@@ -11,11 +11,11 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from bayesgp.arrays import Array, Indices
+from bayesgp.inference.reduction import ReducedLikelihood
 from bayesgp.solvers.base import Projection
 from bayesgp.solvers.dense import DenseFactorisation
 from bayesgp.solvers.functional import Functional
 from bayesgp.solvers.linear import Coefficients, covariance_root, integrate_out
-from bayesgp.solvers.reduction import ReducedLikelihood
 from bayesgp.solvers.replicates import Collapsed
 
 LOG_2PI = np.log(2 * np.pi)

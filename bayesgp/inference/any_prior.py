@@ -12,7 +12,7 @@ from pytensor.graph import vectorize_graph
 
 from bayesgp.arrays import Array
 from bayesgp.errors import InputError
-from bayesgp.joint.pymc_model import scalar_variable
+from bayesgp.inference.pymc_model import scalar_variable
 from bayesgp.model.priors import Prior
 
 INTERPRETED = Mode(linker="py", optimizer="fast_compile")

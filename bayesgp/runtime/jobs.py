@@ -6,8 +6,8 @@ from itertools import islice
 from typing import Any
 
 from bayesgp.errors import InputError
-from bayesgp.progress import progress_bar
-from bayesgp.solvers.cores import available_cores
+from bayesgp.runtime.cores import available_cores
+from bayesgp.runtime.progress import progress_bar
 
 _IN_FLIGHT = 512
 """Jobs submitted at once: enough for a cluster, without queueing everyone's data."""

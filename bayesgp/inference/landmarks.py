@@ -1,15 +1,14 @@
 """Where a GP's posterior mass may hide, stated so that a sampler need know no kernel."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import fft
 
 from bayesgp.arrays import Array, Indices
 from bayesgp.data.columns import Column
-from bayesgp.joint.density import Density
+from bayesgp.inference.density import Density
+from bayesgp.model.model import Model, Parameter
 from bayesgp.model.noise import VARIANCE_POWER
-from bayesgp.model.resolved import Model, Parameter
+from bayesgp.sampling.hints import Landmarks, Ridge, Start
 
 LENGTHSCALE_RUNGS = (-2.4, -1.6, -0.8, 0.0, 1.0)
 """In prior sds from the prior's centre, as are the next two."""
@@ -18,37 +17,6 @@ AMPLITUDE_RUNGS = (-1.0, 0.3)
 PERIODOGRAM_PEAKS = 6
 _WIDEST_STEP = 4.5
 _LARGEST_GRID = 1 << 22
-
-
-@dataclass(frozen=True)
-class Start:
-    """Points of which the best is worth climbing from, and the size of a safe step in each u."""
-
-    candidates: Array
-    scale: Array
-
-
-@dataclass(frozen=True)
-class Ridge:
-    """Two coordinates of which only the total exp(2·u[signal]) + exp(2·power·u[noise]) matters.
-
-    That happens when the coordinates in `shortened` are low: the signal then imitates noise.
-    `width` is about the sd of the log of the total's square root.
-    """
-
-    signal: int
-    noise: int
-    power: float
-    shortened: Indices
-    width: float
-
-
-@dataclass(frozen=True)
-class Landmarks:
-    """What the model can tell a sampler in advance."""
-
-    starts: list[Start]
-    ridges: list[Ridge]
 
 
 def landmarks(density: Density, rng: np.random.Generator) -> Landmarks:

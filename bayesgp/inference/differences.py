@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from bayesgp.arrays import Array
-from bayesgp.model.resolved import Model
-from bayesgp.solvers.conditioned import Conditioned
+from bayesgp.inference.conditioned import Conditioned
+from bayesgp.model.model import Model
 
 _RELATIVE_STEP = 1e-4
 _PROBES = 32

@@ -9,10 +9,10 @@ from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import generate_fallback_impl, numba_funcify
 
+from bayesgp.inference.likelihood import Likelihood
+from bayesgp.runtime.cores import one_blas_thread
 from bayesgp.solvers import lapack
-from bayesgp.solvers.cores import one_blas_thread
 from bayesgp.solvers.dense import Dense
-from bayesgp.solvers.likelihood import Likelihood
 
 
 class _SolverOp(Op):

@@ -1,0 +1,1 @@
+"""Running a fit: sampling, and the self-check of an approximation."""

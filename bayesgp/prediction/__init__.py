@@ -1,0 +1,1 @@
+"""Step 7: draws become mixtures over f*, y* and anything linear in f."""

@@ -1,0 +1,1 @@
+"""The machine: cores, memory, jobs and progress bars."""
