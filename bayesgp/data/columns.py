@@ -9,6 +9,7 @@ import pandas as pd
 from pandas.api import types
 
 from bayesgp.arrays import Array, Mask
+from bayesgp.data.extent import filled_width
 from bayesgp.errors import InputError
 
 type Kind = Literal["number", "date", "label"]
@@ -45,6 +46,7 @@ class Column:
     levels: tuple[str, ...] = ()
     in_days: bool = False
     zone: str = ""
+    filled: float = 0.0
 
     @classmethod
     def describe(cls, series: pd.Series, kind: Kind, position: int) -> Self:
@@ -65,6 +67,7 @@ class Column:
             levels=levels,
             in_days=kind == "date" or types.is_timedelta64_dtype(series),
             zone=str(getattr(series.dtype, "tz", "")),
+            filled=filled_width(distinct),
         )
 
     @property
