@@ -1,6 +1,7 @@
-"""One netCDF file that holds a whole fit, with a format version and a checksum."""
+"""One netCDF file that holds a whole fit, with a format version, a checksum and a seal."""
 
 import hashlib
+import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,11 +17,13 @@ from bayesgp.posterior.approximation import Approximation
 from bayesgp.posterior.draws import Posterior, Record
 from bayesgp.posterior.inference_data import dataset, posterior_dataset
 from bayesgp.posterior.reading import read_theta, read_variable
+from bayesgp.runtime.memory import require_memory
 from bayesgp.storage.atomic import replacing
 from bayesgp.storage.description import describe, rebuild
+from bayesgp.storage.seal import is_safe_to_parse, seal
 
 FORMAT = "bayesgp fit"
-VERSION = 2
+VERSION = 3
 
 
 def write(posterior: Posterior, path: Path, fingerprint: str = "") -> None:
@@ -49,9 +52,15 @@ def write(posterior: Posterior, path: Path, fingerprint: str = "") -> None:
         "model": json.dumps(describe(posterior.model)),
         "record": json.dumps(asdict(posterior.record)),
     }
+    require_memory(2 * tree.nbytes, "Saving the fit", "Free some, or fit with fewer draws.")
     tree.attrs["checksum"] = _checksum(tree)
-    with replacing(path) as temporary:
-        tree.to_netcdf(temporary, engine="h5netcdf")
+    # HDF5 crashes the process after a failed write, so it is never given the disk.
+    # Given no buffer, xarray returns a view, which crashes Python 3.12 if collected in a cycle.
+    buffer = io.BytesIO()
+    tree.to_netcdf(buffer, engine="h5netcdf")
+    content = buffer.getvalue()
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.writelines([content, seal(content)])
 
 
 def read(path: Path, fingerprint: str | None = None) -> Posterior:
@@ -72,8 +81,16 @@ def _opened(path: Path) -> Iterator[xr.DataTree]:
         f"{path} is damaged or is not a bayesgp fit. Restore it from a copy, or fit again."
     )
     try:
+        with path.open("rb") as file:
+            is_safe = is_safe_to_parse(file)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Copy it elsewhere.") from error
+    if not is_safe:
+        raise damaged
+    try:
         with xr.open_datatree(path, engine="h5netcdf", phony_dims="sort") as tree:
             _check_format(tree, path)
+            require_memory(3 * path.stat().st_size, f"Loading {path}", "Free some first.")
             tree.load()
         if tree.attrs["checksum"] != _checksum(tree):
             raise damaged

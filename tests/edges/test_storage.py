@@ -98,12 +98,11 @@ def test_missing_foreign_and_newer_files(saved, tmp_path):
 
 
 def test_an_interrupted_save_leaves_the_old_file(saved, seasons_fit, monkeypatch):
-    def interrupted(tree, path, **options):
-        path.write_bytes(b"half")
+    def interrupted(descriptor):
         raise KeyboardInterrupt
 
     before = saved.read_bytes()
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", interrupted)
+    monkeypatch.setattr(os, "fsync", interrupted)
     with pytest.raises(KeyboardInterrupt):
         seasons_fit.save(saved)
     assert saved.read_bytes() == before
