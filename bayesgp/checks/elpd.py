@@ -12,6 +12,7 @@ from arviz_stats.utils import ELPDDataLOO
 from bayesgp.checks.cross_validation import leave_each_out
 from bayesgp.checks.groups import leave_groups_out
 from bayesgp.checks.importance import largest_good_k
+from bayesgp.checks.stacking import stacking_weights
 from bayesgp.errors import InputError, ReliabilityWarning, warn
 from bayesgp.posterior.draws import Posterior
 
@@ -60,4 +61,7 @@ def compare(posteriors: Mapping[str, Posterior], groups: Any, refits: int) -> pd
     results = {name: elpd(posterior, groups, refits) for name, posterior in posteriors.items()}
     for result in results.values():
         result.elpd_i = xr.DataArray(result.elpd_i.values, dims="unit")
-    return pd.DataFrame(arviz_stats.compare(results, method="stacking", round_to="none"))
+    # Pseudo-BMA is ArviZ's cheapest method, and its weights are replaced.
+    table = pd.DataFrame(arviz_stats.compare(results, method="pseudo-bma", round_to="none"))
+    scores = np.column_stack([results[name].elpd_i.values for name in table.index])
+    return table.assign(weight=stacking_weights(scores))
