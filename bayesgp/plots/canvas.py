@@ -17,6 +17,8 @@ MOST_POINTS = 4000
 """Observations drawn in one panel. More would only add weight and hide each other."""
 
 _LONGEST_TEXT = 60
+_LINE, _SLANTED_LETTER = 0.18, 0.05
+"""Their heights, in inches."""
 
 
 def text(value: object) -> str:
@@ -72,6 +74,23 @@ def legend(figure: Figure, axes: Sequence[Axes]) -> None:
         frameon=False,
         fontsize="small",
     )
+
+
+def with_room(figure: Figure) -> Figure:
+    """Make a figure taller by what its titles and slanted labels would take from the panels."""
+
+    def extra(axes: Axes) -> float:
+        lines = max(axes.get_title(side).count("\n") for side in ("left", "center", "right"))
+        slanted = [len(tick.get_text()) for tick in axes.get_xticklabels() if tick.get_rotation()]
+        return _LINE * lines + _SLANTED_LETTER * max(slanted, default=0)
+
+    rows: dict[int, float] = {}
+    for axes in figure.axes:
+        if place := axes.get_subplotspec():
+            rows[place.rowspan.start] = max(rows.get(place.rowspan.start, 0), extra(axes))
+    heading = _LINE * figure.get_suptitle().count("\n")
+    figure.set_figheight(figure.get_figheight() + heading + sum(rows.values()))
+    return figure
 
 
 def shown_rows(count: int, most: int = MOST_POINTS) -> Indices:

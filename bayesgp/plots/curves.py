@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayesgp.arrays import Array
+from bayesgp.arrays import Array, Mask
 from bayesgp.data.columns import Column
 from bayesgp.model.mean import MEAN
 from bayesgp.plots import grids
@@ -22,7 +23,9 @@ from bayesgp.plots.canvas import (
     panels,
     shown_rows,
     text,
+    with_room,
 )
+from bayesgp.plots.cases import Case, Cases
 from bayesgp.plots.maps import Surface, can_map
 from bayesgp.prediction.prediction import Prediction
 from bayesgp.prediction.quantity import Quantity
@@ -54,87 +57,109 @@ def draw(axes: Axes, x: Array, prediction: Prediction, prob: float, column: Colu
         full_height = axes.get_xaxis_transform()
         axes.fill_between(x, 0, 1, where=far, transform=full_height, label="extrapolation", **style)
     name_axis(axes.xaxis, column)
+    if column.levels:
+        axes.set_xlim(x[0] - 0.5, x[-1] + 0.5)
 
 
 def curve(
-    quantity: Quantity,
-    column: Column,
-    at: Mapping[str, Any] | None,
-    limits: tuple[Any, Any] | None,
-    prob: float,
+    quantity: Quantity, column: Column, cases: Cases, limits: tuple[Any, Any] | None, prob: float
 ) -> Figure:
-    """Plot a quantity along one column. The whole function also gets its observations."""
+    """Plot a quantity along one column, with a panel for each combination of labels that occurs.
+
+    The whole function also gets its observations, unless another number varies among them.
+    """
     ends = grids.extent(column, limits)
-    x, others = (
-        grids.along(quantity, column, 200, ends),
-        [c for c in grids.columns_of(quantity) if c is not column],
-    )
-    groups = [c for c in others if c.levels and c.name not in (at or {})]
-    with_data = quantity.is_whole and not at and len(others) == len(groups) < 2
+    x = cases.possible(column, grids.along(quantity, column, 200, ends))
+    following = cases.followers(column.name, quantity.columns)
+    others = [c for c in grids.columns_of(quantity) if c.name not in (column.name, *following)]
+    names = [other.name for other in others]
+    labels = [other.name for other in others if other.levels and other.name not in cases.at]
+    groups, count = cases.groups(labels, MOST_GROUPS) if labels else ([{}], 1)
+    helds = [cases.typical(group, [column.name]) for group in groups]
+    with_data = quantity.is_whole and all(map(cases.is_trait, names))
     close_up = not column.levels and x[0] > ends[0]
-    if groups:
-        figure, axes = panels(min(len(groups[0].levels), MOST_GROUPS), 3, 2.4, sharey=True)
-        figure.suptitle(f"{len(axes)} of {len(groups[0].levels)} groups", fontsize="medium")
+    if labels:
+        figure, axes = panels(len(groups), 3, 2.4, sharey=True)
+        figure.suptitle(f"{len(axes)} of {count} groups", fontsize="medium")
     elif close_up and with_data:
         figure, (overview, *axes) = panels(2, 1, 2.6)
-        _draw_observations(overview, quantity, column, ends, {})
+        rows = cases.matching({name: helds[0][name] for name in names})
+        _draw_observations(overview, quantity, column, ends, rows)
         overview.axvspan(x[0], x[-1], color=ORANGE, alpha=0.6)
         name_axis(overview.xaxis, column)
     else:
         figure, axes = panels(1, 1, 3.8)
 
-    for level, panel in enumerate(axes):
-        held = {groups[0].name: groups[0].levels[level]} if groups else {}
-        frame = grids.inputs(quantity.posterior, {column.name: x}, {**held, **(at or {})})
+    for panel, held in zip(axes, helds, strict=True):
+        frame = cases.inputs({column.name: x}, held)
         prediction = quantity.predict(frame, grids.DRAWS)
         if with_data:
-            _draw_observations(panel, quantity, column, (x[0], x[-1]), held)
+            rows = cases.matching({name: held[name] for name in names})
+            if finer := [name for name in following if not cases.settles(column.name, name)]:
+                rows &= _drawn_rows(quantity, frame, [column.name, *finer])
+            _draw_observations(panel, quantity, column, (x[0], x[-1]), rows)
         if with_data and not column.levels:
             lower, upper = quantity.predict(frame, grids.DRAWS, noisy=True).interval(prob)
             label = f"{100 * prob:g}% interval for a new observation"
+            label += _noise_case(quantity, column, cases, held)
             panel.fill_between(x, lower, upper, color=BLUE, alpha=0.12, linewidth=0, label=label)
-        if not column.levels and not groups:
+        if not column.levels and not labels:
             lines = panel.plot(
                 x, prediction.draws(_SAMPLE_CURVES, seed=0).T, color=BLUE, linewidth=0.4, alpha=0.6
             )
             lines[0].set_label("sample curves")
         draw(panel, x, prediction, prob, column)
-        titles = [text(f"{name} = {label}") for name, label in held.items()] + [_CLOSE_UP] * bool(
-            close_up
-        )
-        panel.set_title(", ".join(titles), fontsize="medium")
+        title = [
+            cases.words(held, names, 80 // min(len(axes), 3)),
+            cases.remark(column.name, quantity.columns),
+            _CLOSE_UP * bool(close_up),
+        ]
+        panel.set_title("\n".join(filter(None, title)), fontsize="medium")
     figure.supylabel(text(quantity.name), fontsize="medium")
     legend(figure, axes)
-    return figure
+    return with_room(figure)
+
+
+def _noise_case(quantity: Quantity, column: Column, cases: Cases, held: Case) -> str:
+    """Name the held columns on which only the noise depends."""
+    noisy = quantity.posterior.model.noise.columns
+    names = [name for name in noisy if name not in (column.name, *quantity.columns)]
+    return f"\nat {cases.words(held, names, 40)}" if names else ""
+
+
+def _drawn_rows(quantity: Quantity, frame: pd.DataFrame, names: list[str]) -> Mask:
+    """Mark the training rows whose values in these columns occur together in `frame`."""
+    schema = quantity.posterior.model.schema
+    places = list(map(schema.index, names))
+    seen, drawn = (
+        pd.MultiIndex.from_arrays(list(X[:, places].T))
+        for X in (quantity.posterior.data.X, schema.encode(frame))
+    )
+    return np.asarray(seen.isin(drawn))
 
 
 def _draw_observations(
-    axes: Axes, quantity: Quantity, column: Column, ends: tuple[float, float], held: dict[str, str]
+    axes: Axes, quantity: Quantity, column: Column, ends: tuple[float, float], own: Mask
 ) -> None:
     data, schema = quantity.posterior.data, quantity.posterior.model.schema
     x = data.X[:, schema.index(column.name)]
-    wanted = (ends[0] <= x) & (x <= ends[1])
-    for name, label in held.items():
-        place = schema.index(name)
-        wanted &= data.X[:, place] == schema.columns[place].levels.index(label)
+    wanted = own & (ends[0] <= x) & (x <= ends[1])
+    if not wanted.any():
+        return
     rows = np.flatnonzero(wanted)[shown_rows(int(wanted.sum()))]
-    size, label = np.clip(60 / max(len(rows), 1) ** 0.5, 1.5, 5), observed_label(int(wanted.sum()))
+    size, label = np.clip(60 / len(rows) ** 0.5, 1.5, 5), observed_label(int(wanted.sum()))
     axes.plot(x[rows], data.y[rows], ".", color=INK, markersize=size, label=label)
 
 
 def _slice(
-    axes: Axes,
-    quantity: Quantity,
-    column: Column,
-    at: Mapping[str, Any] | None,
-    prob: float,
-    points: int,
+    axes: Axes, quantity: Quantity, column: Column, cases: Cases, prob: float, points: int
 ) -> None:
-    x = grids.along(quantity, column, points, (column.low, column.high))
-    frame = grids.inputs(quantity.posterior, {column.name: x}, at)
+    x = cases.possible(column, grids.along(quantity, column, points, (column.low, column.high)))
+    frame = cases.inputs({column.name: x}, cases.typical({}))
     draw(axes, x, quantity.predict(frame, grids.DRAWS), prob, column)
-    if x[0] > column.low:
-        axes.set_title(_CLOSE_UP, loc="right", fontsize="small")
+    close_up = not column.levels and x[0] > column.low
+    remark = _CLOSE_UP if close_up else cases.remark(column.name, quantity.columns)
+    axes.set_title(remark, loc="right", fontsize="small")
 
 
 def by_relevance(quantity: Quantity) -> list[Column]:
@@ -149,10 +174,11 @@ def slices(
     quantity: Quantity, at: Mapping[str, Any] | None, prob: float, only: list[Column] | None = None
 ) -> Figure:
     """Plot the function along each column in turn, with the others held at typical values."""
-    columns = only or by_relevance(quantity)[:MOST_SLICES]
+    cases, ranked = Cases(quantity.posterior, at), by_relevance(quantity)
+    columns = only or ranked[:MOST_SLICES]
     figure, axes = panels(len(columns), 3, 2.1, sharey=True)
     for panel, column in zip(axes, columns, strict=True):
-        _slice(panel, quantity, column, at, prob, 40)
+        _slice(panel, quantity, column, cases, prob, 40)
         if column.kind == "number":
             panel.locator_params("x", nbins=4 if max(-column.low, column.high) < 1e4 else 2)
     rest = (
@@ -160,11 +186,12 @@ def slices(
         if len(quantity.columns) > len(columns)
         else ""
     )
-    held = "as given or typical" if at else "at their medians"
-    figure.suptitle(f"Along each input, with the others {held}{rest}", fontsize="medium")
+    names = [column.name for column in ranked if [column] != columns]
+    held = f", with the others at\n{cases.words(cases.typical({}), names, 80)}" if names else ""
+    figure.suptitle(f"Along each input{rest}{held}", fontsize="medium")
     figure.supylabel(text(quantity.name), fontsize="medium")
     legend(figure, axes)
-    return figure
+    return with_room(figure)
 
 
 def components(whole: Quantity, at: Mapping[str, Any] | None, prob: float) -> Figure:
@@ -172,20 +199,22 @@ def components(whole: Quantity, at: Mapping[str, Any] | None, prob: float) -> Fi
     terms = {name: whole.component(name) for name in whole.components}
     if not terms[MEAN].columns:
         del terms[MEAN]
+    cases = Cases(whole.posterior, at)
     mapped = [name for name, term in terms.items() if can_map(grids.columns_of(term))]
     figure, axes = panels(len(terms), 1, 3.2 if mapped else 2.0)
     for panel, (name, quantity) in zip(axes, terms.items(), strict=True):
         if name in mapped:
             across, up = grids.columns_of(quantity)
-            surface = Surface(quantity, across, up, at)
+            surface = Surface(quantity, across, up, cases)
             surface.draw(panel, surface.prediction.mean, "viridis", "posterior mean", "right")
             panel.set_title(text(name), loc="left", fontsize="medium")
             continue
         ranked = by_relevance(quantity)
         column = next((column for column in ranked if not column.levels), ranked[0])
-        _slice(panel, quantity, column, at, prob, 150)
-        typical = " (other inputs at typical values)" if len(ranked) > 1 else ""
-        panel.set_title(text(name) + typical, loc="left", fontsize="medium")
+        _slice(panel, quantity, column, cases, prob, 150)
+        moving = [column.name, *cases.followers(column.name, quantity.columns)]
+        held = cases.words(cases.typical({}), [c.name for c in ranked if c.name not in moving], 60)
+        panel.set_title(text(name) + f", at {held}" * bool(held), loc="left", fontsize="medium")
     figure.supylabel(f"Contribution to {text(whole.name)}", fontsize="medium")
     legend(figure, axes)
-    return figure
+    return with_room(figure)

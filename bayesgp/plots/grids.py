@@ -1,6 +1,5 @@
 """The inputs at which curves and maps are drawn."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -53,27 +52,3 @@ def training_inputs(posterior: Posterior, most: int) -> pd.DataFrame:
     """Return the inputs of the training rows, or of a fixed sample if there are over `most`."""
     X = posterior.data.X
     return posterior.model.schema.decode(X[shown_rows(len(X), most)])
-
-
-def inputs(
-    posterior: Posterior, varied: Mapping[str, Array], at: Mapping[str, Any] | None
-) -> pd.DataFrame:
-    """Return a frame with the `varied` codes, and every other column at `at` or a typical value.
-
-    That is the training median, or the commonest label.
-    """
-    schema, frame = posterior.model.schema, {}
-    if unknown := set(at or ()) - set(schema.names):
-        raise InputError(
-            f"`at` names {sorted(unknown)}, but the model's columns are {schema.names}."
-        )
-    size = len(next(iter(varied.values())))
-    for column, x in zip(schema.columns, posterior.data.X.T, strict=True):
-        if column.name in varied:
-            frame[column.name] = column.decode(varied[column.name])
-        elif at and column.name in at:
-            frame[column.name] = [at[column.name]] * size
-        else:
-            typical = np.bincount(x.astype(int)).argmax() if column.levels else np.median(x)
-            frame[column.name] = column.decode(np.full(size, typical))
-    return pd.DataFrame(frame)

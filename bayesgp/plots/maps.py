@@ -1,8 +1,5 @@
 """The function over two columns."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -12,20 +9,22 @@ from bayesgp.arrays import Array
 from bayesgp.data.columns import Column
 from bayesgp.plots import grids
 from bayesgp.plots.canvas import name_axis, observed_label, panels, shown_rows, text
+from bayesgp.plots.cases import Cases
 from bayesgp.prediction.quantity import Quantity
 
 _CELLS = 32
 
 
 class Surface:
-    """A quantity on a grid over two columns, with any others held at `at` or typical values."""
+    """A quantity on a grid over two columns. `held` names the values of any others."""
 
-    def __init__(
-        self, quantity: Quantity, across: Column, up: Column, at: Mapping[str, Any] | None
-    ) -> None:
+    def __init__(self, quantity: Quantity, across: Column, up: Column, cases: Cases) -> None:
         posterior, self._columns = quantity.posterior, (across, up)
         x, y = self._grid = np.meshgrid(*(np.linspace(c.low, c.high, _CELLS) for c in (across, up)))
-        frame = grids.inputs(posterior, {across.name: x.ravel(), up.name: y.ravel()}, at)
+        varied = {across.name: x.ravel(), up.name: y.ravel()}
+        case = cases.typical({}, varied)
+        self.held = cases.words(case, [name for name in quantity.columns if name in case], 80)
+        frame = cases.inputs(varied, case)
         self.prediction = quantity.predict(frame, grids.DRAWS)
         places = [posterior.model.schema.index(column.name) for column in (across, up)]
         self._sites = posterior.data.X[shown_rows(len(posterior.data.y))][:, places]
@@ -56,18 +55,18 @@ def can_map(columns: list[Column]) -> bool:
     return len(columns) == 2 and not any(c.levels or c.is_constant for c in columns)
 
 
-def maps(quantity: Quantity, across: Column, up: Column, at: Mapping[str, Any] | None) -> Figure:
+def maps(quantity: Quantity, across: Column, up: Column, cases: Cases) -> Figure:
     """Plot the posterior mean and sd side by side, with the places of the observations."""
-    surface, name = Surface(quantity, across, up, at), text(quantity.name)
+    surface, name = Surface(quantity, across, up, cases), text(quantity.name)
     figure, (left, right) = panels(2, 2, 4.0, sharey=True)
     surface.draw(left, surface.prediction.mean, "viridis", f"posterior mean of {name}", "top")
     surface.draw(right, surface.prediction.sd, "magma", f"posterior sd of {name}", "top")
     right.set_ylabel("")
-    held = "as given or typical" if at else "at their medians"
+    if surface.held:
+        figure.suptitle(f"At {surface.held}", fontsize="medium")
     remarks = [
         f"Dots: {observed_label(len(quantity.posterior.data.y))}.",
         "Hatched: extrapolation." * bool(surface.prediction.extrapolation.any()),
-        f"Other inputs are {held}." * (len(quantity.columns) > 2),
     ]
     figure.supxlabel(" ".join(remarks), fontsize="small")
     return figure

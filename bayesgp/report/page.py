@@ -19,10 +19,10 @@ from bayesgp.posterior.draws import Posterior
 from bayesgp.prediction.quantity import Quantity
 from bayesgp.prediction.summary import summary
 from bayesgp.report import words
+from bayesgp.report.spread import left_out_spread
 from bayesgp.runtime.cores import one_blas_thread
 from bayesgp.storage.atomic import replacing
 
-_VARIANCE_POINTS = 200
 _PROB = 0.95
 """The intervals' probability, which the page's captions state."""
 
@@ -49,8 +49,6 @@ def _contents(posterior: Posterior) -> dict[str, Any]:
     several = len(whole.components) > 2 or bool(model.mean.columns)
     approximate = posterior.likelihood.grain is not None
     separate = several and not approximate
-    inputs = grids.training_inputs(posterior, _VARIANCE_POINTS)
-    observations = whole.predict(inputs, grids.DRAWS, noisy=True)
     return {
         "columns": whole.columns,
         "rows": rows,
@@ -67,12 +65,13 @@ def _contents(posterior: Posterior) -> dict[str, Any]:
         "meanings": words.meanings(model),
         "summary": summary(posterior, latent=False, options={"ci_kind": "eti"}),
         "sampled": sampled,
+        "grouped": any(column.levels for column in grids.columns_of(whole)),
         "components_left_out": several and approximate,
         "code": words.code(posterior),
         "scores": loo.scores,
         "error": float(np.sqrt(np.mean(loo.residual**2))),
         "coverage": {p: float(np.mean(np.abs(loo.pit - 0.5) < p / 200)) for p in (50, 95)},
-        "variance": observations.variance_parts(plug_in=True).mean(),
+        "variance": left_out_spread(posterior),
         "figures": {
             "fit": _picture(function.plot, whole, None, None, None, _PROB),
             "components": separate and _picture(curves.components, whole, None, _PROB),
