@@ -104,6 +104,22 @@ def test_a_prior_is_on_the_quantity_named_in_the_datas_units():
     assert_allclose(fit.posterior.beta, 1 / fit.posterior.noise_variance)
 
 
+def assert_covariance(draws, expected):
+    """Compare the variance along each principal axis, where the smallest is all noise."""
+    variances, axes = np.linalg.eigh(expected)
+    standard_error = np.sqrt(2 / len(draws))
+    assert_allclose((draws @ axes).var(axis=0), variances, rtol=4 * standard_error, atol=1e-6)
+
+
+@pytest.mark.parametrize(("noise", "claimed"), [(0, 0.25), (0.25, 0), (0.2, 0.25)])
+def test_the_comparison_of_covariances_notices_the_wrong_noise(noise, claimed):
+    K = 1.5**2 * oracle.matern52(oracle.distances(FEW.x, FEW.x, 2))
+    draws = np.random.default_rng(0).multivariate_normal(np.zeros(8), K + noise * np.eye(8), 3000)
+    assert_covariance(draws, K + noise * np.eye(8))
+    with pytest.raises(AssertionError):
+        assert_covariance(draws, K + claimed * np.eye(8))
+
+
 @pytest.mark.parametrize("latent", [False, True])
 def test_predictive_sampling_and_the_graph(latent):
     gp = bg.GP(
@@ -117,12 +133,12 @@ def test_predictive_sampling_and_the_graph(latent):
             prior.prior.dataset.isel(draw=slice(50)), random_seed=1, progressbar=False
         )
     expected = 1.5**2 * oracle.matern52(oracle.distances(FEW.x, FEW.x, 2)) + 0.25 * np.eye(8)
-    assert_allclose(np.cov(prior.prior_predictive["Y"].values[0].T), expected, atol=0.25)
+    assert_covariance(prior.prior_predictive["Y"].values[0], expected)
     assert again.posterior_predictive["Y"].shape == (1, 50, 8)
     assert {"Y", "beta", "noise_sd"} <= set(model.named_vars)
     assert ("F -> Y" in pm.model_to_graphviz(model).source) == latent
     curves = gp.sample_prior(FEW, "y", draws=3000, seed=1)
-    assert_allclose(np.cov(curves.T), expected - 0.25 * np.eye(8), atol=0.25)
+    assert_covariance(curves, expected - 0.25 * np.eye(8))
 
 
 def assert_same_posterior(first, second):
