@@ -1,0 +1,102 @@
+"""A short label that says which model and data some draws belong to.
+
+It has a digest for each thing that can differ, so that a refusal can name the one that does.
+"""
+
+import hashlib
+import math
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from bayesgp.data.table import Data
+from bayesgp.model.covariance import Factor
+from bayesgp.model.model import Model
+from bayesgp.model.priors import Prior
+
+VARIABLE = "fingerprint"
+DIMENSION = "bayesgp_model"
+"""The name under which draws carry the label: as a coordinate of `VARIABLE`, or an attribute."""
+
+PARTS = ("inputs", "responses", "kernel", "mean", "noise", "priors", "order")
+"""Causes come before their effects: other data also change the default priors."""
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """A digest for each of `PARTS`, and the names of anything `added` to the model's density."""
+
+    digests: dict[str, str]
+    approximate: bool = False
+    added: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        # PyMC allows no slash in a variable's name.
+        return "/".join([".".join(self.digests.values()) + "~" * self.approximate, *self.added])
+
+    @classmethod
+    def parse(cls, label: str) -> Self:
+        """Undo `str`."""
+        own, *added = label.split("/")
+        digests = dict(zip(PARTS, own.removesuffix("~").split("."), strict=False))
+        return cls(digests, own.endswith("~"), tuple(added))
+
+    @classmethod
+    def of(cls, model: Model, data: Data, approximate: bool) -> Self:
+        """Digest a model and its data. Only "order" depends on the order of the rows."""
+        # The same columns in another order are the same inputs.
+        names = sorted(model.schema.names)
+        X = data.X[:, list(map(model.schema.index, names))]
+        inputs, rows = (
+            pd.util.hash_pandas_object(pd.DataFrame(table), index=False).to_numpy()
+            for table in (X, np.column_stack([X, data.y]))
+        )
+        terms = [
+            sorted(_form(factor, names) for factor in term.factors)
+            for term in model.covariance.terms
+        ]
+        parts = {
+            "inputs": int(inputs.sum()),
+            "responses": int(rows.sum()),
+            "kernel": sorted(terms),
+            "mean": (model.mean.size, sorted(names.index(c.name) for c in model.mean.columns)),
+            "noise": (model.noise.quantity, list(map(names.index, model.noise.columns))),
+            "priors": _priors(model),
+            "order": hashlib.sha256(rows.tobytes()).hexdigest(),
+        }
+        digests = {part: hashlib.sha256(repr(parts[part]).encode()).hexdigest() for part in PARTS}
+        return cls({part: digest[:5] for part, digest in digests.items()}, approximate)
+
+
+def _form(factor: Factor, names: list[str]) -> str:
+    """Describe a factor apart from its parameters. Its name ties those to it."""
+    kernel = factor.kernel
+    apart = ("columns", "amplitude", *kernel.shape)
+    options = [getattr(kernel, field.name) for field in fields(kernel) if field.name not in apart]
+    places = sorted(names.index(column.name) for column in factor.columns)
+    return repr((type(kernel).__name__, places, options))
+
+
+def _priors(model: Model) -> list[tuple[str, str]]:
+    """List every prior and fixed value, without the last digits, which depend on the machine."""
+    own = [
+        (parameter.name if parameter.role != "noise_step" else "", _rounded(setting))
+        for parameter in model.parameters
+        for _, setting in sorted(zip(parameter.labels, parameter.settings, strict=True))
+    ]
+    coefficients = [
+        ("", f"{1 + centre / sd:.8g} {sd:.8g}")
+        for centre, sd in zip(*model.mean.prior, strict=True)
+    ]
+    return sorted(own + coefficients, key=lambda pair: pair[0] or pair[1])
+
+
+def _rounded(setting: Prior | float) -> str:
+    if not isinstance(setting, Prior):
+        return f"{setting:.12g}"
+    keywords = dict(setting.keywords)
+    if setting.distribution == "LogNormal" and abs(keywords.get("mu", math.inf)) < 1:
+        keywords["mu"] = round(keywords["mu"], 8) + 0.0  # Near zero, every digit may be rounding.
+    return " ".join([setting.distribution, *(f"{k}={v:.8g}" for k, v in keywords.items())])
