@@ -8,8 +8,10 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
+import h5netcdf
 import numpy as np
 import xarray as xr
+from xarray.backends import H5NetCDFStore
 
 from bayesgp.data.table import Data
 from bayesgp.errors import InputError
@@ -54,13 +56,20 @@ def write(posterior: Posterior, path: Path, fingerprint: str = "") -> None:
     }
     require_memory(2 * tree.nbytes, "Saving the fit", "Free some, or fit with fewer draws.")
     tree.attrs["checksum"] = _checksum(tree)
-    # HDF5 crashes the process after a failed write, so it is never given the disk.
-    # Given no buffer, xarray returns a view, which crashes Python 3.12 if collected in a cycle.
-    buffer = io.BytesIO()
-    tree.to_netcdf(buffer, engine="h5netcdf")
-    content = buffer.getvalue()
+    content = _as_bytes(tree)
     with replacing(path) as temporary, temporary.open("wb") as file:
         file.writelines([content, seal(content)])
+
+
+def _as_bytes(tree: xr.DataTree) -> bytes:
+    """Build the file in memory, because HDF5 crashes the process after a failed write."""
+    buffer = io.BytesIO()
+    # `to_netcdf` would ask any Dask cluster in use for a lock, which fails for a buffer.
+    with h5netcdf.File(buffer, "w") as file:
+        for node in tree.subtree:
+            group = file if node.is_root else file.create_group(node.path)
+            node.to_dataset(inherit=False).dump_to_store(H5NetCDFStore(group, mode="w"))
+    return buffer.getvalue()
 
 
 def read(path: Path, fingerprint: str | None = None) -> Posterior:
