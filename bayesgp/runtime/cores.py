@@ -1,14 +1,14 @@
 """Use every core, and no more: threads over independent factorisations, one BLAS thread each."""
 
+import math
 import os
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cache
 
-import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded before it can be limited.
-from threadpoolctl import ThreadpoolController
+from bayesgp.runtime import cgroups
+from bayesgp.runtime.blas import blas_threads
 
 WORTH_A_THREAD = 2e-4
 """Seconds. Shorter tasks are mostly Python, which runs on one thread at a time."""
@@ -19,40 +19,13 @@ WORTH_SPLITTING = 2e-2
 
 def available_cores() -> int:
     """Return the number of cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return math.ceil(min(cores or 1, cgroups.core_quota()))
 
 
-class _BlasLimit:
-    """The process-wide thread limit, held until the last of any overlapping callers leaves."""
-
-    def __init__(self) -> None:
-        self.controller = ThreadpoolController().select(user_api="blas")
-        self._lock, self._holders, self._before = threading.Lock(), 0, list[int]()
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        # The controller's own `limit` describes every library first, which costs as much as a
-        # small factorisation.
-        libraries = self.controller.lib_controllers
-        with self._lock:
-            if self._holders == 0:
-                self._before = [library.get_num_threads() for library in libraries]
-                for library in libraries:
-                    library.set_num_threads(1)
-            self._holders += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._holders -= 1
-                if self._holders == 0:
-                    for library, threads in zip(libraries, self._before, strict=True):
-                        library.set_num_threads(threads)
-
-
-one_blas_thread = _BlasLimit()
+def one_blas_thread() -> AbstractContextManager[None]:
+    """Keep BLAS from starting threads of its own, which would compete with ours."""
+    return blas_threads(1)
 
 
 @cache
@@ -70,7 +43,7 @@ def parallel_map[T, R](
     """
     with one_blas_thread():
         if splits and seconds > WORTH_SPLITTING and 2 * len(items) <= cores:
-            with one_blas_thread.controller.limit(limits=cores):
+            with blas_threads(cores):
                 return [function(item) for item in items]
         if cores == 1 or len(items) < 2 or seconds < WORTH_A_THREAD:
             return [function(item) for item in items]
@@ -92,8 +65,12 @@ def _share_out[T, R](function: Callable[[T], R], items: Sequence[T], cores: int)
         finally:
             pending.clear()  # After an error or Ctrl-C, the other threads take nothing more.
 
+    def help_out() -> None:
+        with one_blas_thread():  # MKL and OpenMP keep a setting for each thread.
+            work()
+
     pool = _pool(cores - 1, os.getpid())
-    helpers = [pool.submit(work) for _ in range(min(cores, len(items)) - 1)]
+    helpers = [pool.submit(help_out) for _ in range(min(cores, len(items)) - 1)]
     try:
         work()
     finally:

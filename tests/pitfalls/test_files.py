@@ -1,6 +1,5 @@
 """Failed writes and damaged files. A crash or a hang is the fault, so children do the work."""
 
-import subprocess
 import sys
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import pytest
 import xarray as xr
 
 import bayesgp as bg
+from tests.pitfalls.child import run
 
 FIXTURES = Path(__file__).parents[1] / "edges" / "fixtures"
 
@@ -39,14 +39,6 @@ for path in pathlib.Path().glob("spoilt*"):
     except bg.InputError:
         print("refused")
 """
-
-
-def run(script, folder):
-    prelude = f"import sys; sys.path.insert(0, {str(Path(bg.__file__).parents[1])!r})\n"
-    command = [sys.executable, "-B", "-c", prelude + script]
-    child = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
-    assert child.returncode == 0, child.stderr
-    return child.stdout + child.stderr
 
 
 def zeroed(content, start, length=512):
