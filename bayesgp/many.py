@@ -24,6 +24,7 @@ from bayesgp.model.kernels.base import column_names
 from bayesgp.model.model import Model
 from bayesgp.posterior.draws import Posterior
 from bayesgp.runtime.jobs import run_jobs
+from bayesgp.storage.atomic import staged
 from bayesgp.storage.description import describe
 from bayesgp.storage.folder import Slot, digest
 
@@ -34,7 +35,7 @@ class Fits(Mapping[Hashable, Fit]):
     Attributes
     ----------
     failures
-        The error of each group that could not be fitted.
+        The error of each group that could not be fitted or saved, or whose job was cancelled.
     skipped
         The groups whose saved fit was up to date.
     """
@@ -126,6 +127,9 @@ def fit_many(
         except InputError as error:
             fits.failures[group] = error
 
+    if out is not None:
+        with staged(Path(out).expanduser()):
+            pass  # A folder that cannot be written to is better found now than after the fits.
     slots = {
         g: Slot.of(Path(out), g, job.fingerprint()) for g, job in jobs.items() if out is not None
     }
@@ -137,11 +141,16 @@ def fit_many(
             fits.failures[group] = failure
             continue
         posterior = future.result()
+        if slots:
+            try:  # Saving happens here, because workers on other machines need not see the folder.
+                done[group] = slots[group].fill(posterior)
+            except InputError as error:
+                fits.failures[group] = error
+                continue
+        else:
+            done[group] = Fit(replace(posterior, data=replace(posterior.data, table=groups[group])))
         if posterior.record.shortfalls:
             unconverged.append(group)
-        # Saving happens here, because workers on other machines need not see the folder.
-        data = replace(posterior.data, table=groups[group])
-        done[group] = slots[group].fill(posterior) if slots else Fit(replace(posterior, data=data))
     fits._fits = {group: done[group] for group in groups if group in done}
 
     incomplete = [group for group, job in jobs.items() if job.notes]
