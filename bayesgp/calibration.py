@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesgp.arrays import Array
 from bayesgp.checks.simulation import RANKED_DRAWS, ranks_of_truth
-from bayesgp.errors import InputError, require_count
+from bayesgp.errors import MOST_DRAWS, InputError, require_count
 from bayesgp.fitting.infer import whole_seed
 from bayesgp.gp import GP
 from bayesgp.inference.sample import Options
@@ -101,7 +101,7 @@ def calibrate(
     **options
         `draws`, `chains` and `sampler`, as for `GP.fit`.
     """
-    require_count(simulations, "simulations", least=2)
+    require_count(simulations, "simulations", least=2, most=MOST_DRAWS)
     model, data, _ = gp.resolve(X, y)
     settings, root = Options(progress=False, **options), whole_seed(seed)
     if not len(model.free):

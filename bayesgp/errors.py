@@ -1,10 +1,14 @@
 """What bayesgp raises and warns with."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral
 from pathlib import Path
+
+MOST_DRAWS = 1_000_000
+"""The most draws that one call makes."""
 
 
 class InputError(ValueError):
@@ -36,7 +40,9 @@ def quiet_arviz() -> Iterator[None]:
         yield
 
 
-def require_count(value: object, name: str, least: int = 1) -> None:
-    """Refuse anything but a whole number of at least `least`."""
+def require_count(value: object, name: str, least: int = 1, most: float = math.inf) -> None:
+    """Refuse anything but a whole number from `least` to `most`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if int(value) > most:
+        raise InputError(f"{name} can be at most {most:,}, not {int(value):,}. Ask for fewer.")

@@ -9,7 +9,14 @@ import numpy as np
 
 from bayesgp.arrays import Array, Seed
 from bayesgp.data.table import Data
-from bayesgp.errors import ConvergenceWarning, DataWarning, InputError, require_count, warn
+from bayesgp.errors import (
+    MOST_DRAWS,
+    ConvergenceWarning,
+    DataWarning,
+    InputError,
+    require_count,
+    warn,
+)
 from bayesgp.fitted import Fit
 from bayesgp.fitting.infer import adopt, infer, prepare, ready_to_sample, whole_seed
 from bayesgp.inference.hyperprior import Hyperprior
@@ -20,6 +27,7 @@ from bayesgp.model.model import Model
 from bayesgp.model.noise import Noise
 from bayesgp.model.resolve import resolve
 from bayesgp.posterior.draws import Posterior
+from bayesgp.runtime.memory import require_memory
 from bayesgp.solvers.choice import EXACT
 
 if TYPE_CHECKING:
@@ -149,11 +157,13 @@ class GP:
 
     def sample_prior(self, X: Any, y: Any, *, draws: int = 100, seed: Seed = None) -> Array:
         """Return (draws, n) curves from the prior of f at X. y only scales the default priors."""
-        require_count(draws, "draws")
+        require_count(draws, "draws", most=MOST_DRAWS)
         with warnings.catch_warnings(action="ignore", category=DataWarning):
             model, data, _ = self.resolve(X, y)
         # A row with no response still has its place on the curves.
         points = model.schema.encode(model.schema.match(data.table, model.function_places))
+        job = f"{draws:,} curves at {len(points):,} points"
+        require_memory(draws * (16 * len(points) + 1000), job, "Ask for fewer.")
         everywhere = replace(data, X=points, y=np.zeros(len(points)))
         likelihood, prior = prepare(model, everywhere, EXACT, None), Hyperprior(model)
         rng = np.random.default_rng(seed)

@@ -106,13 +106,12 @@ def priors(posterior: Posterior) -> Iterator[Finding]:
     # How many posterior sds the prior moves the answer. A surprise alone is harmless.
     pull = np.abs(prior.slopes(u)[1].mean(axis=0)) * u.std(axis=0)
     medians: Array = np.median(posterior.thetas, axis=0)
-    steps = [parameter.start for parameter in model.parameters if parameter.role == "noise_step"]
     off = [
         slot
         for slot, column, _ in _lengthscales(posterior)
         if medians[slot] > BEYOND_RANGE * column.span
     ]
-    considered = ~np.isin(model.free, steps)
+    considered = ~model.signed[model.free]
     conflict = (
         considered
         & (surprise > CONFLICT)

@@ -12,7 +12,7 @@ from pytensor.graph import vectorize_graph
 
 from bayesgp.arrays import Array
 from bayesgp.errors import InputError
-from bayesgp.inference.pymc_model import scalar_variable
+from bayesgp.inference.pymc_model import in_float64, scalar_variable
 from bayesgp.model.priors import Prior
 
 INTERPRETED = Mode(linker="py", optimizer="fast_compile")
@@ -58,6 +58,7 @@ class AnyPrior:
                 "HalfNormal, or TruncatedNormal with lower=0."
             )
 
+    @in_float64()
     def _build(self, prior: Prior) -> None:
         with pm.Model(model=None) as model:
             variable = scalar_variable("parameter", prior)

@@ -71,9 +71,11 @@ class Conditioned:
         return float(log_density(self.factorisation.log_determinant, self.b, self.sites))
 
     def mean_coefficients(self) -> tuple[Array, Array]:
-        """Return the posterior means and variances of the entries of b that belong to the mean."""
-        mean, precision = self.b.leading(self.likelihood.model.mean.size)
-        return mean, np.linalg.inv(precision).diagonal()
+        """Return the posterior means and variances of the mean's coefficients."""
+        mean = self.likelihood.model.mean
+        b, precision = self.b.leading(mean.size)
+        spread = mean.root @ covariance_root(precision).T
+        return mean.coefficients(b + self.likelihood.shift), np.vecdot(spread, spread)
 
     @cached_property
     def _corrections(self) -> Array:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesgp.arrays import Array
-from bayesgp.model import defaults
 from bayesgp.model.model import Model
 from bayesgp.model.priors import Prior
 
@@ -26,11 +25,10 @@ class Hyperprior:
     def __init__(self, model: Model) -> None:
         self.model, self.size = model, len(model.free)
         self.centre, self.spread = np.zeros(self.size), np.ones(self.size)
-        self._linear = np.zeros(self.size, bool)
+        self._linear = model.signed[model.free]
         self._others: dict[int, AnyPrior] = {}
         for place, prior in enumerate(s for s in model.settings if isinstance(s, Prior)):
             keywords = dict(prior.keywords)
-            self._linear[place] = prior is defaults.NOISE_STEP
             log_normal = prior.distribution == "LogNormal" and list(keywords) == ["mu", "sigma"]
             usable = log_normal and keywords["sigma"] > 0 and np.isfinite(sum(keywords.values()))
             if self._linear[place] or usable:

@@ -115,8 +115,7 @@ class Likelihood(ReducedLikelihood):
         b, precision = map(np.array, zip(*map(self._coefficients.__getitem__, keys), strict=True))
         if rng is not None:
             b += np.vecmat(rng.standard_normal(b.shape), covariance_root(precision))
-        means, sds = self.model.mean.prior
-        return np.asarray(means + sds * (b + self.shift))
+        return self.model.mean.coefficients(b + self.shift)
 
     def simulate(self, theta: Array, rng: np.random.Generator, *, noisy: bool = True) -> Array:
         """Draw y, or without noise f, at the training inputs from the model given theta."""

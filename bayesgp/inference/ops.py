@@ -25,7 +25,7 @@ class _SolverOp(Op):
         raise NotImplementedError
 
     def make_node(self, *inputs: Any) -> Apply[Any]:
-        variables = [pt.as_tensor(value) for value in inputs]
+        variables = [pt.as_tensor(value).astype("float64") for value in inputs]
         outputs = [pt.tensor(dtype="float64", shape=shape) for shape in self.shapes(variables[0])]
         return Apply(self, variables, outputs)
 

@@ -9,17 +9,26 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 
+from bayesgp.arrays import Array
 from bayesgp.errors import InputError
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.inference.ops import CovarianceMatrix, LogLikelihood, Simulate
-from bayesgp.model.model import Model, Parameter, identifier
+from bayesgp.model.model import Model, Parameter
+from bayesgp.model.names import identifier
 from bayesgp.model.noise import LATENT_JITTER
 from bayesgp.model.priors import Prior
 from bayesgp.solvers.dense import Dense
 
 
+def in_float64() -> Any:
+    """Override PyTensor's floatX, as a decorator or a context. K needs every digit."""
+    return pytensor.config.change_flags(floatX="float64")
+
+
+@in_float64()
 def marginal_model(likelihood: Likelihood) -> pm.Model:
     """Return the model with F integrated out: Y ~ N(mean, K + β⁻¹I)."""
 
@@ -45,6 +54,7 @@ def marginal_model(likelihood: Likelihood) -> pm.Model:
     return model
 
 
+@in_float64()
 def latent_model(likelihood: Likelihood) -> pm.Model:
     """Return the literal model, with F as a named variable in non-centred form."""
     gp, replicates = likelihood.model, likelihood.replicates
@@ -57,11 +67,7 @@ def latent_model(likelihood: Likelihood) -> pm.Model:
 
     with _empty_model(likelihood) as model:
         theta = _hyperpriors(gp)
-        mean = gp.mean.centre
-        for name, centre, sd, column in zip(
-            gp.coefficients, *gp.mean.prior, likelihood.linear.mean_design.T, strict=True
-        ):
-            mean = mean + (pm.Normal(name, centre, sd) - centre) / sd * column
+        mean = gp.mean.centre + _mean(gp, likelihood.linear.mean_design)
 
         jitter = LATENT_JITTER * noise.signal_variance(theta) * np.eye(sites)
         K = CovarianceMatrix(likelihood.solver)(theta) + jitter
@@ -71,6 +77,16 @@ def latent_model(likelihood: Likelihood) -> pm.Model:
         sd = pt.sqrt(noise.stated(theta, pt.exp))
         pm.Normal("Y", mu=F, sigma=sd, observed=likelihood.y, dims="observation")
     return model
+
+
+def _mean(gp: Model, design: Array) -> Any:
+    """Add the mean's coefficients, each given those before it, and return their effect."""
+    white: list[Any] = []
+    for name, centre, row in zip(gp.coefficients, gp.mean.prior[0], gp.mean.root, strict=True):
+        sd = row[len(white)]
+        expected = centre + sum(weight * b for weight, b in zip(row, white, strict=False) if weight)
+        white.append((pm.Normal(name, expected, sd) - expected) / sd)
+    return sum(b * column for b, column in zip(white, design.T, strict=True))
 
 
 def _empty_model(likelihood: Likelihood) -> pm.Model:
@@ -100,7 +116,7 @@ def _variable(parameter: Parameter) -> Any:
     if len(priors) == len(settings) and len(forms) == 1:
         distribution, keys = forms.pop()
         keywords = {key: np.array([dict(p.keywords)[key] for p in priors]) for key in keys}
-        return getattr(pm, distribution)(name, **keywords, dims=parameter.dimension)
+        return _distributed(distribution, name, **keywords, dims=parameter.dimension)
     names = [f"{name}_{i}_{identifier(c.name)}" for i, c in enumerate(parameter.columns)]
     elements = list(map(scalar_variable, names, settings))
     return pm.Deterministic(name, pt.stack(elements), dims=parameter.dimension)
@@ -111,4 +127,10 @@ def scalar_variable(name: str, setting: Prior | float) -> Any:
     if not isinstance(setting, Prior):
         return pt.as_tensor(np.float64(setting))
     keywords = {key: np.float64(value) for key, value in setting.keywords}
-    return getattr(pm, setting.distribution)(name, **keywords)
+    return _distributed(setting.distribution, name, **keywords)
+
+
+def _distributed(distribution: str, name: str, **keywords: Any) -> Any:
+    if distribution == "LogitNormal":  # PyMC gives it no transform, so samplers would leave (0, 1).
+        keywords["default_transform"] = pm.distributions.transforms.logodds
+    return getattr(pm, distribution)(name, **keywords)

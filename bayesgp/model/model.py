@@ -1,6 +1,5 @@
 """A model with nothing left to decide: every column, name and prior is explicit."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesgp.arrays import Array, Indices
+from bayesgp.arrays import Array, Indices, Mask
 from bayesgp.data.columns import Column
 from bayesgp.data.table import Schema
 from bayesgp.errors import InputError
@@ -16,6 +15,7 @@ from bayesgp.model import defaults
 from bayesgp.model.covariance import Covariance, Factor, Term
 from bayesgp.model.kernels import Elementary, Kernel
 from bayesgp.model.mean import Mean
+from bayesgp.model.names import identifiers
 from bayesgp.model.noise import SPLINE_STEPS, VARIANCE_POWER, Noise, NoiseAt, step_basis
 from bayesgp.model.priors import Prior
 
@@ -45,6 +45,11 @@ class Parameter:
     def is_free(self) -> bool:
         """Whether any element is sampled."""
         return any(isinstance(setting, Prior) for setting in self.settings)
+
+    @property
+    def is_signed(self) -> bool:
+        """Whether it can be negative. Every other parameter is positive."""
+        return self.role == "noise_step"
 
     @property
     def dimension(self) -> str | None:
@@ -82,12 +87,13 @@ class Model:
         self.covariance = self._lay_out_kernel()
         self.noise_parameter = self._add(NOISE_NAMES[noise.quantity], "noise", (noise.setting,))
         self.noise_places = [schema.index(name) for name in noise.varies_with or ()]
-        for column in (schema.columns[place] for place in self.noise_places):
-            for step in range(len(column.levels) or SPLINE_STEPS):
-                name = f"noise_{identifier(column.name)}_{step + 1}"
-                self._add(name, "noise_step", (defaults.NOISE_STEP,))
+        for place, name in zip(
+            self.noise_places, identifiers(noise.varies_with or ()), strict=True
+        ):
+            for step in range(len(schema.columns[place].levels) or SPLINE_STEPS):
+                self._add(f"noise_{name}_{step + 1}", "noise_step", (defaults.NOISE_STEP,))
         self.known_place = None if noise.known_sd is None else schema.index(noise.known_sd)
-        slopes = [f"slope_{identifier(column.name)}" for column in mean.columns]
+        slopes = [f"slope_{name}" for name in identifiers([column.name for column in mean.columns])]
         self.coefficients = ["intercept", *slopes][: mean.size]
         names = [parameter.name for parameter in self.parameters] + self.coefficients
         if clash := next((name for name in names if names.count(name) > 1), None):
@@ -103,8 +109,9 @@ class Model:
 
     def _lay_out_kernel(self) -> Covariance:
         factors, amplitudes = [], {}
+        names = iter(identifiers([leaf.name for leaf in self.kernel.leaves() if leaf.name]))
         for number, leaf in enumerate(self.kernel.leaves()):
-            prefix = f"{identifier(leaf.name)}_" if leaf.name else ""
+            prefix = f"{next(names)}_" if leaf.name else ""
             places = tuple(self.schema.index(name) for name in leaf.columns or ())
             columns = tuple(self.schema.columns[place] for place in places)
             if leaf.amplitude is not None:
@@ -146,6 +153,11 @@ class Model:
         return np.flatnonzero([isinstance(setting, Prior) for setting in self.settings])
 
     @cached_property
+    def signed(self) -> Mask:
+        """Whether each element of theta can be negative."""
+        return np.array([p.is_signed for p in self.parameters for _ in p.settings])
+
+    @cached_property
     def fixed(self) -> Array:
         """Theta with its fixed values in place, and NaN elsewhere."""
         return np.array([np.nan if isinstance(s, Prior) else s for s in self.settings])
@@ -184,8 +196,3 @@ class Model:
 def component_name(leaf: Elementary) -> str:
     """Return the name of the component that starts with `leaf`."""
     return leaf.name or type(leaf).__name__.lower()
-
-
-def identifier(text: str) -> str:
-    """Replace the characters that PyMC, ArviZ or netCDF do not allow in a variable's name."""
-    return re.sub(r"\W+", "_", text).strip("_") or "unnamed"

@@ -18,9 +18,12 @@ from bayesgp.model import defaults
 from bayesgp.model.inputs import select_inputs
 from bayesgp.model.kernels import Elementary, Kernel
 from bayesgp.model.mean import MEAN, NO_MEAN, Mean
-from bayesgp.model.model import Model, component_name, identifier
+from bayesgp.model.model import Model, component_name
 from bayesgp.model.noise import MOST_NOISE_LEVELS, Noise, step_basis
 from bayesgp.model.priors import Prior, as_number, is_duration
+
+MOST_PARAMETERS = 200
+"""The warm-up's time grows with the fourth power of their number."""
 
 
 def resolve(
@@ -45,14 +48,19 @@ def resolve(
     noise = replace(noise, **level)
     check_known_errors(noise, schema, data.X, data.labels)
 
-    resolved_mean = NO_MEAN if mean == "zero" else _mean(trend, schema, scale())
+    resolved_mean = NO_MEAN if mean == "zero" else _mean(trend, schema, data, scale())
     model = Model(schema, kernel, noise, resolved_mean, _step_offsets(noise, schema, data))
+    if len(model.free) > MOST_PARAMETERS:
+        raise InputError(
+            f"The model has {len(model.free):,} free parameters, and at most {MOST_PARAMETERS} can "
+            "be sampled. Use fewer columns, or let them share a lengthscale with ard=False."
+        )
     return model, data, chosen.notes
 
 
 def _named(leaves: list[Elementary]) -> list[Elementary]:
     """Give distinct names to unnamed kernels, unless there is only one."""
-    taken = [identifier(leaf.name) for leaf in leaves if leaf.name]
+    taken = [leaf.name for leaf in leaves if leaf.name]
     if MEAN in taken:
         raise InputError(f"{MEAN!r} is the mean's own component. Give the kernel another name.")
     if repeated := next((name for name in taken if taken.count(name) > 1), None):
@@ -97,12 +105,13 @@ def _plain(setting: Any, what: str, dated: bool) -> Prior | float | None:
     return as_number(setting, what)
 
 
-def _mean(trend: list[str], schema: Schema, scale: float) -> Mean:
+def _mean(trend: list[str], schema: Schema, data: Data, scale: float) -> Mean:
     places = tuple(schema.index(name) for name in trend)
     columns = tuple(defaults.varying(schema.columns[place], "slope") for place in places)
     if labels := [column.name for column in columns if column.kind == "label"]:
         raise InputError(f"The mean needs numbers, but {labels[0]!r} holds labels. Use bg.Group.")
-    return Mean(schema.response.mean, defaults.MEAN_WIDTH * scale, columns, places)
+    mean = Mean(schema.response.mean, defaults.MEAN_WIDTH * scale, columns, places)
+    return mean.widened_for(data.X)
 
 
 def check_known_errors(noise: Noise, schema: Schema, X: Array, rows: pd.Index) -> None:

@@ -9,7 +9,8 @@ import xarray as xr
 
 from bayesgp.arrays import Array
 from bayesgp.inference.hyperprior import Hyperprior
-from bayesgp.model.model import Model, identifier
+from bayesgp.model.model import Model
+from bayesgp.model.names import identifiers
 from bayesgp.posterior.draws import Posterior, named_variables
 from bayesgp.posterior.leave_one_out import held, log_densities
 
@@ -44,7 +45,7 @@ def prior_dataset(posterior: Posterior) -> xr.Dataset:
     """Return 2,000 draws of the same parameters from their priors."""
     model, rng, count = posterior.model, np.random.default_rng([posterior.record.seed, 2]), 2000
     prior = Hyperprior(model)
-    coefficients = rng.normal(*model.mean.prior, (1, count, model.mean.size))
+    coefficients = model.mean.coefficients(rng.standard_normal((1, count, model.mean.size)))
     return dataset(
         model, named_variables(model, prior.theta(prior.draw(count, rng))[None], coefficients)
     )
@@ -58,9 +59,10 @@ def _constants(posterior: Posterior) -> xr.Dataset:
             parameter.dimension or (),
             model.fixed[parameter.slots].squeeze(),
         )
-    for column, x in zip(model.schema.columns, posterior.data.X.T, strict=True):
+    spare = identifiers(model.schema.names)
+    for column, x, other in zip(model.schema.columns, posterior.data.X.T, spare, strict=True):
         usable = "/" not in column.name and column.name not in (*constants, "observation")
-        name = column.name if usable else f"{identifier(column.name)}_input"
+        name = column.name if usable else f"{other}_input"
         constants[name] = "observation", replace(column, zone="").decode(x.copy())
     return xr.Dataset(constants)
 

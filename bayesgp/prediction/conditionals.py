@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from bayesgp.arrays import Array, Indices
+from bayesgp.errors import InputError
 from bayesgp.inference.conditioned import Conditional
 from bayesgp.posterior.draws import Posterior
 from bayesgp.prediction.mixture import NormalMixture, Summary
@@ -19,6 +20,9 @@ from bayesgp.solvers.functional import Functional
 HELD = 16_000_000
 """The most means (and as many sds) kept at once: 256 MB."""
 
+_MOST_FULL_FACTORS = 400
+"""Joint draws may cost this many factorisations of as many points as an exact solver takes."""
+_MOST_JOINT_VALUES = 400_000_000
 _BLOCK = 1 << 15
 _LEAST_SD = 1e-140
 _PREVIEW_WORK = 5e7
@@ -168,10 +172,22 @@ class Conditionals:
         total += centred.T @ centred
         return np.asarray((total + total.T)[np.ix_(self.index, self.index)] / (2 * len(means)))
 
+    def require_joint_draws(self, count: int) -> None:
+        """Refuse joint draws that would take hours."""
+        solver = self.posterior.likelihood.solver
+        share = 0 if solver.grain else self.functional.size / solver.most_nodes
+        factors = min(count, len(self.draws)) * share**3
+        if factors > _MOST_FULL_FACTORS or count * len(self.index) > _MOST_JOINT_VALUES:
+            raise InputError(
+                f"{count:,} joint draws at {len(self.index):,} points are past the limit. Ask at "
+                "fewer points: a few to each lengthscale describe the whole curve."
+            )
+
     def joint_draws(
         self, count: int, rng: np.random.Generator, summary: Callable[[Array], Array]
     ) -> Array:
         """Make `count` joint draws, and return `summary` of each (draws, m) block, stacked."""
+        self.require_joint_draws(count)
         # Every posterior draw is used equally often, as far as the count allows.
         chosen = np.resize(rng.permutation(self.draws), count)
         used, repeats = np.unique(chosen, return_counts=True)

@@ -118,6 +118,7 @@ class Prediction:
         The pointwise interval is widened about the median until it holds that share of 8,000
         joint draws. The result is the same on every call.
         """
+        self._conditionals.require_joint_draws(BAND_DRAWS)
         lower, upper, median = self.quantile([*tails(prob), 0.5])
         least = np.finfo(float).eps * np.abs(median) + 1e-100
         below, above = np.maximum(median - lower, least), np.maximum(upper - median, least)

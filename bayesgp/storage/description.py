@@ -23,6 +23,7 @@ def describe(model: Model) -> dict[str, Any]:
             "centre": model.mean.centre,
             "width": model.mean.width,
             "places": model.mean.places,
+            "mixing": model.mean.mixing,
         },
         "step_offsets": model.step_offsets,
     }
@@ -37,11 +38,12 @@ def rebuild(description: dict[str, Any]) -> Model:
     )
     schema = Schema(tuple(columns), response, layout["named"], layout["width"])
     trend = tuple(columns[place] for place in mean["places"])
+    mixing = tuple(map(tuple, mean.get("mixing", ())))
     return Model(
         schema,
         _decode(description["kernel"]),
         _decode(description["noise"]),
-        Mean(mean["centre"], mean["width"], trend, tuple(mean["places"])),
+        Mean(mean["centre"], mean["width"], trend, tuple(mean["places"]), mixing),
         description["step_offsets"],
     )
 
