@@ -104,11 +104,12 @@ class Fit(View):
 
         return inference_data(self._draws)
 
-    def summary(self, *, latent: bool = False, **options: Any) -> pd.DataFrame:
+    def summary(self, *, latent: bool = False, **options: Any) -> Any:
         """Return ArviZ's table, unrounded and with 95% intervals. `latent` adds a row for each F.
 
         An approximate fit also has `approximation_error`: about how many sds each mean may be
-        from the exact one. Other keywords go to `arviz.summary`.
+        from the exact one. Other keywords are those of `arviz.summary`: the result is a data
+        frame, or a Dataset if `fmt` is "xarray".
         """
         from bayesgp.prediction.summary import summary
 

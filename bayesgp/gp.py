@@ -19,6 +19,7 @@ from bayesgp.errors import (
 )
 from bayesgp.fitted import Fit
 from bayesgp.fitting.infer import adopt, infer, prepare, ready_to_sample, whole_seed
+from bayesgp.inference.fingerprint import Fingerprint
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.inference.sample import Options
 from bayesgp.model.kernels import Kernel
@@ -145,12 +146,14 @@ class GP:
         model, data, _ = self.resolve(X, y)
         Hyperprior(model)  # Refuses an unsuitable prior, with a clearer message than PyMC's.
         likelihood = prepare(model, data, _exact(Options(latent=latent).solver(solver)), 1)
-        return latent_model(likelihood) if latent else marginal_model(ready_to_sample(likelihood))
+        built = latent_model(likelihood) if latent else marginal_model(ready_to_sample(likelihood))
+        return built.marked(Fingerprint.of(model, data, likelihood.grain is not None))
 
     def from_posterior(self, X: Any, y: Any, idata: Any, *, solver: str = "auto") -> Fit:
         """Return a `Fit` from your own `pm.sample` of `to_pymc(X, y)`, in either form.
 
         If the draws include `F`, predictions condition on it. `solver` is as for `to_pymc`.
+        Draws of another model, an extended one or other data are refused.
         """
         model, data, notes = self.resolve(X, y)
         return _checked(adopt(prepare(model, data, _exact(solver), None), data, idata, notes))

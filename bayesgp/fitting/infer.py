@@ -22,6 +22,7 @@ from bayesgp.inference.sample import Options, Outcome, sample
 from bayesgp.model.model import Model
 from bayesgp.posterior.approximation import REMEDY, TOLERANCE
 from bayesgp.posterior.draws import MOST_EXACT_SITES, Posterior, Record, sampled_scalars
+from bayesgp.posterior.provenance import require_own_draws
 from bayesgp.posterior.reading import read_external
 from bayesgp.runtime.cores import available_cores, one_blas_thread
 from bayesgp.runtime.progress import progress_bar
@@ -181,6 +182,7 @@ def adopt(likelihood: Likelihood, data: Data, idata: Any, notes: list[str]) -> P
     """Wrap draws that the user made from one of this model's PyMC forms."""
     model = likelihood.model
     theta, latent, statistics = read_external(model, data, idata)
+    notes = notes + require_own_draws(model, data, idata, likelihood.grain is not None)
 
     def wrapped(likelihood: Likelihood) -> Posterior:
         coefficients, failed = _complete(likelihood, theta, latent, 0)

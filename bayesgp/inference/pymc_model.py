@@ -15,6 +15,7 @@ import pytensor.tensor as pt
 from bayesgp.arrays import Array
 from bayesgp.errors import InputError
 from bayesgp.inference.likelihood import Likelihood
+from bayesgp.inference.marked_model import MarkedModel
 from bayesgp.inference.ops import CovarianceMatrix, LogLikelihood, Simulate
 from bayesgp.model.model import Model, Parameter
 from bayesgp.model.names import identifier
@@ -91,7 +92,7 @@ def _mean(gp: Model, design: Array) -> Any:
 
 def _empty_model(likelihood: Likelihood) -> pm.Model:
     observations = np.arange(len(likelihood.y))
-    return pm.Model(
+    return MarkedModel(
         coords={**likelihood.model.coordinates, "observation": observations}, model=None
     )
 

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bayesgp.arrays import Array
+from bayesgp.inference.fingerprint import DIMENSION, Fingerprint
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.model.model import Model
 from bayesgp.model.names import identifiers
@@ -38,7 +39,9 @@ def dataset(model: Model, variables: Mapping[str, Array]) -> xr.Dataset:
 def posterior_dataset(posterior: Posterior) -> xr.Dataset:
     """Return the parameters' draws, and F's if it was sampled."""
     latent = {} if posterior.latent is None else {"F": posterior.latent}
-    return dataset(posterior.model, posterior.variables() | latent)
+    mark = Fingerprint.of(posterior.model, posterior.data, bool(posterior.record.approximation))
+    draws = dataset(posterior.model, posterior.variables() | latent)
+    return draws.assign_attrs({DIMENSION: str(mark)})
 
 
 def prior_dataset(posterior: Posterior) -> xr.Dataset:
