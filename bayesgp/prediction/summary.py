@@ -120,7 +120,7 @@ def _with_exact_coefficients(posterior: Posterior, draws: xr.Dataset) -> xr.Data
     """Repeat a lone draw, but give the mean's coefficients the quantiles of their own normals."""
     model, count = posterior.model, 1 << 14
     _, variances = posterior.given_y(0).mean_coefficients()
-    sds = model.mean.prior[1] * np.sqrt(variances)
+    sds = np.sqrt(variances)
     scores = xr.DataArray(ndtri((np.arange(count) + 0.5) / count), dims="draw")
     repeated = draws.isel(draw=np.zeros(count, int)).assign_coords(draw=range(count))
     spread = {

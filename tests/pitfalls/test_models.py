@@ -104,7 +104,7 @@ def test_every_model_survives_a_copy(process, tmp_path_factory, case, varies_wit
 def test_changing_noise_is_fitted_in_other_processes(wave):
     gp = bg.GP(noise=bg.Noise(varies_with="x"))
     both = pd.concat([wave.assign(site="a"), wave.assign(site="b")])
-    fits = bg.fit_many(gp, both, y="y", by="site", seed=1, cores=2)
+    fits = bg.fit_many(both, "y", gp=gp, by="site", seed=1, cores=2)
     assert not fits.failures
     assert posterior_of(fits["a"]).thetas.min() < 0
 
