@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any, Literal, Self, overload
 
 import numpy as np
-import pandas as pd
 
 from bayesgp.arrays import Array
-from bayesgp.data.frames import as_frame, require_same_order
+from bayesgp.data.cells import is_blank
+from bayesgp.data.frames import as_frame
 from bayesgp.errors import InputError
 from bayesgp.gp import GP
 from bayesgp.model.kernels import Kernel
@@ -35,7 +35,7 @@ class BayesianGPRegressor(RegressorMixin, BaseEstimator):
 
     X is a numeric array, whose columns are called `x0`, `x1`, …, or a data frame, which keeps
     its column names, dates and labels. Neither X nor y needs scaling. As elsewhere in
-    scikit-learn, a missing value is an error.
+    scikit-learn, a missing value is an error, and the rows of X and y are paired by position.
 
     Parameters
     ----------
@@ -87,16 +87,17 @@ class BayesianGPRegressor(RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Sample the posterior given X (n, d) and y (n,), and return the estimator."""
         gp = GP(self.kernel, mean=self.mean, noise=self.noise)
-        require_same_order(X, y, "y")
         name = getattr(y, "name", None)
+        X, y = _unmasked(X), _unmasked(y)
         if _is_table(X):
             # Checking y alone forgets the feature names, so it comes first.
             y = validate_data(self, y=y, y_numeric=True) if y is not None else y
-            X = self._table(X, y, reset=True)
+            self._check_table(X, y, reset=True)
         else:
             X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
         # An input with the response's name would be taken for a copy of it, and left out.
-        named = isinstance(name, str) and name != "" and name not in getattr(X, "columns", ())
+        inputs = getattr(self, "feature_names_in_", ())
+        named = isinstance(name, str) and name != "" and name not in inputs
         self.fit_ = gp.fit(
             X,
             {name: y} if named else y,
@@ -166,20 +167,29 @@ class BayesianGPRegressor(RegressorMixin, BaseEstimator):
 
     def _prediction(self, X: Any, include_noise: bool) -> Prediction:
         check_is_fitted(self, "fit_")
-        X = self._table(X, reset=False) if _is_table(X) else validate_data(self, X, reset=False)
+        if _is_table(X):
+            self._check_table(X, reset=False)
+        else:
+            X = validate_data(self, _unmasked(X), reset=False)
         return self.fit_.predict_y(X) if include_noise else self.fit_.predict(X)
 
-    def _table(self, X: Any, y: Any = "no_validation", *, reset: bool) -> pd.DataFrame:
+    def _check_table(self, X: Any, y: Any = "no_validation", *, reset: bool) -> None:
         """Record or check a data frame's columns, but leave its dates and labels as they are."""
         frame, named = as_frame(X)
         frame = frame if named else frame.set_axis(range(frame.shape[1]), axis="columns")
         validate_data(self, frame, y, reset=reset, skip_check_array=True)
-        if gaps := list(frame.columns[frame.isna().any()]):
+        if gaps := [name for name, column in frame.items() if is_blank(column).any()]:
             raise InputError(
                 f"Input X contains NaN, in {gaps}. Drop those rows or columns, or put an imputer "
                 "before this step."
             )
-        return frame
+
+
+def _unmasked(values: Any) -> Any:
+    """Put NaN in the place of masked values, which scikit-learn's checks would uncover."""
+    if not np.ma.is_masked(values):
+        return values
+    return values.astype(float).filled(np.nan)
 
 
 def _is_table(X: Any) -> bool:

@@ -10,7 +10,8 @@ from pandas.api import types
 
 from bayesgp.cli.model_file import named_columns
 from bayesgp.cli.tables import UNNAMED, dates_from_numbers, plain, read_table
-from bayesgp.data.columns import Column, label_text
+from bayesgp.data.columns import Column
+from bayesgp.data.labels import label_text
 from bayesgp.errors import DataWarning, InputError, warn
 from bayesgp.gp import GP
 from bayesgp.model.inputs import label_columns, takes_all_columns

@@ -8,7 +8,11 @@ import pandas as pd
 from pandas.api import types
 
 from bayesgp.data import grids
+from bayesgp.data.cells import in_numpy_types
 from bayesgp.errors import InputError
+
+_UNLABELLED = "bayesgp_unlabelled"
+"""A key of a frame's `attrs`, set if its index is not the user's but only counts the rows."""
 
 
 def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
@@ -22,7 +26,12 @@ def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
         ) from error
     named = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
     names = [str(name) if named else f"x{name}" for name in frame.columns]
-    return frame.set_axis(names, axis="columns"), named
+    frame = frame.set_axis(names, axis="columns")
+    parts = X.values() if isinstance(X, Mapping) else [X]
+    frame.attrs.pop(_UNLABELLED, None)
+    if not any(isinstance(part, pd.Series | pd.DataFrame) for part in parts):
+        frame.attrs[_UNLABELLED] = True
+    return frame, named
 
 
 def _convert(X: Any) -> pd.DataFrame:
@@ -31,7 +40,9 @@ def _convert(X: Any) -> pd.DataFrame:
     if hasattr(type(X), "collect_schema"):  # A Polars frame, which may be lazy.
         X = X.lazy().collect()
     if hasattr(type(X), "to_pandas"):  # Polars and Arrow.
-        X = X.to_pandas()
+        # Beside a null, integers would become floats, which cannot tell long identifiers apart.
+        by_arrow = type(X).__module__.partition(".")[0] in ("polars", "pyarrow")
+        X = X.to_pandas(integer_object_nulls=True) if by_arrow else X.to_pandas()
         if isinstance(X, pd.Series) and X.name == "":
             X.name = None
     if isinstance(X, pd.DataFrame):
@@ -40,10 +51,20 @@ def _convert(X: Any) -> pd.DataFrame:
         return pd.DataFrame(pd.Series(X))
     if isinstance(X, Mapping):
         scalars = all(np.ndim(value) == 0 for value in X.values())
-        return pd.DataFrame(dict(X), index=[0] if scalars else None)
+        columns = {name: _exact(values) for name, values in X.items()}
+        return pd.DataFrame(columns, index=[0] if scalars else None)
     if np.ndim(X) > 2:
         raise ValueError(f"they have {np.ndim(X)} dimensions")
-    return pd.DataFrame([X] if np.ndim(X) == 0 else X)
+    return pd.DataFrame([X] if np.ndim(X) == 0 else _exact(X))
+
+
+def _exact(values: Any) -> Any:
+    """Keep integers that lie beside a missing value as integers."""
+    if isinstance(values, np.ma.MaskedArray) and values.ndim == 1 and values.dtype.kind in "iu":
+        return pd.arrays.IntegerArray(values.data, np.ma.getmaskarray(values))
+    if isinstance(values, list | tuple) and types.infer_dtype(values, skipna=True) == "integer":
+        return np.array(values, object) if pd.isna(list(values)).any() else values
+    return values
 
 
 def split_response(X: Any, y: Any) -> tuple[pd.DataFrame, pd.Series, bool]:
@@ -58,7 +79,7 @@ def split_response(X: Any, y: Any) -> tuple[pd.DataFrame, pd.Series, bool]:
             f"y has shape {responses.shape} but the inputs have {len(frame)} rows. "
             "Give one response for each row."
         )
-    require_same_order(X, y, "y")
+    require_same_order(frame, responses, "y")
     response = responses.iloc[:, 0].set_axis(frame.index)
     return frame, response.rename(str(response.name) if has_name else None), named
 
@@ -74,11 +95,28 @@ def copies_of(response: pd.Series, frame: pd.DataFrame) -> list[str]:
     return [name for name in frame.columns if name == response.name or name in same]
 
 
+def aligned(values: Any, table: pd.DataFrame | None, name: str) -> Any:
+    """Return `values`, called `name`, so that position pairs them with the rows of `table`.
+
+    An xarray is spread over the grid that the rows came from. Values that have the rows' labels
+    in another order are refused. Their number is for the caller to check.
+    """
+    values = grids.on_rows(values, table)
+    require_same_order(table, values, name)
+    return values
+
+
 def require_same_order(X: Any, other: Any, name: str) -> None:
     """Refuse rows that pandas would pair with X's in one way, and position in another."""
-    if not all(isinstance(part, pd.Series | pd.DataFrame) for part in (X, other)):
+    for part in (X, other):
+        if not isinstance(part, pd.Series | pd.DataFrame) or _UNLABELLED in part.attrs:
+            return
+    ours, theirs = X.index, other.index
+    if len(ours) != len(theirs) or ours.nlevels != theirs.nlevels:
         return
-    if len(X) == len(other) and not other.index.equals(X.index) and other.index.isin(X.index).all():
+    if ours.names != theirs.names and set(ours.names) == set(theirs.names) - {None}:
+        theirs = theirs.reorder_levels(ours.names)
+    if not theirs.equals(ours) and theirs.isin(ours).all():
         raise InputError(
             f"X and {name} have the same row labels in a different order. Use {name}.loc[X.index] "
             f"to pair them by label, or {name}.to_numpy() to pair them by position."
@@ -93,4 +131,4 @@ def select(frame: pd.DataFrame, name: str) -> pd.Series:
         raise InputError(f"There is no column {name!r}. The columns are: {available}.")
     if matches > 1:
         raise InputError(f"{matches} columns are called {name!r}. Rename all but one.")
-    return frame[name]
+    return in_numpy_types(frame[name])

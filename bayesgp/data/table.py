@@ -9,8 +9,10 @@ import pandas as pd
 
 from bayesgp.arrays import Array, Indices, Mask
 from bayesgp.data import grids
-from bayesgp.data.columns import Column, Kind, is_missing
-from bayesgp.data.frames import as_frame, select
+from bayesgp.data.cells import is_missing
+from bayesgp.data.columns import Column
+from bayesgp.data.frames import aligned, as_frame, select
+from bayesgp.data.kinds import Kind
 from bayesgp.errors import InputError
 
 
@@ -51,13 +53,24 @@ class Schema:
         frame, named = as_frame(X.to_dict() if one_row else X)
         if len(frame) == 0:
             raise InputError("The inputs have no rows. Give at least one point.")
+        frame, named = self._by_number(frame, named, isinstance(X, pd.DataFrame | Mapping))
         if not (named and (self.named or set(self.names) & set(frame.columns))):
             frame = self._by_position(frame, wanted)
         present = [self.names[place] for place in optional if self.names[place] in frame]
         inputs = pd.DataFrame({name: select(frame, name) for name in wanted + present}, frame.index)
-        if grids.is_xarray(X):
-            inputs.attrs = frame.attrs  # How to put the results back on the grid.
+        inputs.attrs = frame.attrs  # How values and results line up with these rows.
         return inputs
+
+    def _by_number(
+        self, frame: pd.DataFrame, named: bool, is_table: bool
+    ) -> tuple[pd.DataFrame, bool]:
+        """Match columns that are called 0, 1, … by those names, in whichever order they come."""
+        if is_table and named and not self.named and all(map(str.isdecimal, frame.columns)):
+            return frame.add_prefix("x"), True
+        numbers = [str(place) for place in range(frame.shape[1])]
+        if is_table and not named and set(self.names) <= set(numbers):
+            return frame.set_axis(numbers, axis="columns"), True
+        return frame, named
 
     def _by_position(self, frame: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
         if frame.shape[1] == self.width:
@@ -72,23 +85,21 @@ class Schema:
 
     def encode(self, frame: pd.DataFrame) -> Array:
         """Code matched inputs as an (m, d) array. A column that was not needed is all zeros."""
-        X = np.zeros((len(frame), len(self.columns)))
-        for place, column in enumerate(self.columns):
-            if column.name in frame:
-                X[:, place] = column.encode(frame[column.name])
-        return X
+        return self.encode_together([frame])[0]
 
     def encode_together(self, frames: Sequence[pd.DataFrame]) -> list[Array]:
         """Code several frames so that an unseen label means the same group in all of them."""
-        arrays, ends = list(map(self.encode, frames)), np.cumsum(list(map(len, frames)))
+        ends = np.cumsum(list(map(len, frames)))
+        X = np.zeros((ends[-1], len(self.columns)))
         for place, column in enumerate(self.columns):
-            if column.kind == "label" and column.name in frames[0]:
-                codes = column.encode(
-                    pd.concat([frame[column.name].astype(object) for frame in frames])
-                )
-                for array, part in zip(arrays, np.split(codes, ends[:-1]), strict=True):
-                    array[:, place] = part
-        return arrays
+            if column.name not in frames[0]:
+                continue
+            parts = [frame[column.name] for frame in frames]
+            X[:, place] = np.concatenate([column.encode(part) for part in parts])
+            if column.levels and (unseen := X[:, place] >= len(column.levels)).any():
+                labels = pd.concat([part.astype(object) for part in parts])
+                X[unseen, place] = column.encode(labels[unseen])
+        return np.split(X, ends[:-1])
 
     def decode(self, X: Array) -> pd.DataFrame:
         """Turn coded inputs back into a frame."""
@@ -112,6 +123,20 @@ class Data:
     def labels(self) -> pd.Index:
         """What the user's table calls each row."""
         return pd.Index(self.rows) if self.table is None else self.table.index[self.rows]
+
+    def per_row(self, values: Any, name: str) -> pd.Series:
+        """Return `values` at these rows, given one for each of them or for each row offered."""
+        columns, _ = as_frame(aligned(values, self.table, name))
+        if columns.shape[1] != 1:
+            raise InputError(f"{name} must be one column. Combine several into one first.")
+        if len(columns) == self.offered:
+            return columns.iloc[self.rows, 0]
+        if len(columns) != len(self.y):
+            raise InputError(
+                f"{name} has {len(columns)} values, but the fit has {len(self.y)} rows."
+            )
+        aligned(columns, None if self.table is None else self.table.iloc[self.rows], name)
+        return columns.iloc[:, 0]
 
     def subset(self, keep: Mask | Indices) -> Self:
         """Return some of the rows."""

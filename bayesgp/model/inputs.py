@@ -8,13 +8,17 @@ from typing import Any
 
 import pandas as pd
 
-from bayesgp.data.columns import Kind, kind_of, label_text
+from bayesgp.data.columns import Column
+from bayesgp.data.copies import copied_rows
 from bayesgp.data.frames import copies_of, split_response
+from bayesgp.data.kinds import Kind, holds_codes, kind_of
+from bayesgp.data.labels import label_text, warn_of_lookalikes
 from bayesgp.data.table import Data, Schema, complete_rows, training_data
 from bayesgp.errors import DataWarning, InputError, warn
 from bayesgp.model.kernels import Group, Kernel, Matern52
 from bayesgp.model.mean import MEAN
 from bayesgp.model.noise import Noise
+from bayesgp.model.priors import Prior
 
 MOST_DISTINCT_LABELS = 0.9
 """With more labels than this share of the rows, group levels cannot be told from noise."""
@@ -31,33 +35,56 @@ class Selection:
 
 
 def select_inputs(
-    kernel: Kernel | None, trend: Sequence[str], noise: Noise, X: Any, y: Any
+    kernel: Kernel | None,
+    trend: Sequence[str],
+    noise: Noise,
+    X: Any,
+    y: Any,
+    *,
+    keep_copies: bool = False,
 ) -> Selection:
-    """Read the columns that the kernel, the mean's `trend` and the noise need."""
+    """Read the columns that the kernel, the mean's `trend` and the noise need.
+
+    If the noise is free, copied rows count once, unless told to `keep_copies`.
+    """
     frame, response, named = split_response(X, y)
     inputs = _inputs(frame, response, noise, implicit=named and takes_all_columns(kernel))
-    response, others, notes = (
-        response.rename(str(response.name or "y")),
-        [*trend, *noise.columns],
-        list[str](),
-    )
-    if kernel:
-        kernel = with_columns(kernel, inputs)
-        inputs = [name for leaf in kernel.leaves() for name in leaf.columns or ()]
-    if isinstance(y, str) and y in {*inputs, *others}:
+    response = response.rename(str(response.name or "y"))
+    leaves = list(kernel.leaves()) if kernel else []
+    asked = [*(name for leaf in leaves for name in leaf.columns or ()), *trend, *noise.columns]
+    inputs = inputs if takes_all_columns(kernel) else []
+    if isinstance(y, str) and y in asked:
         raise InputError(f"{y!r} is the response, so it cannot be an input as well.")
-    rows, left_out = complete_rows(frame, response, [*inputs, *others])
-    if kernel is None:
-        inputs, notes = _varying(frame.iloc[rows], inputs)
-        rows, left_out = complete_rows(frame, response, [*inputs, *others])
+    rows, left_out = complete_rows(frame, response, [*inputs, *asked])
+    kinds = {name: kind_of(frame[name]) for name in [*inputs, *asked]}
+    measured = [name for leaf in leaves if not leaf.takes_labels for name in leaf.columns or ()]
+    kinds |= {name: "number" for name in [*measured, *trend] if holds_codes(frame[name])}
+
+    notes: list[str] = []
+    if kernel is None or any(map(_scales_by_each_column, leaves)):
+        inputs, notes = _varying(frame.iloc[rows], {name: kinds[name] for name in inputs})
+        rows, left_out = complete_rows(frame, response, [*inputs, *asked])
     for note in left_out:
         warn(note, DataWarning)
 
-    kinds = {name: kind_of(frame[name]) for name in [*inputs, *others]}
     kernel = kernel or _default_kernel(frame.iloc[rows], {name: kinds[name] for name in inputs})
-    for name in label_columns(kernel, trend):
-        kinds[name] = "label"
-    return Selection(kernel, *training_data(frame, response, kinds, rows, named), notes + left_out)
+    kernel = with_columns(kernel, inputs)
+    kinds = {name: kinds[name] for name in [*inputs, *asked]}
+    kinds |= dict.fromkeys(label_columns(kernel, trend), "label")
+    schema, data = training_data(frame, response, kinds, rows, named)
+    for name in (name for name, kind in kinds.items() if kind == "label"):
+        warn_of_lookalikes(frame[name].iloc[rows])
+
+    noise_is_free = noise.setting is None or isinstance(noise.setting, Prior)
+    if noise_is_free and not keep_copies and (copied := copied_rows(data.X, data.y)).any():
+        left_out.append(
+            f"Left out {copied.sum()} of {len(frame)} rows that copy an earlier row's inputs and "
+            "response, which chance does not explain and which would make the noise seem too small."
+        )
+        first = data.labels[copied][0]
+        warn(f"{left_out[-1]} The first is row {first}. A fixed noise keeps them.", DataWarning)
+        schema, data = training_data(frame, response, kinds, rows[~copied], named)
+    return Selection(kernel, schema, data, notes + left_out)
 
 
 def takes_all_columns(kernel: Kernel | None) -> bool:
@@ -88,9 +115,16 @@ def _inputs(frame: pd.DataFrame, response: pd.Series, noise: Noise, implicit: bo
     return [name for name in inputs if name not in copies] or inputs
 
 
-def _varying(frame: pd.DataFrame, names: list[str]) -> tuple[list[str], list[str]]:
+def _scales_by_each_column(leaf: Kernel) -> bool:
+    """Say whether a kernel takes every input, and would find no lengthscale for a constant one."""
+    unset = all(getattr(leaf, part, 0) is None for part in ("columns", "lengthscale"))
+    return unset and getattr(leaf, "ard", False)
+
+
+def _varying(frame: pd.DataFrame, kinds: dict[str, Kind]) -> tuple[list[str], list[str]]:
     """Return the columns that are not constant, and a note if any is."""
-    constant = [name for name in names if frame[name].nunique() == 1]
+    names = list(kinds)
+    constant = [name for name in names if Column.describe(frame[name], kinds[name], 0).is_constant]
     if len(constant) == len(names):
         cause = (
             "There is only one row" if len(frame) == 1 else f"The inputs {constant} are constant"

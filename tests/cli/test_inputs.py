@@ -75,7 +75,7 @@ def test_new_dates_that_are_ambiguous_name_their_option(run, fitted, date, optio
 def test_new_data_with_an_unseen_label_or_without_a_column(run, fitted):
     write("new.csv", "site,date\nCÔTE,2020-04-03\n")
     status, _, err = run("predict out/fit.nc new.csv")
-    assert (status, "new group. The fit has 'Côte'" in err) == (0, True)
+    assert (status, "resembles 'Côte'" in err) == (2, True)
     write("new.csv", "place,day\na,2020-04-03\n")
     assert "The columns are 'place', 'day'" in run("predict out/fit.nc new.csv")[2]
 

@@ -164,7 +164,6 @@ def test_n_jobs_sets_the_cores(wave):
     [
         (lambda gp, X, y: gp.fit(X.mask(X > 9), y), r"contains NaN, in \['x'\]"),
         (lambda gp, X, y: gp.fit(X, y.mask(y > 5)), "y contains NaN"),
-        (lambda gp, X, y: gp.fit(X, y[::-1]), "same row labels in a different order"),
         (lambda gp, X, y: gp.fit(X, y[1:].to_numpy()), "one response for each row"),
         (lambda gp, X, y: gp.fit(X, None), "requires y"),
         (lambda gp, X, y: gp.fit(X, y).predict(X, True, True), "not both"),

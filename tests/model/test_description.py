@@ -185,7 +185,7 @@ def fit_with(kernel=None, frame=FRAME, y="y", options=(), **model):
         (fit_with(bg.RBF("a", name="k") + bg.RBF("b", name="k")), "Two kernels are called 'k'"),
         (fit_with(bg.RBF("a", name="mean")), "mean's own component"),
         (fit_with(bg.RBF("a", lengthscale=bg.between(timedelta(1), timedelta(2)))), "not measured"),
-        (fit_with(frame=FRAME.assign(a=["31/12/2020", "01/01/2021"] * 15)), "not an ISO date"),
+        (fit_with(frame=FRAME.assign(a=["03/12/2020", "01/01/2021"] * 15)), "month first"),
         (fit_with(frame=FRAME.assign(a=[[1, 2]] * 30)), "several values"),
         (
             fit_with(frame={"a": [0, 0, 1, 2]}, y=[1, 2, 3, 1], noise=bg.Noise(sd=0)),
