@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesgp.arrays import Array
 from bayesgp.checks import REFITS
-from bayesgp.data.grids import on_rows
+from bayesgp.data.frames import aligned
 from bayesgp.errors import InputError
 from bayesgp.posterior.draws import Posterior
 from bayesgp.prediction.prediction import Prediction
@@ -136,7 +136,7 @@ class Fit(View):
         """
         from bayesgp.checks.elpd import elpd
 
-        return elpd(self._draws, on_rows(groups, self._draws.data.table), refits)
+        return elpd(self._draws, groups, refits)
 
     def loo_pit(self) -> Array:
         """Return each observation's leave-one-out probability of a lower value."""
@@ -231,7 +231,7 @@ def compare(fits: Mapping[str, Fit], *, groups: Any = None, refits: int = REFITS
         or not all(isinstance(f, Fit) for f in fits.values())
     ):
         raise InputError('Give two or more fits by name, as in compare({"a": fit_a, "b": fit_b}).')
-    groups = on_rows(groups, next(iter(fits.values()))._draws.data.table)
+    groups = aligned(groups, next(iter(fits.values()))._draws.data.table, "groups")
     return elpd.compare({name: fit._draws for name, fit in fits.items()}, groups, refits)
 
 

@@ -12,8 +12,8 @@ from bayesgp.checks import REFITS
 from bayesgp.checks.cross_validation import Scores, log_mean_exp, refit_doubtful
 from bayesgp.checks.importance import smoothed_weights
 from bayesgp.checks.refit import without
-from bayesgp.data.columns import is_missing
-from bayesgp.data.frames import as_frame, require_same_order, select
+from bayesgp.data.cells import is_missing
+from bayesgp.data.frames import select
 from bayesgp.errors import InputError, require_count
 from bayesgp.fitting.discrepancy import reference_for, score_error
 from bayesgp.posterior.approximation import TOLERANCE
@@ -97,16 +97,7 @@ def _group_labels(posterior: Posterior, groups: Any) -> pd.Series:
         )
     if isinstance(groups, str) and data.table is not None:
         groups = select(data.table, groups)
-    columns, _ = as_frame(groups)
-    if columns.shape[1] != 1:
-        raise InputError("groups must be one column of labels. Combine several into one first.")
-    labels = columns.iloc[:, 0]
-    if data.table is not None:
-        require_same_order(data.table, groups, "groups")
-    if len(labels) == data.offered:
-        labels = labels.iloc[data.rows]
-    if len(labels) != len(data.y):
-        raise InputError(f"groups has {len(labels)} labels, but the fit has {len(data.y)} rows.")
+    labels = data.per_row(groups, "groups")
     if (missing := is_missing(labels)).any():
         raise InputError(
             f"The group of row {labels.index[int(missing.argmax())]} is missing. Give it a label."

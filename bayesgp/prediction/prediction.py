@@ -10,7 +10,8 @@ import pandas as pd
 
 from bayesgp.arrays import Array, Mask, Seed
 from bayesgp.card import ROWS, Card, counted
-from bayesgp.data.grids import as_dataset, on_rows
+from bayesgp.data.frames import aligned
+from bayesgp.data.grids import as_dataset
 from bayesgp.errors import InputError, require_count
 from bayesgp.prediction.conditionals import Conditionals
 from bayesgp.prediction.mixture import NormalMixture
@@ -143,9 +144,10 @@ class Prediction:
         return self._compute(lambda mixture, rows: mixture.above(values[rows]))
 
     def _per_point(self, values: Any, what: str) -> Array:
-        values = on_rows(values, self.inputs)
+        values = aligned(values, self.inputs, what)
         try:
-            result = np.broadcast_to(np.squeeze(np.asarray(values, float)), (len(self),))
+            numbers = np.ma.asarray(values, float).filled(np.nan)
+            result = np.broadcast_to(np.squeeze(numbers), (len(self),))
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"{what} must be one number, or one for each of {len(self)} points."

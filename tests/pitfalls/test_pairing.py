@@ -1,0 +1,28 @@
+"""Values for each row follow the rule by which `fit` pairs X and y."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import bayesgp as bg
+
+GP = bg.GP(bg.Matern52("x", lengthscale=1, amplitude=1), noise=bg.Noise(sd=0.2))
+
+
+@pytest.mark.parametrize("method", ["log_density", "prob_above"])
+def test_values_in_another_order_are_refused(wave, method):
+    fit, backwards = GP.fit(wave, "y"), wave[::-1]
+    with pytest.raises(bg.InputError, match="different order"):
+        getattr(fit.predict_y(wave), method)(backwards.y)
+    with pytest.raises(bg.InputError, match="missing at row"):
+        getattr(fit.predict_y(wave), method)(np.ma.masked_greater(wave.y.to_numpy(), 5))
+    # An array has no labels to disagree with.
+    labelled, bare = (fit.predict_y(X) for X in (backwards, backwards.x.to_numpy()))
+    assert_array_equal(getattr(bare, method)(backwards.y), getattr(labelled, method)(backwards.y))
+
+
+def test_groups_of_the_complete_rows_in_another_order_are_refused(wave):
+    with pytest.warns(bg.DataWarning):
+        fit = GP.fit(wave.assign(y=wave.y[1:]), "y")
+    with pytest.raises(bg.InputError, match="different order"):
+        fit.loo(groups=(wave.x[1:] // 3)[::-1])
