@@ -39,6 +39,11 @@ class Factor:
         """Whether `basis` can stand in for this factor."""
         return self.kernel.has_basis(self.columns)
 
+    @cached_property
+    def state_levels(self) -> int:
+        """The size of its state, or zero if it has no state-space form."""
+        return self.kernel.state_levels(self.columns)
+
     def basis_sds(self, theta: Array) -> Array:
         """Return the prior sd of each basis function's coefficient."""
         return self.kernel.basis_sds(self.columns, theta[self.slots])

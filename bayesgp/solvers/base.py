@@ -5,6 +5,7 @@ C = K + diag(noise). It is asked about k vectors at once, the rows of R (k, n): 
 columns and then the response. It knows nothing of means, replicates or priors.
 """
 
+from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
@@ -48,6 +49,12 @@ class Factorisation(Protocol):
     def solved(self) -> Array:
         """R C⁻¹, (k, n)."""
 
+    def solve(self, R: Array) -> Array:
+        """Return R C⁻¹ for other (k, n) vectors, without factorising again."""
+
+    def whitened_rows(self) -> Iterator[Array]:
+        """Yield (rows, k) blocks E with Σ EᵀE = `gram`, which keep digits that it rounds off."""
+
     def inverse_diagonal(self) -> Array:
         """Return the diagonal of C⁻¹."""
 
@@ -56,6 +63,20 @@ class Factorisation(Protocol):
 
     def project(self, functional: Functional) -> Projection:
         """Condition a functional on the sites."""
+
+
+class PriorRoot(Protocol):
+    """A matrix S with SSᵀ = K, up to `normal.ROOT_JITTER`, that is continuous in theta."""
+
+    @property
+    def size(self) -> int:
+        """Its number of columns, which does not depend on theta."""
+
+    def apply(self, white: Array) -> Array:
+        """Return S·white, (n,): f at the sites, if `white` is (size,) standard normals."""
+
+    def transpose(self, g: Array) -> Array:
+        """Return Sᵀg, (size,)."""
 
 
 class Solver(Protocol):
@@ -79,3 +100,6 @@ class Solver(Protocol):
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Array:
         """Draw f at the sites from N(0, K)."""
+
+    def prior_root(self, theta: Array) -> PriorRoot:
+        """Return a root of K, or raise `np.linalg.LinAlgError`."""

@@ -142,10 +142,10 @@ def _plan_states(model: Model, n: int, cores: int) -> _StatePlan | str:
         if _is_linear(term):
             columns += term.factors[0].rank(theta)
         elif factors := split(term):
-            matern, basis = factors
-            size += int(matern.kernel.smoothness + 1) * (basis.rank(theta) if basis else 1)
+            markov, basis = factors
+            size += markov.state_levels * (basis.rank(theta) if basis else 1)
             states.append(term)
-            times.add(matern.places[0])
+            times.add(markov.places[0])
         else:
             return f"The term {term.name!r} has no state-space form."
     if len(times) > 1:

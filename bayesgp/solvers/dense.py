@@ -1,16 +1,18 @@
 """The exact solver for any kernel: one Cholesky factorisation, in O(n³) time and O(n²) memory."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy.linalg import blas
 
 from bayesgp.arrays import Array, Indices
 from bayesgp.model.covariance import Covariance
 from bayesgp.runtime.memory import require_memory
 from bayesgp.solvers import lapack
 from bayesgp.solvers.functional import Functional, Part, values_at
-from bayesgp.solvers.normal import correlated_normals
+from bayesgp.solvers.normal import ROOT_JITTER, correlated_normals
 from bayesgp.solvers.pairs import Pairs
 
 _CROSS_ENTRIES = 1 << 20
@@ -81,6 +83,28 @@ class Dense:
         """Draw f at the sites from N(0, K)."""
         return np.asarray(correlated_normals(self.sites.against(self.sites, theta), 1, rng)[0])
 
+    def prior_root(self, theta: Array) -> "DenseRoot":
+        """Factorise K."""
+        return DenseRoot(self, theta)
+
+
+class DenseRoot:
+    """The Cholesky factor of K and a jitter. See `bayesgp.solvers.base.PriorRoot`."""
+
+    def __init__(self, solver: Dense, theta: Array) -> None:
+        self.size, packed = solver.n, solver.borrow()
+        solver.pairs.evaluate(theta, packed)
+        packed[solver.diagonal] += ROOT_JITTER * packed[solver.diagonal].mean() + 1e-300
+        lapack.cholesky(packed, solver.n)
+        self._factor = lapack.lower_triangle(packed, solver.n)
+        solver.give_back(packed)
+
+    def apply(self, white: Array) -> Array:
+        return np.asarray(blas.dtrmv(self._factor, white, lower=True))
+
+    def transpose(self, g: Array) -> Array:
+        return np.asarray(blas.dtrmv(self._factor, g, lower=True, trans=1))
+
 
 class DenseFactorisation:
     """C = LLᵀ. See `bayesgp.solvers.base.Factorisation` for the methods."""
@@ -100,6 +124,21 @@ class DenseFactorisation:
     @property
     def solved(self) -> Array:
         return lapack.solve_factor(self.factor, self.whitened.copy(), transposed=True)
+
+    def solve(self, R: Array) -> Array:
+        if len(R) > 1:
+            whitened = lapack.solve_factor(self.factor, np.array(R, float, order="C"))
+            return lapack.solve_factor(self.factor, whitened, transposed=True)
+        # For one vector, the packed routine spends most of its time copying the factor.
+        whitened = blas.dtrsv(self._unpacked, R[0], lower=True)
+        return np.asarray(blas.dtrsv(self._unpacked, whitened, lower=True, trans=1)[None])
+
+    @cached_property
+    def _unpacked(self) -> Array:
+        return lapack.lower_triangle(self.factor, self.solver.n)
+
+    def whitened_rows(self) -> Iterator[Array]:
+        yield self.whitened.T
 
     @cached_property
     def _inverse_factor(self) -> Array:

@@ -5,6 +5,9 @@ from scipy.linalg import lapack
 
 from bayesgp.arrays import Array
 
+ROOT_JITTER = 1e-10
+"""Added to K's diagonal, as a share of its variance, where a root must be continuous in theta."""
+
 
 def singular_root(covariance: Array, rounding: float = -1) -> Array:
     """Return S with SSᵀ = covariance, reading only its lower triangle.

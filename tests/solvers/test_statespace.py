@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from numpy.testing import assert_allclose
 
 import bayesgp as bg
-from bayesgp.solvers.statespace import track
+from bayesgp.solvers.statespace import smoother
 from tests import oracle
 from tests.cases import density_of, fixed, series_cases
 
@@ -81,7 +81,7 @@ def test_joint_draws_have_the_conditional_distribution(case):
 
 @pytest.mark.parametrize("seasonal", [False, True])
 def test_state_is_carried_between_chunks(seasonal, monkeypatch):
-    monkeypatch.setattr(track, "_CHUNK_ENTRIES", 1)
+    monkeypatch.setattr(smoother, "_CHUNK_ENTRIES", 1)
     rng = np.random.default_rng(0)
     x, new = 1.7e9 + rng.uniform(0, 300, 900), 1.7e9 + np.linspace(-5, 305, 50)
     kernel = bg.Matern52(lengthscale=40, amplitude=3)

@@ -153,6 +153,17 @@ class Elementary(Kernel):
         """
         raise NotImplementedError
 
+    def state_levels(self, columns: Sequence[Column]) -> int:
+        """Return how many exponential filters in a row, up to 3, make this of white noise.
+
+        Zero says that it has no such state-space form.
+        """
+        return 0
+
+    def state_rate(self, values: Array) -> float:
+        """Return the rate at which those filters forget, for each unit of the column."""
+        raise NotImplementedError
+
     def coordinates(self, a: Array, columns: Sequence[Column], values: Array) -> Array:
         """Place the points `a` (columns, m) so that near ones are correlated, as (features, m).
 

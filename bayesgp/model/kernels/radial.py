@@ -150,10 +150,11 @@ class Matern(Radial):
     Up to a constant, differentiating one with respect to s gives the next rougher one.
     """
 
-    @property
-    def polynomial(self) -> Array:
-        """The c for which the correlation is exp(−u) Σ cⱼ uʲ / j!."""
-        return np.array([1.0, 1.0, 2 / 3][: int(self.smoothness) + 1])
+    def state_levels(self, columns: Sequence[Column]) -> int:
+        return int(self.smoothness) + 1 if len(columns) == 1 else 0
+
+    def state_rate(self, values: Array) -> float:
+        return float(self.stretch**0.5 / values[0])
 
     def profile(self, s: Array, values: Array) -> Profile:
         u = np.sqrt(np.minimum(s, LARGEST_EXPONENT**2, out=s), out=s)

@@ -1,18 +1,18 @@
-"""The vectors p and q, and the transition A, of a sum of (basis functions ×) Matérn terms.
+"""The state of a sum of terms, each a Markov kernel alone or times some basis functions.
 
-A term with c basis functions is c independent Matérn processes, each multiplied by one of them.
-Its state has c entries for each level, and A is exp(−x) times the Jordan block [1; x 1; x²/2 x 1]
-over the levels, where x is the gap in units of lengthscale / √(2ν).
+A term with c basis functions is c independent processes, each multiplied by one of them. Its state
+has c entries for each level, and the process is the last level. A is exp(−x) times the Jordan
+block [1; x 1; x²/2 x 1] over the levels, where x is the gap times the kernel's rate.
 """
 
 import itertools
+import math
 from collections.abc import Collection
 
 import numpy as np
 
 from bayesgp.arrays import Array
 from bayesgp.model.covariance import Covariance, Factor, Term
-from bayesgp.model.kernels import Matern
 from bayesgp.model.kernels.base import LARGEST_EXPONENT
 
 MOST_STATES = 600
@@ -20,47 +20,51 @@ MOST_STATES = 600
 
 
 def split(term: Term) -> tuple[Factor, Factor | None] | None:
-    """Return a term's Matérn factor and its basis factor, or None if it has no such form."""
-    matern = [f for f in term.factors if isinstance(f.kernel, Matern) and len(f.places) == 1]
-    others = [f for f in term.factors if f not in matern]
-    if len(matern) != 1 or len(others) > 1:
+    """Return a term's Markov factor and its basis factor, or None if it has no such form."""
+    markov = [f for f in term.factors if f.state_levels]
+    others = [f for f in term.factors if f not in markov]
+    if len(markov) != 1 or len(others) > 1:
         return None
     if others and (others[0].kernel.takes_labels or not others[0].has_basis):
         return None
-    return matern[0], others[0] if others else None
+    return markov[0], others[0] if others else None
 
 
 class Form:
     """A covariance's state-space form at one theta.
 
-    `layout` has a row for each term: where its state starts, its copies, and its levels.
+    Attributes
+    ----------
+    layout
+        A row for each term: where its state starts, its copies, and its levels.
+    intensities
+        The variance, for each unit of x, of the white noise that drives each term.
+    is_lone
+        Whether f is the last level of a single process. If not, the state has one more entry,
+        which repeats f: the data can fix a sum far better than they fix its terms.
     """
 
     def __init__(self, covariance: Covariance, theta: Array) -> None:
         self.theta, self.terms, self.size = theta, covariance.terms, 0
         self._factors = [factors for factors in map(split, self.terms) if factors]
-        self._polynomials, rows, rates = [], [], []
-        for matern, basis in self._factors:
-            assert isinstance(matern.kernel, Matern)
-            self._polynomials.append(matern.kernel.polynomial)
-            rows.append((self.size, basis.rank(theta) if basis else 1, len(self._polynomials[-1])))
-            rates.append(matern.kernel.stretch**0.5 / theta[matern.slots][0])
-            self.size += rows[-1][1] * rows[-1][2]
+        rows, rates, intensities, self.variance = [], [], [], 0.0
+        for term, (markov, basis) in zip(self.terms, self._factors, strict=True):
+            copies, levels = basis.rank(theta) if basis else 1, markov.state_levels
+            rows.append((self.size, copies, levels))
+            rates.append(markov.kernel.state_rate(theta[markov.slots]))
+            variance = theta[term.amplitude] ** 2
+            intensities.append(variance * 4**levels / math.comb(2 * levels - 2, levels - 1) / 2)
+            self.size += copies * levels
+            self.variance += variance
         if self.size > MOST_STATES:
             raise np.linalg.LinAlgError(
                 f"The Matérn terms need {self.size} states, and the limit is {MOST_STATES}."
             )
-        self.layout, self.rates = np.array(rows, np.intp).reshape(-1, 3), np.array(rates)
+        self.layout = np.array(rows, np.intp).reshape(-1, 3)
+        self.rates, self.intensities = np.array(rates), np.array(intensities)
         self.is_uniform = all(basis is None for _, basis in self._factors)
-        self._uniform: dict[object, tuple[Array, Array]] = {}
-
-    def uniform_loadings(
-        self, terms: tuple[Term, ...], along: tuple[int, ...]
-    ) -> tuple[Array, Array]:
-        """Return `loadings` as single rows, when they are the same at every point."""
-        if (terms, along) not in self._uniform:
-            self._uniform[terms, along] = self.loadings(np.empty((1, 0)), terms, along)
-        return self._uniform[terms, along]
+        self.is_lone = self.is_uniform and len(rows) == 1
+        self.size += not self.is_lone
 
     def transitions(self, gaps: Array) -> tuple[Array, Array]:
         """Return x and exp(−x) for each term and gap."""
@@ -69,26 +73,26 @@ class Form:
         return x, np.exp(decay, out=decay)
 
     def loadings(
-        self, points: Array, terms: Collection[Term], along: tuple[int, ...]
-    ) -> tuple[Array, Array]:
-        """Return p and q of some `terms`, differentiated `along` columns, at m points."""
-        p, q = np.zeros((2, len(points), self.size))
+        self, points: Array, terms: Collection[Term], along: tuple[int, ...] = (), sign: int = 1
+    ) -> Array:
+        """Return the vectors that read some `terms`, differentiated `along` columns, off the state.
+
+        There is one for each point, or one for all if the form is uniform. `sign` is −1 for a
+        state that runs against its column.
+        """
+        result = np.zeros((1 if self.is_uniform else len(points), self.size))
         for number, term in enumerate(self.terms):
-            matern, basis = self._factors[number]
-            start, copies, levels = self.layout[number]
+            markov, basis = self._factors[number]
+            start, copies, levels = self.layout[number].tolist()
             takers = [[f for f in term.factors if place in f.places] for place in along]
-            # The product rule. On the Matérn's side, a derivative applies A's generator.
+            # The product rule. A level's derivative is the rate times (the level before − itself).
             for taken in itertools.product(*takers) if term in terms else ():
-                generator = self.rates[number] * (np.eye(levels, k=-1) - np.eye(levels))
-                power = np.linalg.matrix_power(generator, taken.count(matern))
-                late, early = (
-                    self._polynomials[number] @ power,
-                    (-1) ** taken.count(matern) * power[:, 0],
-                )
+                order = taken.count(markov)
                 own = tuple(place for place, f in zip(along, taken, strict=True) if f is basis)
                 functions = basis.basis(points, self.theta, own) if basis else 1.0
-                for level in range(levels):
-                    block = np.s_[:, start + level * copies : start + (level + 1) * copies]
-                    p[block] += self.theta[term.amplitude] ** 2 * late[level] * functions
-                    q[block] += early[level] * functions
-        return p, q
+                scale = (-sign * self.rates[number]) ** order
+                for back in range(min(order + 1, levels)):
+                    first = start + (levels - 1 - back) * copies
+                    weight = scale * (-1) ** back * math.comb(order, back)
+                    result[:, first : first + copies] += weight * functions
+        return result

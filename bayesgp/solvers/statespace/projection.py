@@ -1,30 +1,22 @@
 """A functional's conditional distribution, from sweeps in which its nodes are unobserved points."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from bayesgp.arrays import Array, Indices
 from bayesgp.solvers.functional import Functional
 from bayesgp.solvers.statespace.form import Form
+from bayesgp.solvers.statespace.prior import StatePrior
+from bayesgp.solvers.statespace.smoother import Smoother
 from bayesgp.solvers.statespace.track import Track
 
-JITTER = 1e-11
-"""Noise on a simulated value of f, relative to its prior variance. It keeps the filter stable."""
-
 _BATCH_ENTRIES = 1 << 22
-
-
-def prior_draws(
-    track: Track, form: Form, noise: Array, count: int, rng: np.random.Generator
-) -> Array:
-    """Return (points, count) joint prior draws: with `noise` where that is finite, else of f."""
-    noise = noise.copy()
-    for span in track.spans(form, 0):
-        *_, p, q = track.generators(form, span)
-        np.copyto(noise[span], JITTER * np.vecdot(p, q) + 1e-300, where=np.isinf(noise[span]))
-    normals = rng.standard_normal((track.size, count))
-    return np.concatenate([E for *_, E in track.forward(form, noise, normals, simulate=True)])
+_MOST_SHRINKAGE = 1e4
+"""If later data shrink a variance by more than this, the smoother's subtraction is not trusted."""
+_MOST_INFORMATION = 1e9
+"""If the data's total precision is more times the prior's than this, covariances are refined."""
 
 
 class StateProjection:
@@ -42,29 +34,67 @@ class StateProjection:
         ]
         self._noise = np.full(track.size, np.inf)
         self._noise[self._sites] = noise
+        self._smoother = Smoother(track, form, self._noise)
+        columns = np.zeros((track.size, len(R)))
+        columns[self._sites] = R.T
+        self.means = self._read(self._smoother.smooth(columns))
 
-        # A part that every row shares takes one more column, and one that is a single point for
-        # each row has the smoother's own variance. Anything else needs a column for each row.
-        own = [i for i, nodes in enumerate(self._nodes) if len(nodes) > 1]
-        shared = [i for i in range(len(self._nodes)) if i not in own]
-        columns = np.zeros((track.size, len(R) + bool(shared)))
-        columns[self._sites, : len(R)] = R.T
-        for i in shared:
-            columns[self._nodes[i], -1] = functional.parts[i].weights
-        sweep = track.smooth(form, self._noise, columns, spread=True)
-        self.means = self._read(sweep.E)[:, : len(R)]
-        if len(own) > 1 or any(len(self._nodes[i][0]) > 1 for i in own):
-            variance = np.concatenate(
-                [block[rows, np.arange(len(rows))] for rows, block in self._columns()]
-            )
-        else:
-            variance = np.full(functional.size, columns[:, -1] @ sweep.E[:, -1] if shared else 0.0)
-            for i in own:
-                nodes, weights = self._nodes[i][:, 0], functional.parts[i].weights[:, 0]
-                variance += weights * (
-                    weights * sweep.variance[nodes] + 2 * bool(shared) * sweep.E[nodes, -1]
-                )
-        self.variance = np.maximum(variance, 0)
+    @cached_property
+    def variance(self) -> Array:
+        # A part that every row shares takes one column, and one that is a single point for each
+        # row has the smoother's own variance. Anything else needs a column for each row.
+        parts = list(zip(self._functional.parts, self._nodes, strict=True))
+        own = [(part, nodes) for part, nodes in parts if len(nodes) > 1]
+        if len(own) > 1 or any(nodes.shape[1] > 1 for _, nodes in own):
+            each = [block[rows, np.arange(len(rows))] for rows, block in self._columns()]
+            return np.asarray(np.maximum(np.concatenate(each), 0))
+        shared = np.zeros((self._track.size, 1))
+        for part, nodes in parts:
+            if len(nodes) == 1:
+                shared[nodes[0], 0] = part.weights[0]
+        with_shared = self._covariances(shared)[:, 0] if len(own) < len(parts) else shared[:, 0]
+        variance = np.full(self._functional.size, shared[:, 0] @ with_shared)
+        for part, nodes in own:
+            places, weights = nodes[:, 0], part.weights[:, 0]
+            variance += weights * (weights * self._pointwise(places) + 2 * with_shared[places])
+        return np.asarray(np.maximum(variance, 0))
+
+    def _pointwise(self, places: Indices) -> Array:
+        """Return the conditional variance at some nodes.
+
+        The smoother takes what later data explain from the variance given earlier ones. Where the
+        data begin, that is nearly all of it, but from the other end it is nearly none.
+        """
+        variance, predicted = self._smoother.variances()[places], self._smoother.predicted[places]
+        doubtful = _MOST_SHRINKAGE * variance < predicted
+        if not doubtful.any():
+            return variance
+        track = self._track.reversed
+        other = Smoother(track, self._form, track.arranged(self._track.restored(self._noise)))
+        places = track.places[self._track.order[places]]
+        better = doubtful & (other.predicted[places] < predicted)
+        return np.where(better, other.variances()[places], variance)
+
+    @cached_property
+    def _prior(self) -> StatePrior:
+        return StatePrior(self._track, self._form)
+
+    def _covariances(self, weights: Array) -> Array:
+        """Return each node's conditional covariance with some weighted sums of the nodes."""
+        result = self._smoother.smooth(weights)
+        if self._form.variance * (1 / self._noise).sum() < _MOST_INFORMATION:
+            return result
+        # A sum's error of prediction is itself a sum, over the nodes, the sites and their noise.
+        # Its covariances are small from the start, so conditioning them cancels nothing.
+        sites, error = self._sites, weights.copy()
+        error[sites] = result[sites]
+        return self._unexplained(self._prior.times(error), self._noise[sites, None] * error[sites])
+
+    def _unexplained(self, f: Array, noise: Array) -> Array:
+        """Return values of f at the nodes, less what those at the sites plus `noise` predict."""
+        observed = np.zeros_like(f)
+        observed[self._sites] = f[self._sites] + noise
+        return f - self._smoother.smooth(observed)
 
     def _read(self, values: Array) -> Array:
         """Apply the functional to each column of `values`, given at the track's points."""
@@ -75,7 +105,7 @@ class StateProjection:
         return self._functional.total(sums, values.shape[1])
 
     def _batches(self, count: int) -> list[Indices]:
-        step = max(1, _BATCH_ENTRIES // self._track.size)
+        step = max(1, _BATCH_ENTRIES // (self._track.size * self._form.size))
         return [np.arange(start, min(start + step, count)) for start in range(0, count, step)]
 
     def _columns(self) -> Iterator[tuple[Indices, Array]]:
@@ -85,22 +115,15 @@ class StateProjection:
             for part, nodes in zip(self._functional.parts, self._nodes, strict=True):
                 which = rows % len(nodes)
                 weights[nodes[which], np.arange(len(rows))[:, None]] = part.weights[which]
-            yield (
-                rows,
-                self._read(self._track.smooth(self._form, self._noise, weights, spread=False).E),
-            )
+            yield rows, self._read(self._covariances(weights))
 
     def covariance(self) -> Array:
-        covariance = np.hstack([block for _, block in self._columns()])
-        np.fill_diagonal(covariance, self.variance)
-        return covariance
+        return np.hstack([block for _, block in self._columns()])
 
     def deviations(self, count: int, rng: np.random.Generator) -> Array:
         # Matheron's rule: a prior draw minus what its own noisy observations would predict.
-        results = []
+        results, sd = [], np.sqrt(self._noise[self._sites, None])
         for batch in self._batches(count):
-            draws = prior_draws(self._track, self._form, self._noise, len(batch), rng)
-            observed = draws * np.isfinite(self._noise)[:, None]
-            predicted = self._track.smooth(self._form, self._noise, observed, spread=False).E
-            results.append(self._read(draws - predicted).T)
-        return np.vstack(results)
+            noise = sd * rng.standard_normal((len(sd), len(batch)))
+            results.append(self._read(self._unexplained(self._prior.draws(len(batch), rng), noise)))
+        return np.hstack(results).T

@@ -1,5 +1,6 @@
 """The state-space solver, behind the interface of `bayesgp.solvers.base`."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -8,10 +9,12 @@ import numpy as np
 from bayesgp.arrays import Array, Indices
 from bayesgp.model.covariance import Covariance
 from bayesgp.solvers.functional import Functional, values_at
+from bayesgp.solvers.normal import ROOT_JITTER
 from bayesgp.solvers.statespace.form import Form
-from bayesgp.solvers.statespace.projection import StateProjection, prior_draws
-from bayesgp.solvers.statespace.sweeps import inverse_rows
-from bayesgp.solvers.statespace.track import Sweep, Track, within
+from bayesgp.solvers.statespace.prior import StatePrior
+from bayesgp.solvers.statespace.projection import StateProjection
+from bayesgp.solvers.statespace.smoother import Smoother, whiten
+from bayesgp.solvers.statespace.track import Track
 
 
 class StateSpace:
@@ -38,62 +41,64 @@ class StateSpace:
         return StateFactorisation(self, Form(self.covariance, theta), noise, R)
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Array:
-        draws = prior_draws(
-            self.track, Form(self.covariance, theta), np.full(self.track.size, np.inf), 1, rng
-        )
-        return self.track.restored(draws)[:, 0]
+        prior = StatePrior(self.track, Form(self.covariance, theta))
+        return self.track.restored(prior.draws(1, rng))[:, 0]
+
+    def prior_root(self, theta: Array) -> "StateRoot":
+        return StateRoot(self.track, Form(self.covariance, theta))
+
+
+class StateRoot:
+    """The Cholesky factor of K and a jitter, in the track's order. See `PriorRoot`."""
+
+    def __init__(self, track: Track, form: Form) -> None:
+        self._track, self.size = track, track.size
+        self._smoother = Smoother(track, form, np.array([ROOT_JITTER * form.variance + 1e-300]))
+
+    def apply(self, white: Array) -> Array:
+        return self._track.restored(self._smoother.colour(white[:, None]))[:, 0]
+
+    def transpose(self, g: Array) -> Array:
+        return self._smoother.colour(self._track.arranged(g)[:, None], transposed=True)[:, 0]
 
 
 class StateFactorisation:
     """One pass of the filter, which keeps nothing of size n unless more is asked for."""
 
     def __init__(self, solver: StateSpace, form: Form, noise: Array, R: Array) -> None:
-        self._solver, self._form, self._given = solver, form, (noise, R)
-        self._noise, self._R = solver.track.arranged(noise), solver.track.arranged(R.T)
+        self._solver, self._track, self._form = solver, solver.track, form
+        self._noise, self._R = noise, R
         self.log_determinant, self.gram = 0.0, np.zeros((len(R), len(R)))
-        for span, pivots, E in solver.track.forward(form, self._noise, self._R):
-            pivots += within(self._noise, span)
+        for pivots, E in self._filter():
             self.log_determinant += float(np.log(pivots, out=pivots).sum())
             self.gram += E.T @ E
         if not np.isfinite(self.log_determinant + self.gram.trace()):
             raise np.linalg.LinAlgError("The covariance matrix is not positive definite.")
 
+    def _filter(self) -> Iterator[tuple[Array, Array]]:
+        track = self._track
+        return whiten(track, self._form, track.arranged(self._noise), track.arranged(self._R.T))
+
+    def whitened_rows(self) -> Iterator[Array]:
+        return (E for _, E in self._filter())
+
     @cached_property
-    def _sweep(self) -> Sweep:
-        return self._solver.track.smooth(self._form, self._noise, self._R, spread=True, keep=True)
+    def _smoother(self) -> Smoother:
+        return Smoother(self._track, self._form, self._track.arranged(self._noise))
 
     @property
     def solved(self) -> Array:
-        return self._solver.track.restored(self._sweep.E).T
+        return self.solve(self._R)
+
+    def solve(self, R: Array) -> Array:
+        return self._track.restored(self._smoother.smooth(self._track.arranged(R.T))).T
 
     def inverse_diagonal(self) -> Array:
-        return self._solver.track.restored(self._sweep.variance)
+        return self._track.restored(self._smoother.variances())
 
     def inverse_block(self, sites: Indices) -> Array:
-        track, form, sweep = self._solver.track, self._form, self._sweep
-        places = track.places[sites]
-        span, k = slice(places.min(), places.max() + 1), len(sites)
-        rank, row = places.argsort().argsort(), np.full(span.stop - span.start, -1)
-        row[places - span.start] = rank
-        x, decay, p, _ = track.generators(form, span)
-        block, scratch = np.zeros((k, k)), (np.zeros(form.size * k), np.zeros(k))
-        inverse_rows(
-            form.layout,
-            x,
-            decay,
-            p,
-            sweep.U[span],
-            sweep.M[span],
-            sweep.pivots[span],
-            row,
-            *scratch,
-            block,
-        )
-        block += block.T
-        block[np.diag_indices(k)] /= 2
-        return block if (np.diff(rank) > 0).all() else block[np.ix_(rank, rank)]
+        return self._smoother.inverse_block(self._track.places[sites])
 
     def project(self, functional: Functional) -> StateProjection:
-        return StateProjection(
-            self._solver.merged(functional), self._form, functional, *self._given
-        )
+        track = self._solver.merged(functional)
+        return StateProjection(track, self._form, functional, self._noise, self._R)

@@ -1,260 +1,247 @@
-"""The Kalman filter and smoother over a chunk of sorted points, compiled by Numba and cached.
+"""The Kalman filter and smoother over a run of sorted points, compiled by Numba.
 
 A point is *observed* if its noise is finite. Each of the k columns of R holds, at observed
 points, values to condition on; at the others, weights c of a sum Σ c·f. After both sweeps, E holds
 C⁻¹R at observed points, and at the others the conditional mean plus the conditional covariance
 with that sum.
 
-Arrays with a single row stand for the same row at every point. Matrices carried from chunk to
-chunk are flat: S (s, s) and F (s, k) forwards, N (s, s) and G (s, k) backwards.
+An observed point reads the state's last entry, and any other the combination in its row of
+`readings`. U holds the covariance of that with the state, and `variance` its own, given the past.
+Arrays with a single row stand for the same row at every point.
 """
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-from numba.core import cgutils
-from numba.extending import intrinsic
 
-_OPTIONS = {
-    "nogil": True,
-    "error_model": "numpy",
-    "fastmath": {"contract", "reassoc", "nsz"},
-    "_nrt": False,
-}
-_compiled = numba.njit(cache=True, **_OPTIONS)
-_inlined = numba.njit(forceinline=True, **_OPTIONS)
-_index = numba.uintp
-"""An unsigned index needs no test for a negative value, which lets a loop be vectorised."""
+from bayesgp.arrays import Array
+from bayesgp.solvers.compiled import compiled
+from bayesgp.solvers.statespace.steps import (
+    OPTIONS,
+    add_outer,
+    advance,
+    advance_covariance,
+    combine,
+    copy,
+    dot,
+    find_drift,
+    retreat,
+    retreat_information,
+    stack,
+)
 
 MOST_FIXED_COLUMNS = 3
 
 
-@intrinsic
-def _stack(typing_context: Any) -> Any:
-    """Return a pointer to nine numbers on the stack, which LLVM can keep in registers."""
+class Work(NamedTuple):
+    """A flat (s, s) and (s, k) matrix, which go from run to run, and room for vectors."""
 
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return cgutils.alloca_once(builder, context.get_data_type(numba.float64), size=9)
+    square: Array
+    columns: Array
+    gain: Array
+    drift: Array
+    spare: Array
+    values: Array
 
-    return numba.types.CPointer(numba.float64)(), build
-
-
-@_inlined
-def _copy(source: Any, destination: Any, count: int) -> None:
-    for j in range(count):
-        destination[j] = source[j]
-
-
-@_inlined
-def _jordan(
-    M: Any, first: int, count: int, levels: int, x: float, decay: float, transposed: bool
-) -> None:
-    """Apply one term's A, or Aᵀ, to the `levels` runs of `count` entries from `first`."""
-    step = -count if transposed else count
-    first += count * (levels - 1) if transposed else 0
-    for j in range(count):
-        a, b, c = _index(first + j), _index(first + step + j), _index(first + 2 * step + j)
-        if levels == 3:
-            M[c] = decay * M[c] + decay * x * M[b] + decay * x * x / 2 * M[a]
-        if levels >= 2:
-            M[b] = decay * M[b] + decay * x * M[a]
-        M[a] *= decay
-
-
-@_inlined
-def _carry(
-    M: Any,
-    width: int,
-    square: bool,
-    layout: Any,
-    fixed: int,
-    x: Any,
-    decay: Any,
-    i: int,
-    transposed: bool,
-) -> None:
-    """Replace M (s, width) by AM, or if it is `square` by AMAᵀ, across the gap before point i."""
-    for term in range(1 if fixed else len(layout)):
-        start, copies, levels = (
-            (0, 1, fixed) if fixed else (layout[term, 0], layout[term, 1], layout[term, 2])
-        )
-        _jordan(M, start * width, copies * width, levels, x[term, i], decay[term, i], transposed)
-        for row in range(width if square else 0):
-            _jordan(M, row * width + start, copies, levels, x[term, i], decay[term, i], transposed)
-
-
-@_inlined
-def _combine(vector: Any, M: Any, rows: int, width: int, out: Any) -> None:
-    """Set out = vectorᵀM."""
-    for j in range(width):
-        out[j] = 0.0
-    for row in range(rows):
-        for j in range(width):
-            out[j] += vector[row] * M[_index(row * width + j)]
-
-
-@_inlined
-def _add_outer(M: Any, scale: float, left: Any, right: Any, rows: int, width: int) -> None:
-    for row in range(rows):
-        factor = scale * left[row]
-        for j in range(width):
-            M[_index(row * width + j)] += factor * right[j]
-
-
-@_inlined
-def _dot(a: Any, b: Any, count: int) -> float:
-    total = 0.0
-    for j in range(count):
-        total += a[j] * b[j]
-    return total
+    @classmethod
+    def zeros(cls, s: int, k: int) -> "Work":
+        """Return the work space for the start of a sweep."""
+        return cls(*map(np.zeros, (s * s, s * k, s, s, s, k)))
 
 
 @cache
-def sweeps(states: int, columns: int) -> tuple[Any, Any]:
-    """Return the forward and backward sweeps.
+def forward_sweep(lone: int, columns: int, fresh: bool) -> Any:
+    """Return the filter, which finds U and `variance` if they are `fresh`, and else reads them.
 
-    A lone Matérn's number of `states`, and a small number of `columns`, become constants, so that
+    A lone process's number of levels, and a small number of `columns`, become constants, so that
     the loops unroll and the matrices stay in registers. Zero means any number.
     """
 
-    @_compiled
+    @compiled(lone, columns, fresh, **OPTIONS)
     def forward(
-        layout: Any,
-        x: Any,
-        decay: Any,
-        P: Any,
-        Q: Any,
+        steps: Any,
+        readings: Any,
         noise: Any,
-        R: Any,
-        carried: Any,
         U: Any,
         variance: Any,
+        R: Any,
         E: Any,
-        simulate: bool,
+        work: Any,
+        colour: bool,
     ) -> None:
-        """Write each point's gain vector U, its `variance` given the past, and E.
-
-        At an observed point E is the whitened innovation; with `simulate`, R is, and E the value.
-        """
-        s, k = states or P.shape[1], columns or R.shape[1]
-        S, F, u, e = carried
-        if states:
-            S, u = _stack(), _stack()
+        """At an observed point E is L⁻¹R, or with `colour` LR, where C = LLᵀ."""
+        s, k = lone or U.shape[1], columns or R.shape[1]
+        P, F, u, d, spare, e = work
+        if lone:
+            P, u = stack(), stack()
         if columns:
-            F, e = _stack(), _stack()
-        _copy(carried[0], S, s * s)
-        _copy(carried[1], F, s * k)
+            F, e = stack(), stack()
+        copy(work.square, P, s * s)
+        copy(work.columns, F, s * k)
+        f = s - 1
         for i in range(len(R)):
-            p, q, extra = P[i * (len(P) > 1)], Q[i * (len(Q) > 1)], noise[i * (len(noise) > 1)]
-            _carry(S, s, True, layout, states, x, decay, i, False)
-            _carry(F, k, False, layout, states, x, decay, i, False)
-            _combine(p, S, s, s, u)
-            _combine(p, F, s, k, e)
-            for j in range(s):
-                u[j] = q[j] - u[j]
-            _copy(u, U[i * (len(U) > 1)], s)
-            own = variance[i] = max(_dot(p, u, s), 0.0)
-            precision = 1 / (own + extra)
-            root = np.sqrt(precision)
-            _add_outer(S, precision, u, u, s, s)
+            p, extra = readings[i * (len(readings) > 1)], noise[i * (len(noise) > 1)]
+            if not lone:
+                find_drift(steps, i, s, d)
+            advance(F, s, k, steps, lone, i, d, e)
+            if fresh:
+                advance_covariance(P, s, steps, lone, i, d, spare)
+                if extra == np.inf:
+                    combine(p, P, s, s, u)
+                    own = max(dot(p, u, s), 0.0)
+                else:
+                    for j in range(s):
+                        u[j] = P[f * s + j]
+                    own = u[f] = max(u[f], 0.0)
+                copy(u, U[i * (len(U) > 1)], s)
+                variance[i] = own
+            else:
+                copy(U[i], u, s)
+                own = variance[i]
             if extra == np.inf:
+                combine(p, F, s, k, e)
                 for j in range(k):
                     E[i, j], e[j] = e[j] + own * R[i, j], R[i, j]
-            elif simulate:
-                for j in range(k):
-                    E[i, j], e[j] = e[j] + R[i, j] / root, R[i, j] * root
             else:
+                precision = 1 / (own + extra)
+                root = np.sqrt(precision)
+                if fresh:
+                    add_outer(P, -precision, u, u, f, s)
+                    # What is left of f's row is a product, where the difference would cancel.
+                    for j in range(s):
+                        P[f * s + j] = P[j * s + f] = u[j] * extra * precision
                 for j in range(k):
-                    E[i, j], e[j] = (R[i, j] - e[j]) * root, (R[i, j] - e[j]) * precision
-            _add_outer(F, 1.0, u, e, s, k)
-        _copy(S, carried[0], s * s)
-        _copy(F, carried[1], s * k)
+                    if not fresh and colour:
+                        E[i, j], e[j] = F[f * k + j] + R[i, j] / root, R[i, j] * root
+                    else:
+                        innovation = R[i, j] - F[f * k + j]
+                        E[i, j], e[j] = innovation * root, innovation * precision
+            add_outer(F, 1.0, u, e, s, k)
+        copy(P, work.square, s * s)
+        copy(F, work.columns, s * k)
 
-    @_compiled
+    return forward
+
+
+@cache
+def backward_sweep(lone: int, columns: int) -> Any:
+    """Return the smoother of the columns. See `forward_sweep` for the constants."""
+
+    @compiled(lone, columns, **OPTIONS)
     def backward(
-        layout: Any,
-        x: Any,
-        decay: Any,
-        P: Any,
+        steps: Any,
+        readings: Any,
         noise: Any,
-        R: Any,
-        carried: Any,
         U: Any,
         variance: Any,
+        R: Any,
         E: Any,
-        M: Any,
-        spread: bool,
+        work: Any,
+        colour: bool,
     ) -> None:
-        """Complete E. With `spread`, also write M = N·u and complete `variance`.
-
-        That becomes the diagonal of C⁻¹ at observed points, and the conditional variance at others.
-        """
-        s, k = states or P.shape[1], columns or R.shape[1]
-        N, G, m, e = carried
-        if states:
-            N, m = _stack(), _stack()
+        """Complete E from the filter's, or with `colour` set it to LᵀR."""
+        s, k = lone or U.shape[1], columns or R.shape[1]
+        _, G, _, d, _, e = work
         if columns:
-            G, e = _stack(), _stack()
-        _copy(carried[0], N, s * s)
-        _copy(carried[1], G, s * k)
+            G, e = stack(), stack()
+        copy(work.columns, G, s * k)
+        f = s - 1
         for i in range(len(R) - 1, -1, -1):
-            p, u, extra = P[i * (len(P) > 1)], U[i], noise[i * (len(noise) > 1)]
-            precision = 1 / (variance[i] + extra)
-            root = np.sqrt(precision)
-            _combine(u, G, s, k, e)
+            u, own, extra = U[i], variance[i], noise[i * (len(noise) > 1)]
             if extra == np.inf:
+                combine(u, G, s, k, e)
                 for j in range(k):
-                    E[i, j], e[j] = E[i, j] + e[j], R[i, j]
+                    E[i, j] += e[j]
+                add_outer(G, 1.0, readings[i * (len(readings) > 1)], R[i], s, k)
             else:
+                precision = 1 / (own + extra)
+                root = np.sqrt(precision)
+                combine(u, G, f, k, e)
                 for j in range(k):
-                    E[i, j] = e[j] = E[i, j] * root - e[j] * precision
-            _add_outer(G, 1.0, p, e, s, k)
-            _carry(G, k, False, layout, states, x, decay, i, True)
-            if not spread:
-                continue
-            _combine(u, N, s, s, m)
-            _copy(m, M[i * (len(M) > 1)], s)
-            later = _dot(u, m, s)
-            variance[i] = (
-                variance[i] - later if extra == np.inf else precision * (1 + precision * later)
-            )
-            # N += pmᵀ + mpᵀ, once m has absorbed half of the term in ppᵀ.
-            for j in range(s):
-                m[j] = precision * ((1 + precision * later) / 2 * p[j] - m[j])
-            _add_outer(N, 1.0, p, m, s, s)
-            _add_outer(N, 1.0, m, p, s, s)
-            _carry(N, s, True, layout, states, x, decay, i, True)
-        _copy(N, carried[0], s * s)
-        _copy(G, carried[1], s * k)
+                    later = G[f * k + j]
+                    if colour:
+                        E[i, j] = R[i, j] / root + (e[j] + own * later) * root
+                        G[f * k + j] = later + R[i, j]
+                    else:
+                        shared = E[i, j] * root - e[j] * precision
+                        E[i, j] = shared - own * precision * later
+                        G[f * k + j] = shared + extra * precision * later
+            if not lone:
+                find_drift(steps, i, s, d)
+            retreat(G, s, k, steps, lone, i, d, e)
 
-    return forward, backward
+    return backward
 
 
-@_compiled
+@cache
+def variance_sweep(lone: int) -> Any:
+    """Return the smoother of the variances. See `forward_sweep` for the constant."""
+
+    @compiled(lone, **OPTIONS)
+    def variances(
+        steps: Any, noise: Any, U: Any, variance: Any, out: Any, M: Any, work: Any
+    ) -> None:
+        """Write the diagonal of C⁻¹ at observed points, and the conditional variance at others.
+
+        N is what later points say about the state. M gets N times each observed point's gain.
+        """
+        s = lone or U.shape[1]
+        N, _, m, d, spare, _ = work
+        if lone:
+            N, m, spare = stack(), stack(), stack()
+        copy(work.square, N, s * s)
+        f = s - 1
+        for i in range(len(out) - 1, -1, -1):
+            u, own, extra = U[i], variance[i], noise[i * (len(noise) > 1)]
+            if extra == np.inf:
+                combine(u, N, s, s, m)
+                out[i] = own - dot(u, m, s)
+            else:
+                precision = 1 / (own + extra)
+                combine(u, N, f, s, spare)
+                for j in range(s):
+                    m[j] = (spare[j] + own * N[f * s + j]) * precision
+                    spare[j] = (extra * N[f * s + j] - spare[j]) * precision
+                copy(m, M[i * (len(M) > 1)], s)
+                out[i] = precision * (1 + dot(u, m, s))
+                spare[f] = precision * (1 + extra * spare[f] - dot(u, spare, f))
+                for j in range(s):
+                    N[f * s + j] = N[j * s + f] = spare[j]
+            if not lone:
+                find_drift(steps, i, s, d)
+            retreat_information(N, s, steps, lone, i, d, spare)
+
+    return variances
+
+
+@compiled(**OPTIONS)
 def inverse_rows(
-    layout: Any,
-    x: Any,
-    decay: Any,
-    P: Any,
+    steps: Any,
+    is_lone: bool,
     U: Any,
     M: Any,
     pivots: Any,
+    first: int,
     place: Any,
-    F: Any,
-    e: Any,
+    work: Any,
     block: Any,
 ) -> None:
-    """Fill the lower triangle of C⁻¹'s `block`, whose row `place[i]` (if not −1) is point i."""
-    s, k = P.shape[1], len(block)
-    for i in range(len(place)):
-        _carry(F, k, False, layout, 0, x, decay, i, False)
-        _combine(P[i * (len(P) > 1)], F, s, k, e)
+    """Fill the lower triangle of C⁻¹'s `block`.
+
+    Its row `place[i]`, if that is not −1, is point `first` + i.
+    """
+    s, k = U.shape[1], len(block)
+    _, F, _, d, _, e = work
+    for i in range(first, first + len(place)):
+        row = place[i - first]
+        if not is_lone:
+            find_drift(steps, i, s, d)
+        advance(F, s, k, steps, s * is_lone, i, d, e)
         for j in range(k):
-            e[j] = ((j == place[i]) - e[j]) / pivots[i]
-        _add_outer(F, 1.0, U[i], e, s, k)
-        if place[i] >= 0:
-            _combine(M[i], F, s, k, block[place[i]])
+            e[j] = ((j == row) - F[(s - 1) * k + j]) / pivots[i]
+        add_outer(F, 1.0, U[i], e, s, k)
+        if row >= 0:
+            combine(M[i], F, s, k, block[row])
             for j in range(k):
-                block[place[i], j] = e[j] + block[place[i], j] / pivots[i]
+                block[row, j] += e[j]

@@ -5,16 +5,16 @@ NumPy has no batched triangular solve, and SciPy's costs more in overhead than i
 
 from typing import Any
 
-import numba
 import numpy as np
 
 from bayesgp.arrays import Array
+from bayesgp.solvers.compiled import compiled
 from bayesgp.solvers.lapack import pointer
 
 _POTRF, _TRSM = pointer("dpotrf", 5), pointer("dtrsm", 11)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _factor_each(potrf: Any, letter: Any, matrices: Any) -> bool:
     numbers = np.array([matrices.shape[1], 0], np.intc)
     size, status = numbers.ctypes.data, numbers[1:].ctypes.data
@@ -25,7 +25,7 @@ def _factor_each(potrf: Any, letter: Any, matrices: Any) -> bool:
     return True
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _solve_each(trsm: Any, letters: Any, sizes: Any, one: Any, factors: Any, vectors: Any) -> None:
     option, size, count = letters.ctypes.data, sizes.ctypes.data, sizes[1:].ctypes.data
     for i in range(len(factors)):

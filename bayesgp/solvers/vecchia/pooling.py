@@ -27,7 +27,7 @@ class Pool:
     ) -> None:
         identity = np.broadcast_to(np.eye(q), (len(points), q, q))
         if points.shape[1] == q:
-            self._A, self.precision, self.residuals = identity, 1 / noise, np.zeros((1, 1, 1))
+            self._A, self.precision, self.residuals = identity, 1 / noise, np.zeros_like(R[:1, :1])
             self.noise, self.values = identity * noise[:, None], R
             self.log_determinant, self.gram = 0.0, np.zeros((R.shape[2], R.shape[2]))
             return
@@ -46,8 +46,13 @@ class Pool:
         self.values = self.noise @ (weighted.mT @ R)
         self.residuals = R - A @ self.values
         self.log_determinant = batched.log_determinant(root) - float(np.log(self.precision).sum())
-        whitened = (self.residuals * np.sqrt(self.precision)[..., None]).reshape(-1, R.shape[2])
+        whitened = self.whitened()
         self.gram = whitened.T @ whitened
+
+    def whitened(self) -> Array:
+        """Return the residuals in units of their noise, (sites, k)."""
+        scaled = self.residuals * np.sqrt(self.precision)[..., None]
+        return scaled.reshape(-1, scaled.shape[2])
 
     def weights(self) -> tuple[Array, Array]:
         """Return N⁻¹A and Gᵀ, each (patches, size, pivots)."""

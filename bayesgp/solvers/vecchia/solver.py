@@ -7,6 +7,7 @@ C⁻¹ = N⁻¹(I − AG) + GᵀWᵀWG.
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NoReturn
 
 import numpy as np
 from scipy import sparse
@@ -67,6 +68,9 @@ class Vecchia:
         K = self.covariance.among(sites[:, None], sites, theta)
         return np.asarray(correlated_normals(K, 1, rng)[0])
 
+    def prior_root(self, theta: Array) -> NoReturn:
+        raise NotImplementedError("Without noise, the Vecchia approximation does not hold.")
+
 
 class VecchiaFactorisation:
     """One pass over the blocks, which keeps none of their factors."""
@@ -79,10 +83,19 @@ class VecchiaFactorisation:
         for blocks, first in solver.chain:
             factors = blocks.factors(pooled)
             self.log_determinant += batched.log_determinant(factors, first)
-            E = blocks.whitened(pooled, factors)[..., first:].mT.reshape(-1, len(self.gram))
+            E = self._whitened(blocks, factors, first)
             self.gram += E.T @ E
         if not np.isfinite(self.log_determinant + self.gram.trace()):
             raise np.linalg.LinAlgError("The covariance matrix is not positive definite.")
+
+    def _whitened(self, blocks: Blocks, factors: Array, first: int) -> Array:
+        return blocks.whitened(self._pooled, factors)[..., first:].mT.reshape(-1, len(self.gram))
+
+    def whitened_rows(self) -> Iterator[Array]:
+        for batch in self._layout.batches:
+            yield self._pooled.pool(batch.sites).whitened()
+        for blocks, first in self._solver.chain:
+            yield self._whitened(blocks, blocks.factors(self._pooled), first)
 
     def _rows(self) -> Iterator[tuple[Indices, Array]]:
         """Yield W in tiles: each one's column of patches, and the (tiles, q, q) values."""
@@ -130,7 +143,7 @@ class VecchiaFactorisation:
         grain = self._layout.grain
         rows, q = [], grain.pivots
         needed = 40 * self._layout.size * q * min(grain.neighbours + q, self._layout.size * q)
-        require_memory(needed, "Leaving groups out", "Fit fewer rows, or leave out single rows.")
+        require_memory(needed, "The approximation's inverse covariance", "Fit fewer rows.")
         for members, tiles in self._rows():
             starts = np.arange(len(members) + 1) * members.shape[1]
             stored = tiles.reshape(-1, q, q), members.ravel(), starts
@@ -148,6 +161,22 @@ class VecchiaFactorisation:
             patch[sites], precision[sites] = batch.numbers[:, None], pool.precision
             weighted[sites], gain[sites] = pool.weights()
         return patch, precision, weighted, gain
+
+    @cached_property
+    def _pooling(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """N⁻¹A and Gᵀ, each (n, all the pivots)."""
+        n, q = self._layout.n, self._layout.grain.pivots
+        patch, _, weighted, gain = (values[:n] for values in self._sites)
+        places = (patch[:, None] * q + np.arange(q)).ravel(), np.arange(n + 1) * q
+        shape = n, self._layout.size * q
+        first, second = (sparse.csr_array((v.ravel(), *places), shape) for v in (weighted, gain))
+        return first, second
+
+    def solve(self, R: Array) -> Array:
+        (weighted, gain), precision = self._pooling, self._sites[1][: self._layout.n]
+        values = gain.T @ R.T
+        between = gain @ (self._W.T @ (self._W @ values))
+        return np.asarray(R * precision + (between - weighted @ values).T)
 
     def inverse_block(self, sites: Indices) -> Array:
         patch, precision, weighted, gain = (values[sites] for values in self._sites)

@@ -1,0 +1,199 @@
+"""One step of the state, its covariance or their adjoints, for the compiled sweeps to inline.
+
+Matrices are flat, with s rows. `lone` is a lone process's number of levels, as a constant, or zero
+for any other form. The state then ends with a copy of f, which moves by dᵀz + hᵀw, where
+d = Aᵀh − (the h before). Over a short gap d is small, and so is the rounding that it brings.
+"""
+
+from typing import Any
+
+import numba
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}, "_nrt": False}
+_inlined = numba.njit(forceinline=True, **OPTIONS)
+_index = numba.uintp
+"""An unsigned index needs no test for a negative value, which lets a loop be vectorised."""
+
+
+@intrinsic
+def stack(typing_context: Any) -> Any:
+    """Return a pointer to nine numbers on the stack, which LLVM can keep in registers."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_data_type(numba.float64), size=9)
+
+    return numba.types.CPointer(numba.float64)(), build
+
+
+@_inlined
+def copy(source: Any, destination: Any, count: int) -> None:
+    """Copy `count` numbers."""
+    for j in range(count):
+        destination[j] = source[j]
+
+
+@_inlined
+def _jordan(
+    M: Any, first: int, count: int, levels: int, x: float, decay: float, transposed: bool
+) -> None:
+    """Apply one term's A, or Aᵀ, to the `levels` runs of `count` entries from `first`."""
+    step = -count if transposed else count
+    first += count * (levels - 1) if transposed else 0
+    for j in range(count):
+        a, b, c = _index(first + j), _index(first + step + j), _index(first + 2 * step + j)
+        if levels == 3:
+            M[c] = decay * M[c] + decay * x * M[b] + decay * x * x / 2 * M[a]
+        if levels >= 2:
+            M[b] = decay * M[b] + decay * x * M[a]
+        M[a] *= decay
+
+
+@_inlined
+def combine(vector: Any, M: Any, rows: int, width: int, out: Any) -> None:
+    """Set out = vectorᵀM."""
+    for j in range(width):
+        out[j] = 0.0
+    for row in range(rows):
+        for j in range(width):
+            out[j] += vector[row] * M[_index(row * width + j)]
+
+
+@_inlined
+def add_outer(M: Any, scale: float, left: Any, right: Any, rows: int, width: int) -> None:
+    """Add scale · left rightᵀ to the first `rows` of M."""
+    for row in range(rows):
+        factor = scale * left[row]
+        for j in range(width):
+            M[_index(row * width + j)] += factor * right[j]
+
+
+@_inlined
+def dot(a: Any, b: Any, count: int) -> float:
+    """Return the inner product of the first `count` entries."""
+    total = 0.0
+    for j in range(count):
+        total += a[j] * b[j]
+    return total
+
+
+@_inlined
+def _term(steps: Any, lone: int, term: int) -> tuple[int, int, int]:
+    layout = steps.layout
+    return (0, 1, lone) if lone else (layout[term, 0], layout[term, 1], layout[term, 2])
+
+
+@_inlined
+def carry(M: Any, width: int, square: bool, steps: Any, lone: int, i: int, back: bool) -> None:
+    """Replace M (s, width) by AM, or if it is `square` by AMAᵀ. Going `back`, A is transposed."""
+    for term in range(1 if lone else len(steps.layout)):
+        start, copies, levels = _term(steps, lone, term)
+        x, decay = steps.x[term, i], steps.decay[term, i]
+        _jordan(M, start * width, copies * width, levels, x, decay, back)
+        for row in range(width if square else 0):
+            _jordan(M, row * width + start, copies, levels, x, decay, back)
+
+
+@_inlined
+def disturbance(steps: Any, term: int, i: int) -> Any:
+    """Return a term's Q over three levels: entries 00, 10, 11, 20, 21 and 22.
+
+    Entry ab is a multiple of the integral of exp(−2t) tᵏ / k! from 0 to x, with k = a + b. The
+    last is a series where its closed form would cancel, and the others add positive terms to it.
+    """
+    y, fall = 2 * steps.x[term, i], steps.decay[term, i] ** 2
+    t1 = fall * y
+    t2 = t1 * y * (1 / 2)
+    t3 = t2 * y * (1 / 3)
+    t4 = t3 * y * (1 / 4)
+    z = y * y
+    even = 1 / 5 + z * (1 / 210 + z * (1 / 15120 + z * (1 / 1663200 + z * (1 / 259459200))))
+    odd = 1 / 30 + z * (1 / 1680 + z * (1 / 151200 + z * (1 / 19958400 + z * (1 / 3632428800))))
+    series, closed = t4 * y * (even + y * odd), 1 - (fall + t1 + t2 + t3 + t4)
+    g4 = series if y < 0.5 else closed
+    g3 = g4 + t4
+    g2 = g3 + t3
+    g1 = g2 + t2
+    c = steps.intensities[term]
+    return c / 2 * (g1 + t1), c / 4 * g1, c / 4 * g2, c / 8 * g2, c * 3 / 16 * g3, c * 3 / 16 * g4
+
+
+@_inlined
+def find_drift(steps: Any, i: int, s: int, d: Any) -> None:
+    """Set d for the gap before point i."""
+    varies = len(steps.H) > 1
+    copy(steps.H[(i + 1) * varies], d, s)
+    carry(d, 1, False, steps, 0, i, True)
+    for j in range(s):
+        d[j] -= steps.H[i * varies, j]
+
+
+@_inlined
+def advance(F: Any, s: int, k: int, steps: Any, lone: int, i: int, d: Any, spare: Any) -> None:
+    """Move k means across the gap before point i."""
+    if not lone:
+        combine(d, F, s - 1, k, spare)
+        for j in range(k):
+            F[_index((s - 1) * k + j)] += spare[j]
+    carry(F, k, False, steps, lone, i, False)
+
+
+@_inlined
+def retreat(G: Any, s: int, k: int, steps: Any, lone: int, i: int, d: Any, spare: Any) -> None:
+    """Apply the transpose of `advance`."""
+    carry(G, k, False, steps, lone, i, True)
+    if not lone:
+        for j in range(k):
+            spare[j] = G[_index((s - 1) * k + j)]
+        add_outer(G, 1.0, d, spare, s - 1, k)
+
+
+@_inlined
+def _add_symmetric(P: Any, s: int, a: int, b: int, value: float) -> None:
+    P[_index(a * s + b)] += value
+    P[_index(b * s + a)] += value
+
+
+@_inlined
+def advance_covariance(P: Any, s: int, steps: Any, lone: int, i: int, d: Any, spare: Any) -> None:
+    """Move the state's covariance across the gap before point i, and add Q."""
+    f, h = s - 1, steps.H[(i + 1) * (len(steps.H) > 1)]
+    if not lone:
+        combine(d, P, f, s, spare)
+        spare[f] += dot(d, spare, f) / 2
+        for j in range(s):
+            _add_symmetric(P, s, f, j, spare[j])
+    carry(P, s, True, steps, lone, i, False)
+    for term in range(1 if lone else len(steps.layout)):
+        start, copies, levels = _term(steps, lone, term)
+        q00, q10, q11, q20, q21, q22 = disturbance(steps, term, i)
+        for a in range(start, start + copies):
+            b, c = a + copies, a + 2 * copies
+            P[_index(a * s + a)] += q00
+            if levels >= 2:
+                P[_index(b * s + b)] += q11
+                _add_symmetric(P, s, a, b, q10)
+            if levels == 3:
+                P[_index(c * s + c)] += q22
+                _add_symmetric(P, s, a, c, q20)
+                _add_symmetric(P, s, b, c, q21)
+            if not lone:
+                row = (q20, q21, q22) if levels == 3 else (q10, q11, 0.0)
+                row = (q00, 0.0, 0.0) if levels == 1 else row
+                weight = h[a + (levels - 1) * copies]
+                for level in range(levels):
+                    _add_symmetric(P, s, f, a + level * copies, weight * row[level])
+                P[_index(f * s + f)] += weight * weight * row[levels - 1]
+
+
+@_inlined
+def retreat_information(N: Any, s: int, steps: Any, lone: int, i: int, d: Any, spare: Any) -> None:
+    """Apply `retreat` to both sides of N."""
+    carry(N, s, True, steps, lone, i, True)
+    if not lone:
+        for j in range(s):
+            spare[j] = N[_index((s - 1) * s + j)] + N[s * s - 1] / 2 * d[j]
+        for row in range(s):
+            for j in range(s):
+                N[_index(row * s + j)] += d[row] * spare[j] + spare[row] * d[j]
