@@ -89,7 +89,7 @@ def main(folder):
             results.append(runs := splits(table, rows, count))
             gain = runs.ours - runs.theirs
             gains.append(gain.mean())
-            worst = min(worst, gain.mean() / gain.sem())
+            worst = np.minimum(worst, gain.mean() / gain.sem())
             print(
                 f"{name:12} {rows:3} rows: gain {gain.mean():+.3f} ± {gain.sem():.3f} a point "
                 f"(median {gain.median():+.3f}), coverage {runs.held.mean():.1%} against "
@@ -104,6 +104,9 @@ def main(folder):
             f"{size} rows: mean gain {np.mean(gains):+.3f}, "
             f"pooled coverage {ours:.1%} against {theirs:.1%}"
         )
+        # The means above skip a missing score.
+        scores = pooled[["ours", "theirs"]]
+        targets[f"{size} rows: both libraries score every split"] = scores.notna().all(axis=None)
         targets[f"{size} rows: better on average"] = np.mean(gains) > 0
         targets[f"{size} rows: nowhere worse by two standard errors"] = worst > -2
         targets[f"{size} rows: coverage of 92 to 98%"] = 0.92 <= ours <= 0.98

@@ -4,6 +4,7 @@ python -m benchmarks.calibration [SIMULATIONS]
 """
 
 import sys
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -42,9 +43,10 @@ if __name__ == "__main__":
         f"uniform ranks: {name}": calibrate(name, simulations, draws=draws)
         for name, draws in lengths.items()
     }
+    # Short chains may fail by themselves, so the sound sampler must pass at the same length.
+    short = partial(calibrate, "default, one column", simulations, cores=1, draws=100)
+    targets["the sound sampler passes at 100 draws"] = short()
     # A glide that forgets its kinetic energy samples a posterior that is too narrow.
     with patch.object(Flight, "log_ratio", lambda self, start, end: np.fmax(end - start, -np.inf)):
-        targets["a broken sampler fails"] = not calibrate(
-            "default, one column", simulations, cores=1, draws=100
-        )
+        targets["a broken sampler fails at 100 draws"] = not short()
     finish(targets)

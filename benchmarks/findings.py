@@ -40,7 +40,7 @@ def is_found(fault, seed):
 
 
 if __name__ == "__main__":
-    pool, rates = get_reusable_executor(), []
+    pool, rates, targets = get_reusable_executor(), [], {}
     for rows, columns in DESIGNS:
         futures = [
             pool.submit(alarms_when_right, rows, columns, seed) for seed in range(CLEAN_RUNS)
@@ -55,4 +55,6 @@ if __name__ == "__main__":
     for fault in FAULTS:
         found = np.mean(list(pool.map(is_found, [fault] * FAULTY_RUNS, range(FAULTY_RUNS))))
         print(f"{fault.__name__:26} found in {found:4.0%}: {fault.__doc__}", flush=True)
-    finish({f"false alarms in at most 10% of fits ({np.mean(rates):.1%})": np.mean(rates) <= 0.1})
+        targets[f"{fault.__name__} is found more often than not"] = found > 0.5
+    targets[f"false alarms in at most 10% of fits ({np.mean(rates):.1%})"] = np.mean(rates) <= 0.1
+    finish(targets)

@@ -58,6 +58,8 @@ def likelihood_ratio():
         times = best_times(list(calls.values()), 2)
     for (name, call), seconds in zip(calls.items(), times, strict=True):
         print(f"{name:10} {1e3 * seconds:5.2f} ms, log likelihood {call():.5f}")
+    # A peer that computes something else is no peer. celerite2 only approximates this kernel.
+    np.testing.assert_allclose([call() for call in calls.values()], calls["bayesgp"](), rtol=1e-4)
     return min(times[1:]) / times[0]
 
 

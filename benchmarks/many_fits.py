@@ -16,7 +16,7 @@ if __name__ == "__main__":
         0, 0.3, 10_000
     )
     bg.fit(frame.head(50)[["t", "y"]], "y", seed=0)  # Imports.
-    times = []
+    times, targets = [], {}
     for cores in (1, 2):
         fits, seconds = timed(
             lambda cores=cores: bg.fit_many(
@@ -28,9 +28,6 @@ if __name__ == "__main__":
             f"{sum(fit.converged for fit in fits.values())} converged"
         )
         times.append(seconds)
-    finish(
-        {
-            f"two workers take at most 0.6 of the time ({times[1] / times[0]:.2f})": times[1]
-            <= 0.6 * times[0]
-        }
-    )
+        targets[f"every series is fitted on {cores}"] = not fits.failures
+    ratio = times[1] / times[0]
+    finish(targets | {f"two workers take at most 0.6 of the time ({ratio:.2f})": ratio <= 0.6})

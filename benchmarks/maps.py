@@ -96,7 +96,7 @@ def against_exact(name, fit, test, y):
         flush=True,
     )
     return {
-        f"{name}: posterior means within 0.3 sd": max(parameters, predictions) < 0.3,
+        f"{name}: posterior means within 0.2 sd": parameters < 0.2 and predictions < 0.2,
         f"{name}: held-out log density within 0.01": abs(scores[0] - scores[1]) < 0.01,
     }
 

@@ -29,6 +29,7 @@ def run_peer(build, seconds):
             trace = sampler.wait(timeout=max(stop - time.perf_counter(), 0.1))
         except TimeoutError:
             trace = sampler.abort()
+    draws = None
     for group in ("posterior", "warmup_posterior"):
         if group in trace.children and trace[group].sizes["draw"]:
             draws = trace[group].dataset[[*names, "held_out"]]
@@ -37,6 +38,8 @@ def run_peer(build, seconds):
             draws = draws.isel(chain=lengths >= lengths.max() / 2).dropna("draw")
             if group == "posterior" and draws.sizes["draw"] >= 20:
                 return draws, "kept"
+    if draws is None:
+        raise SystemExit("The peer made no draws, so there is nothing to compare with.")
     return draws.isel(draw=slice(draws.sizes["draw"] // 2, None)), "late warm-up"
 
 

@@ -1,30 +1,31 @@
 """Effective draws a second for a whole fit, beside PyMC with nutpie and NumPyro with tinygp.
 
-    python -m benchmarks.sampling DATA_FOLDER [--problem NAME] [--only LIBRARY] [--peer-draws N]
+    python -m benchmarks.sampling DATA_FOLDER [--problem NAME] [--seeds N] [--peer-draws N]
+    python -m benchmarks.sampling DATA_FOLDER --against CHECKOUT [--most-ratio 1.25]
 
 Each library runs in a process of its own: once on a few rows, to import it and warm its caches,
-and then timed. Results accumulate in benchmarks/results/, so slow peers can be run one at a time.
+and then timed. Nothing is stored, so every ratio comes from one run. With `--against`, the only
+peer is an earlier checkout of bayesgp.
 """
 
 import argparse
-import json
 import multiprocessing
 import statistics
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks import peers
+from benchmarks import peers, slowdown
 from benchmarks.problems import PROBLEMS
+from benchmarks.timing import finish
 
-RESULTS = Path(__file__).parent / "results"
 PEERS = {"pymc": peers.sample_pymc, "numpyro": peers.sample_numpyro}
+PEER_PACKAGES = ("nutpie", "numpyro", "tinygp")
 TARGETS = {"pymc": 25, "numpyro": 20}
 GEOMETRIC_MEAN_TARGET = 50
-SEEDS = range(1, 6)
 
 
 def scored(sample, names):
@@ -57,72 +58,76 @@ def lapack_share(fit):
     return sum(spent) / (time.perf_counter() - start)
 
 
-def measure(library, name, folder, peer_draws):
+def measure(library, name, folder, seeds, peer_draws):
     problem = PROBLEMS[name](folder)
     model, data, _ = problem.gp.resolve(problem.frame, problem.y)
     names = [parameter.name for parameter in model.parameters if parameter.is_free]
-    described = {"priors": repr(model.settings)}
     if library in PEERS:
         # PyTensor's cache is specific to the data's shape, so PyMC warms up on all of it.
         rows = np.arange(len(data.y) if library == "pymc" else 10)
         PEERS[library](model, data.subset(rows), 4, 0)
         run = scored(lambda: PEERS[library](model, data, peer_draws, 1), names)
         peers.two_processes().shutdown()
-        return run | described | {"draws": peer_draws}
+        return run
 
     def fit(**options):
         return problem.gp.fit(problem.frame, problem.y, progress=False, **options).posterior
 
     problem.gp.fit(problem.frame.head(40), problem.y, progress=False, seed=0)
-    runs = [scored(lambda seed=seed: fit(seed=seed, cores=2), names) for seed in SEEDS]
+    runs = [scored(lambda seed=seed: fit(seed=seed, cores=2), names) for seed in seeds]
     median = sorted(runs, key=rate)[len(runs) // 2]
-    return median | described | {"lapack": lapack_share(fit)}
+    converged = all(run["r_hat"] < 1.01 for run in runs)
+    return median | {"lapack": lapack_share(fit), "converged": converged}
 
 
 def rate(run):
     return run["bulk"] / run["seconds"]
 
 
-def report():
-    """Print every stored result, and say whether the targets are met."""
-    met, against_pymc = True, []
-    for name in PROBLEMS:
-        paths = {library: RESULTS / f"{name}-{library}.json" for library in ("bayesgp", *PEERS)}
-        runs = {key: json.loads(path.read_text()) for key, path in paths.items() if path.exists()}
-        for library, run in runs.items():
-            line = (
-                f"{name:12} {library:8} {run['seconds']:8.2f} s  bulk {run['bulk']:5.0f}  "
-                f"tail {run['tail']:5.0f}  R-hat {run['r_hat']:.3f}  {rate(run):8.1f} ESS/s"
-            )
+def against_peers(names, folder, seeds, peer_draws):
+    """Measure every library on every problem, and return the targets."""
+    targets, against_pymc = {}, []
+    for name in names:
+        for library in ("bayesgp", *PEERS):
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                run = process.submit(measure, library, name, folder, seeds, peer_draws).result()
             if library == "bayesgp":
-                line += f"  {run['lapack']:.0%} in LAPACK"
-            elif runs.get("bayesgp", {}).get("priors") == run["priors"]:
-                ratio = rate(runs["bayesgp"]) / rate(run)
-                met &= ratio >= TARGETS[library]
+                ours, remark = run, f"{run['lapack']:.0%} in LAPACK"
+                targets[f"{name}: every fit converges"] = run["converged"]
+            else:
+                ratio = rate(ours) / rate(run)
+                remark = f"ours is {ratio:.0f}x (4 x {peer_draws} draws)"
+                targets[f"{name}: {TARGETS[library]}x {library}"] = ratio >= TARGETS[library]
+                # A peer that has not mixed has almost no effective draws, which would flatter us.
+                targets[f"{name}: {library} has an R-hat under 1.05"] = run["r_hat"] < 1.05
                 against_pymc += [ratio] if library == "pymc" else []
-                line += f"  ours is {ratio:.0f}x (4 x {run['draws']} draws)"
-            print(line)
-    if against_pymc:
-        mean = statistics.geometric_mean(against_pymc)
-        met &= mean >= GEOMETRIC_MEAN_TARGET
-        print(f"Geometric mean against PyMC over {len(against_pymc)} problems: {mean:.0f}x")
-    return met
+            print(
+                f"{name:12} {library:8} {run['seconds']:8.2f} s  bulk {run['bulk']:5.0f}  "
+                f"tail {run['tail']:5.0f}  R-hat {run['r_hat']:.3f}  {rate(run):8.1f} ESS/s",
+                remark,
+                flush=True,
+            )
+    mean = statistics.geometric_mean(against_pymc)
+    overall = f"{GEOMETRIC_MEAN_TARGET}x pymc in the geometric mean of {len(names)} ({mean:.0f}x)"
+    return targets | {overall: mean >= GEOMETRIC_MEAN_TARGET}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--problem", choices=PROBLEMS, action="append")
-    parser.add_argument("--only", choices=["bayesgp", *PEERS], action="append")
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--peer-draws", type=int, default=1000)
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT")
+    parser.add_argument("--most-ratio", type=float, default=1.25)
     options = parser.parse_args()
-    RESULTS.mkdir(exist_ok=True)
-    for name in options.problem or PROBLEMS:
-        for library in options.only or ["bayesgp", *PEERS]:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                run = process.submit(measure, library, name, options.folder, options.peer_draws)
-                (RESULTS / f"{name}-{library}.json").write_text(json.dumps(run.result()))
-    sys.exit(0 if report() else 1)
+    work = options.problem or list(PROBLEMS), options.folder, range(1, options.seeds + 1)
+    if options.against:
+        finish(slowdown.against(options.against, *work, options.most_ratio))
+    elif missing := [package for package in PEER_PACKAGES if not find_spec(package)]:
+        parser.exit(1, f"Missing peers: {', '.join(missing)}. Run `make benchmarks`.\n")
+    else:
+        finish(against_peers(*work, options.peer_draws))
 
 
 if __name__ == "__main__":

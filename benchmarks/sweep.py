@@ -166,9 +166,8 @@ def watched(call):
 
 
 def measure(solver, rows):
-    """Return a row for each call: seconds, gigabytes, and the floor in seconds."""
+    """Return a row for each call: seconds, gigabytes, the floor in seconds, and warnings."""
     plt.switch_backend("agg")
-    warnings.simplefilter("ignore")
     (frame, source), (new, _) = problem(solver, rows, 11), problem(solver, NEW_POINTS, 12)
     free, held = source.format(a=None, l=None), source.format(a=0.5, l=4)
     results = {}
@@ -181,11 +180,17 @@ def measure(solver, rows):
         eval(held).to_pymc(frame.head(20), "y")
         for call, passes, run in python_calls(solver, frame, new, eval(free), eval(held), folder):
             if call != "one factorisation":
-                results[call] = *watched(run), passes
-                print(f"\r{solver} {rows:,} {call}: {results[call][0]:.2f} s", file=sys.stderr)
+                with warnings.catch_warnings(record=True, action="always") as caught:
+                    cost = watched(run)
+                unconverged = sum(w.category is bg.ConvergenceWarning for w in caught)
+                results[call] = *cost, passes, unconverged
+                said = dict.fromkeys(f"  {w.category.__name__}: {w.message}" for w in caught)
+                print(
+                    f"{solver} {rows:,} {call}: {cost[0]:.2f} s", *said, sep="\n", file=sys.stderr
+                )
     thetas = run.thetas[run.thinned(8)]
     (seconds,) = best_times([lambda: run.likelihood.values(thetas)])
-    table = pd.DataFrame(results, ["seconds", "GB", "floor"]).T
+    table = pd.DataFrame(results, ["seconds", "GB", "floor", "unconverged"]).T
     # A new process cannot do without importing the libraries.
     imports = "import arviz_stats, h5netcdf, matplotlib.pyplot, pandas, scipy.stats"
     _, start = timed(lambda: subprocess.run([sys.executable, "-c", imports], check=True))
@@ -203,9 +208,13 @@ def main(solvers):
         print(
             solver, pd.concat(tables, axis=1).to_string(float_format="%.2f"), sep="\n", flush=True
         )
+        for size, table in tables.items():
+            # from_posterior is handed 100 draws on purpose, and rightly says that they are too few.
+            doubtful = table.drop("from_posterior").query("unconverged > 0").index.tolist()
+            targets[f"{solver}, {size}: every fit converges {doubtful or ''}"] = not doubtful
         small, large = tables.values()
         small = small.loc[large.index]
-        slow = large.seconds > QUICK + MOST_FLOORS * large.floor
+        slow = large.seconds > np.fmax(QUICK, MOST_FLOORS * large.floor)
         growth = np.fmax(large.floor / small.floor, 10)
         # A call that is at its floor has grown no faster than its job.
         steep = large.seconds > np.fmax(np.fmax(QUICK, large.floor), 1.5 * growth * small.seconds)
