@@ -5,14 +5,22 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.13 python3.14 python; do \
 	$$p -c '$(NEW_ENOUGH)' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -q
 
-.PHONY: demo test lint wheel notebooks benchmarks
+.PHONY: demo test test-slow test-lowest lint wheel notebooks benchmarks
 
 demo: .venv/.package
 	$(BIN)/bayesgp demo --out demo
 
 test: .venv/.test
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -q
+	$(PYTEST) -m 'not slow'
+
+# The long statistical tests, and the notebooks.
+test-slow: .venv/.test
+	$(PYTEST) -m slow
+
+test-lowest: | $(BIN)/uv
+	.ci/lowest $(BIN)
 
 lint: .venv/.test
 	$(BIN)/ruff check .
