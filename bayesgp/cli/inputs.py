@@ -1,7 +1,6 @@
 """The table that a command hands to the model, with a warning for each likely slip in it."""
 
 import re
-import unicodedata
 from argparse import Namespace
 from collections.abc import Sequence
 
@@ -10,8 +9,9 @@ from pandas.api import types
 
 from bayesgp.cli.model_file import named_columns
 from bayesgp.cli.tables import UNNAMED, dates_from_numbers, plain, read_table
-from bayesgp.data.columns import Column
-from bayesgp.data.labels import label_text
+from bayesgp.data.cells import LINE
+from bayesgp.data.kinds import holds_codes, kind_of
+from bayesgp.data.labels import warn_of_lookalikes
 from bayesgp.errors import DataWarning, InputError, warn
 from bayesgp.gp import GP
 from bayesgp.model.inputs import label_columns, takes_all_columns
@@ -37,13 +37,14 @@ def training_table(options: Namespace, gp: GP) -> pd.DataFrame:
     leaves = gp.kernel.leaves() if gp.kernel else ()
     numbers_only = any(leaf.columns is None and not leaf.takes_labels for leaf in leaves)
     for name in table.columns.drop(options.y):
-        if types.is_string_dtype(table[name]):
+        if name in (*labels, *by) or kind_of(table[name]) == "label":
             if numbers_only and name not in wanted:
                 raise InputError(
                     f"Column {name!r} holds labels, but the model's kernel needs numbers or dates. "
                     "Name the inputs with --x."
                 )
-            _warn_of_similar_labels(table[name])
+            if by:  # The fits of groups are silent.
+                warn_of_lookalikes(table[name].dropna())
         elif types.is_float_dtype(table[name]):
             _warn_of_numbered_dates(table[name])
     return table
@@ -57,9 +58,7 @@ def new_table(options: Namespace, model: Model) -> pd.DataFrame:
     table = _read(options, required, optional, [c.name for c in columns if c.levels])
     for column in (column for column in columns if column.name in table):
         values = table[column.name].dropna()
-        if column.levels:
-            table[column.name] = _as_in_training(values, column)
-        elif column.kind == "date" and types.is_float_dtype(values) and len(values):
+        if column.kind == "date" and types.is_float_dtype(values) and len(values):
             raise InputError(
                 f"Column {column.name!r} holds numbers, but was fitted as dates. Write them like "
                 f"2020-12-31, or give --dates {column.name} to read 20200314 or 43904 as a date."
@@ -71,15 +70,21 @@ def _read(
     options: Namespace, columns: list[str], optional: Sequence[str] | None, labels: list[str]
 ) -> pd.DataFrame:
     spelling = {name: getattr(options, name) for name in _READING}
-    return read_table(options.data, columns, optional=optional, labels=labels, **spelling)
+    names = options.names[0].split(",") if len(options.names) == 1 else options.names
+    table = read_table(
+        options.data, columns, optional=optional, labels=labels, names=names, **spelling
+    )
+    return table.rename_axis(LINE)
 
 
 def _without_idle_columns(
     table: pd.DataFrame, wanted: list[str], not_inputs: list[str]
 ) -> pd.DataFrame:
-    """Leave out the columns that nobody named, and that are empty or only number the rows."""
+    """Leave out the columns that nobody named, and that cannot be meant as inputs."""
     unasked = [name for name in table.columns if name not in wanted]
     idle = {name: "only numbers the rows" for name in unasked if _numbers_rows(table[name])}
+    opaque = (name for name in unasked if types.infer_dtype(table[name]) in ("bytes", "mixed"))
+    idle |= dict.fromkeys(opaque, "holds no numbers, dates or text")
     idle |= {name: "is empty" for name in unasked if table[name].isna().all()}
     inputs = table.columns.drop([*idle, *not_inputs])
     for name, fault in idle.items():
@@ -99,6 +104,7 @@ def _without_idle_columns(
 
 
 def _numbers_rows(column: pd.Series) -> bool:
+    column = column.astype(float) if holds_codes(column) else column
     if str(column.name).startswith(UNNAMED) or column.name == "...1":  # pandas' name, and R's.
         return _is_whole(column) or types.is_string_dtype(column)
     named = _has_counter_name(column) and _is_whole(column)
@@ -124,39 +130,3 @@ def _warn_of_numbered_dates(column: pd.Series) -> None:
             f"If they are dates, give --dates {column.name}.",
             DataWarning,
         )
-
-
-def _likeness(label: str) -> str:
-    """Return what two spellings of one label would have in common."""
-    return plain(unicodedata.normalize("NFKC", label)).rstrip(".\0")
-
-
-def _warn_of_similar_labels(column: pd.Series) -> None:
-    seen: dict[str, str] = {}
-    for line, label in column.dropna().drop_duplicates().items():
-        if (other := seen.setdefault(_likeness(label), label)) != label:
-            warn(
-                f"Column {column.name!r}, line {line}: {label!r} and {other!r} are different "
-                "groups. Spell them alike if they are one.",
-                DataWarning,
-            )
-            return
-
-
-def _as_in_training(values: pd.Series, column: Column) -> pd.Series:
-    """Store accents as the fit does, and warn of labels that it has not seen."""
-    if types.is_string_dtype(values):
-        stored = {unicodedata.normalize("NFC", level): level for level in column.levels}
-        values = values.map(lambda label: stored.get(label, label))
-    unseen = values[column.encode(values) >= len(column.levels)].drop_duplicates()
-    if len(unseen):
-        label = label_text(unseen).iloc[0]
-        others = f" (and {len(unseen) - 1} more)" if len(unseen) > 1 else ""
-        similar = [level for level in column.levels if _likeness(level) == _likeness(label)]
-        warn(
-            f"Column {column.name!r}, line {unseen.index[0]}: {label!r}{others} was not in the "
-            "training data, and is predicted as a new group."
-            + (f" The fit has {similar[0]!r}." if similar else ""),
-            DataWarning,
-        )
-    return values

@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,9 @@ def _parser() -> argparse.ArgumentParser:
     reading = argparse.ArgumentParser(add_help=False)
     group = reading.add_argument_group("reading the table")
     many: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    group.add_argument(
+        "--names", metavar="COLUMN", help="every column's name, for a file with no header", **many
+    )
     group.add_argument(
         "--na-values",
         metavar="V",
@@ -96,7 +100,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from bayesgp.cli import commands
 
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            say_once = cache(_say)
+            warnings.showwarning = lambda message, *_, **__: say_once(f"warning: {message}")
             converged = getattr(commands, options.command)(options)
         print(end="", flush=True)
     except BrokenPipeError:

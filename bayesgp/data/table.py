@@ -9,11 +9,11 @@ import pandas as pd
 
 from bayesgp.arrays import Array, Indices, Mask
 from bayesgp.data import grids
-from bayesgp.data.cells import is_missing
+from bayesgp.data.cells import first_of, is_missing
 from bayesgp.data.columns import Column
 from bayesgp.data.frames import aligned, as_frame, select
 from bayesgp.data.kinds import Kind
-from bayesgp.errors import InputError
+from bayesgp.errors import DataWarning, InputError, warn
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,8 @@ class Schema:
             if column.levels and (unseen := X[:, place] >= len(column.levels)).any():
                 labels = pd.concat([part.astype(object) for part in parts])
                 X[unseen, place] = column.encode(labels[unseen])
+                news = "was not in the training data, and is predicted as a new group"
+                warn(first_of(labels, unseen, news), DataWarning)
         return np.split(X, ends[:-1])
 
     def decode(self, X: Array) -> pd.DataFrame:

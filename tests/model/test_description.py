@@ -132,7 +132,8 @@ def test_every_spelling_of_dates_gives_the_same_fit(seasons):
 def test_labels_match_whatever_their_type():
     fit = fixed(bg.Group("g", amplitude=1)).fit({"g": [1, 1, 2]}, [3, 3, -3])
     for spelling in ([2, 1, 7], [2.0, 1.0, 7.0], ["2", " 1", "x"], pd.Categorical([2, 1, 7])):
-        assert_allclose(fit.predict({"g": spelling}).mean, [-2.970, 2.985, 0], atol=1e-3)
+        with pytest.warns(bg.DataWarning, match="row 2.*new group"):
+            assert_allclose(fit.predict({"g": spelling}).mean, [-2.970, 2.985, 0], atol=1e-3)
 
 
 def test_labels_keep_their_identity():

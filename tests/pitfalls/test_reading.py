@@ -97,6 +97,15 @@ def test_a_near_miss_is_refused(label, slip):
         GROUPS.fit({"g": [label, "b"]}, [3, -3]).predict({"g": ["b", slip]})
 
 
+def test_a_new_label_warns_once():
+    fit = GROUPS.fit({"g": ["A", "1-11", "1"]}, [3, -3, 1])
+    new = {"g": ["A-", "11-1", "-1", "A-"]}
+    for ask in (lambda: fit.predict_y(new), lambda: fit.contrast(new, {"g": "A-"})):
+        with pytest.warns(bg.DataWarning, match="row 0: 'A-'.*new group") as caught:
+            assert_allclose(ask().mean, 0, atol=1e-9)
+        assert len(caught) == 1
+
+
 def test_lookalikes_in_training_are_named():
     with pytest.warns(bg.DataWarning, match="'North' and 'north' are different groups"):
         GROUPS.fit({"g": ["north", "North"]}, [3, -3])

@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import chain, islice
 
 from bayesgp.cli.tables.header import (
+    COMMENT,
     SAMPLE_ROWS,
     Rows,
     count_named,
@@ -20,12 +21,14 @@ from bayesgp.errors import InputError
 _SEPARATORS = "\t;,| "
 
 
-def delimited_rows(text: str, names: Collection[str]) -> tuple[Rows, str]:
-    """Return the rows of a text whose header has `names`, and its separator."""
+def delimited_rows(text: str, names: Collection[str], given: Rows) -> tuple[Rows, str]:
+    """Return the rows of a text whose header has `names` or is `given`, and its separator."""
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))
     lines = io.StringIO(text, newline=None).readlines()
     # Comments above the table are not split with it, since they may leave a quotation open.
-    top = next((i for i, line in enumerate(lines) if line.strip()[:1] not in ("", "#")), len(lines))
-    samples = {separator: _sample(lines, top, separator, names) for separator in _SEPARATORS}
+    starts = (line.strip()[:1] for line in lines)
+    top = next((i for i, start in enumerate(starts) if start not in ("", *COMMENT)), len(lines))
+    samples = {each: given | _sample(lines, top, each, names) for each in _SEPARATORS}
     separator = max(samples, key=lambda separator: _merit(samples[separator], names))
     rows = dict(_split(lines, top, separator)) | samples[separator]
     return dict(sorted(rows.items())), separator
@@ -35,7 +38,7 @@ def _split(lines: list[str], top: int, separator: str) -> Iterator[tuple[int, tu
     body: Iterator[str] = islice(lines, top, None)
     if separator == " ":
         body = (line.expandtabs(1).strip() for line in body)
-        body = ("" if line.partition(" ")[0] == "#" else line for line in body)
+        body = ("" if line.partition(" ")[0] in COMMENT else line for line in body)
     # Strict mode would refuse padding after a quote. An extra line shows an open quote instead.
     reader = csv.reader(chain(body, [""]), delimiter=separator, skipinitialspace=True)
     line = top + 1
@@ -60,11 +63,13 @@ def _sample(lines: list[str], top: int, separator: str, names: Collection[str]) 
     header = header_line(rows, names)
     # NumPy's savetxt, among others, writes the header as a comment.
     for line in range(header - 1, 0, -1):
-        if (comment := lines[line - 1].strip()).startswith("#"):
-            with suppress(InputError):
-                row = dict(_split([comment.lstrip("#")], 0, separator)).get(1, ())
-                if fits_under(rows[max(rows)], row) and _heads(row, rows[header], names):
-                    rows[header := line] = row
+        if (comment := lines[line - 1].strip()).startswith(COMMENT):
+            # The mark may instead begin a name, as in "% cover".
+            for text in (comment.lstrip(comment[0]), comment):
+                with suppress(InputError):
+                    row = dict(_split([text], 0, separator)).get(1, ())
+                    if fits_under(rows[max(rows)], row) and _heads(row, rows[header], names):
+                        rows[header := line] = row
     # R's write.table numbers the rows, and gives those numbers no cell in the header.
     body = [row for line, row in rows.items() if line > header]
     size = len(rows[header])
@@ -94,4 +99,5 @@ def _merit(rows: Rows, names: Collection[str]) -> tuple[float, ...]:
     fitting = sum(fits_under(row, header) for row in body) / max(len(body), 1)
     regular = fitting >= 0.5
     numeric = all(is_value(cell) for row in body for cell in row if cell.strip())
-    return regular and named > 0, regular and len(header) > 1, named, fitting, numeric
+    parts = 0 if regular else min(map(len, body), default=0)  # For the message that will follow.
+    return regular and named > 0, regular and len(header) > 1, named, fitting, numeric, parts

@@ -10,6 +10,7 @@ import pandas as pd
 from bayesgp.cli.tables.formats import read_cells
 from bayesgp.cli.tables.header import plain
 from bayesgp.cli.tables.values import decimal_marks, interpret
+from bayesgp.data.cells import LINE, is_blank
 from bayesgp.errors import DataWarning, InputError, warn
 
 UNNAMED = "Unnamed: 0"
@@ -26,6 +27,7 @@ def read_table(
     optional: Sequence[str] | None = None,
     labels: Sequence[str] = (),
     dates: Sequence[str] = (),
+    names: Sequence[str] = (),
     na_values: Sequence[str] = (),
     decimal: str | None = None,
     date_order: str | None = None,
@@ -36,42 +38,23 @@ def read_table(
 
     Parameters
     ----------
-    path
-        The file. Its suffix marks a workbook or Parquet, and anything else is text.
     columns
         Columns that the file must have, whatever their case and padding. They mark its header,
         and take the spelling given here.
     optional
         The only other columns to read, if the file has them. By default, all.
     labels
-        Those of `columns` that are text whatever they look like, so that 007 and 7 differ.
-    dates
-        Columns in which a number, such as 20200314, is a date.
-    na_values
-        Further spellings of missing. Numbers match by value. `keep:-99` says that -99 is real.
-    decimal
-        The decimal mark, "." or ",". By default the file must settle it.
-    date_order
-        "dmy" or "mdy", for dates like 03/04/2020. By default each column must settle it.
-    sheet
-        A workbook's sheet. By default, the first that has `columns`.
-    encoding
-        The encoding of a text file.
+        Those of `columns` that are text whatever they look like.
+    dates, names, na_values, decimal, date_order, sheet, encoding
+        The command line's options of the same names.
 
     Returns
     -------
     pandas.DataFrame
-        Columns of floats, datetimes (UTC, with no zone) and text, indexed by line number.
-
-    Raises
-    ------
-    InputError
-        If the file is unreadable, malformed or ambiguous.
+        Columns of floats, datetimes and text, indexed by line number.
     """
     try:
-        cells, separator = read_cells(
-            path, columns, decimal=decimal, sheet=sheet, encoding=encoding
-        )
+        cells, separator, day_zero = read_cells(path, columns, names, decimal, sheet, encoding)
         selected = _select(cells, columns, optional)
         if cells.empty:
             raise InputError("The file has a header but no rows of data.")
@@ -80,17 +63,18 @@ def read_table(
             raise InputError(f"--dates names {unread[0]!r}, which is not a column in use.")
         typed = {
             name: interpret(
-                column.rename(name),
+                column.rename(name).rename_axis(LINE),
                 na_values=na_values,
                 decimal=decimal,
                 usual_decimal=usual,
                 date_order=date_order,
                 as_text=name in labels,
                 as_dates=plain(name) in map(plain, dates),
+                day_zero=day_zero,
             )
             for name, column in selected.items()
         }
-        table = pd.DataFrame(typed, index=cells.index)
+        table = pd.DataFrame(typed, index=cells.index).rename_axis(None)
         _check_last_row(table, cells)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -111,11 +95,7 @@ def _select(
     cells: pd.DataFrame, required: Sequence[str], optional: Sequence[str] | None
 ) -> dict[str, pd.Series]:
     names = list(cells.columns)
-    filled = {
-        place: cells.iloc[:, place].astype("str").str.strip().ne("")
-        for place, name in enumerate(names)
-        if not name
-    }
+    filled = {place: ~is_blank(cells.iloc[:, place]) for place, n in enumerate(names) if not n}
     if 0 in filled and filled[0].any():
         names[0] = UNNAMED + ".1" * sum(name.startswith(UNNAMED) for name in names)
     places = {name: _place(names, name) for name in [*required, *(optional or ())]}
@@ -124,8 +104,9 @@ def _select(
         raise InputError(f"There is no column {absent[0]!r}. The columns are {listed}.")
     for place, name in enumerate(names if optional is None else ()):
         if not name and filled[place].any():
+            line = cells.index[filled[place]][0]
             raise InputError(
-                f"Column {place + 1} has a value on line {filled[place].idxmax()} but no name. "
+                f"Column {place + 1} has a value on line {line} but no name. "
                 "Name it in the header, or name the inputs with --x."
             )
         if name and place not in places.values():
@@ -144,8 +125,9 @@ def _check_last_row(table: pd.DataFrame, cells: pd.DataFrame) -> None:
     above, last, line = numbers.iloc[:-1], numbers.iloc[-1], table.index[-1]
     # A group may be called Total, but then it has other rows.
     labelled = any(
-        _TOTAL.fullmatch(plain(str(cell))) and cells.iloc[:, place].eq(cell).sum() == 1
-        for place, cell in enumerate(cells.iloc[-1])
+        _TOTAL.fullmatch(plain(str(column.iloc[-1]))) and column.eq(column.iloc[-1]).sum() == 1
+        for _, column in cells.items()
+        if column.dtype.type is str
     )
     sums = np.isclose(last, above.sum(), rtol=_ROUNDING if labelled else 1e-9) & last.ne(0)
     beyond_chance = len(above) > 5 and len(sums) > 1 and sums.all()

@@ -7,38 +7,20 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from bayesgp.errors import InputError
+from bayesgp.data.cells import in_numpy_types, refuse
+from bayesgp.data.dates import DATE, parse_dates
+from bayesgp.data.kinds import NUMBER, NUMERIC, SPACER, TRUTHS, holds_codes, kind_of
 
-# These patterns also run in Arrow, which has no look-arounds.
+DAY_ZERO = "1899-12-30"
+"""The date from which most spreadsheets count days."""
+
 _MISSING = r"(?i:|#?n/?a|n\.a\.?|<na>|-?nan|nat|null|none|missing|\*+|[-–—]+|\.+|\?+)"
-_SPACER = "[ '’\u00a0\u202f]"
-_NUMBER = {
-    mark: rf"[-+−]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:(?:\{group}|{_SPACER})[0-9]{{3}})+)"
-    rf"(?:\{mark}[0-9]*)?(?:[eE][-+]?[0-9]+)?|\{mark}[0-9]+(?:[eE][-+]?[0-9]+)?|(?i:inf(?:inity)?))"
-    for mark, group in (".,", ",.")
-}
-_AMOUNT = "[-+−(<>$€£ ]*[0-9][0-9.,]*[ %$€£)\u00a0-]*"
-_MONTH = (
-    r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:[a-z]*[yhletr]|[A-Z]*[YHLETR])?\.?"
-)
-_DAY = r"\d{1,2}(?:st|nd|rd|th)?"
-_CLOCK = r"(?:(?:T|,? +)\d{1,2}:\d{2}.*)?"
-_YEAR_FIRST = (
-    rf"\d{{4}}(?:[-/]\d{{1,2}}|[-/.]\d{{1,2}}[-/.]\d{{1,2}}|[-/ ]{_MONTH}(?:[-/ ]\d{{1,2}})?"
-    r"|\d{4}T\d{4}(?:\d{2})?Z?)"
-)
-_YEAR_LAST = r"(\d{1,2})(?:[-/]|\. ?)(\d{1,2})(?:[-/]|\. ?)(\d{4}|\d{2})"
-_NAMED = rf"(?:[A-Za-z]+,? )?(?:{_DAY}[-/ ]?{_MONTH}|{_MONTH}(?:[-/ ]{_DAY})?),?[-/ ]?"
-_DATE = rf"(?:{_YEAR_FIRST}|{_YEAR_LAST}|\d{{1,2}}/\d{{4}}|{_NAMED}(?:\d{{4}}|\d{{2}})){_CLOCK}"
-_NUMERIC = "|".join([*_NUMBER.values(), _AMOUNT])
-_VALUE = re.compile("|".join([_MISSING, _DATE, _NUMERIC]))
+_VALUE = re.compile("|".join([_MISSING, DATE, NUMERIC]))
 
 _NINES = [10**digits - 1 for digits in range(2, 8)]
 _POSITIVE_CODES = [float(f"{nines}.{tail}") for nines in _NINES for tail in ("0", "9", "99", "999")]
 # 99 and 9.99 are too often a percentage and a price.
 _CODES = [*_POSITIVE_CODES[1:], *(-code for code in _POSITIVE_CODES), -9.99, -32768]
-
-_MANY_NUMBERS, _FEW_WORDS = 20, 3
 
 
 def is_value(cell: str) -> bool:
@@ -46,10 +28,16 @@ def is_value(cell: str) -> bool:
     return bool(cell.strip() and _VALUE.fullmatch(cell.strip()))
 
 
+def is_number_or_date(cell: str) -> bool:
+    """Tell whether a cell is a value that is not missing."""
+    return is_value(cell) and not re.fullmatch(_MISSING, cell.strip())
+
+
 def decimal_marks(cells: pd.DataFrame) -> set[str]:
     """Collect the decimal marks that the first rows use beyond doubt."""
-    text = pd.Series(cells.head(1000).to_numpy().ravel(), dtype="str").str.strip()
-    point, comma = (text.str.fullmatch(_NUMBER[mark]) for mark in ".,")
+    written = cells.head(1000).loc[:, [dtype.type is str for dtype in cells.dtypes]]
+    text = pd.Series(written.to_numpy().ravel(), dtype="str").str.strip()
+    point, comma = (text.str.fullmatch(NUMBER[mark]) for mark in ".,")
     return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
 
 
@@ -62,30 +50,32 @@ def interpret(
     date_order: str | None,
     as_text: bool,
     as_dates: bool,
+    day_zero: str | None,
 ) -> pd.Series:
-    """Turn a column into floats, datetimes or text.
+    """Turn text into floats, datetimes or labels. A column that has a type keeps it.
 
     `decimal` is binding, while `usual_decimal` only settles what the column leaves open.
     """
-    if types.is_datetime64_any_dtype(cells):
-        return pd.to_datetime(cells, utc=True).dt.tz_localize(None)
-    if types.is_timedelta64_dtype(cells):
-        return pd.to_timedelta(cells).dt.total_seconds() / 86_400
-    if types.is_any_real_numeric_dtype(cells):
-        if as_text:
-            return cells
+    cells = in_numpy_types(cells)
+    stored = types.infer_dtype(cells)
+    if stored in ("integer", "floating", "decimal") and not as_text:
         numbers = _without_codes(cells.astype(float), na_values)
-        return _numbered_dates(numbers) if as_dates else numbers
+        return _numbered_dates(numbers, day_zero) if as_dates else numbers
+    if stored != "string":
+        return cells.mask(cells.isin(na_values)) if stored == "categorical" else cells
     text = cells.astype("str").str.strip()
     text = text[text.notna() & ~text.isin([mark.strip() for mark in na_values])]
     present = text[~text.str.fullmatch(_MISSING)]
-    if not as_text and 2 * present.str.fullmatch(_DATE).sum() >= len(present) > 0:
-        values = _dates(present, date_order)
-    elif not as_text and _holds_numbers(present):
-        values = _without_codes(_numbers(present, decimal, usual_decimal), na_values)
-        values = _numbered_dates(values) if as_dates else values
-    elif as_dates:
-        values = _dates(present, date_order)
+    kind, padded = ("label", False) if as_text else (kind_of(present), holds_codes(present))
+    if kind == "number" or padded:
+        spelled = present.mask(present.str.lower().isin(TRUTHS), present.str.lower().map(TRUTHS))
+        values = _without_codes(_numbers(spelled, decimal, usual_decimal), na_values)
+        if as_dates:
+            values = _numbered_dates(values, day_zero)
+        elif padded:  # Whether 007 is a label depends on the model.
+            values = present[values.notna()]
+    elif kind == "date" or as_dates:
+        values = parse_dates(present, date_order)
     else:
         # Among labels, "none" is usually a group of its own.
         values = text[text.index.isin(present.index) | text.str.lower().eq("none")]
@@ -93,17 +83,9 @@ def interpret(
     return values.reindex(cells.index)
 
 
-def _holds_numbers(text: pd.Series) -> bool:
-    numeric = text.str.fullmatch(_NUMERIC)
-    if 2 * numeric.sum() >= len(text):
-        return True
-    # One word, such as "trace", can fill most of a column of measurements.
-    return text[numeric].nunique() >= _MANY_NUMBERS and text[~numeric].nunique() <= _FEW_WORDS
-
-
 def _numbers(text: pd.Series, decimal: str | None, usual: str | None) -> pd.Series:
-    fits = {mark: text.str.fullmatch(pattern) for mark, pattern in _NUMBER.items()}
-    _refuse(
+    fits = {mark: text.str.fullmatch(pattern) for mark, pattern in NUMBER.items()}
+    refuse(
         text,
         ~(fits["."] | fits[","]),
         "is not a plain number",
@@ -114,12 +96,12 @@ def _numbers(text: pd.Series, decimal: str | None, usual: str | None) -> pd.Seri
         # A lone comma is never taken for a thousands separator on another column's evidence.
         doubtful = {".": ",", ",": r"\.", None: "[.,]"}[usual]
         remedy = "Give --decimal . or --decimal , to say which is the decimal mark."
-        _refuse(text, text.str.contains(doubtful), "may be in thousands or have decimals", remedy)
+        refuse(text, text.str.contains(doubtful), "may be in thousands or have decimals", remedy)
         decimal = usual
     mark = decimal or max(fits, key=lambda mark: fits[mark].sum())
     remedy = "Use one decimal mark throughout, and name it with --decimal."
-    _refuse(text, ~fits[mark], f"is not a number with the decimal mark {mark!r}", remedy)
-    digits = text.str.replace(f"{_SPACER}|[{',' if mark == '.' else '.'}]", "", regex=True)
+    refuse(text, ~fits[mark], f"is not a number with the decimal mark {mark!r}", remedy)
+    digits = text.str.replace(f"{SPACER}|[{',' if mark == '.' else '.'}]", "", regex=True)
     return digits.str.replace(",", ".").str.replace("−", "-").astype(float)
 
 
@@ -135,14 +117,17 @@ def _without_codes(values: pd.Series, na_values: Sequence[str]) -> pd.Series:
 
     values = values.mask(among(na_values))
     kept = [mark.removeprefix("keep:") for mark in na_values if mark.startswith("keep:")]
-    suspect = among([str(code) for code in _CODES]) & ~among(kept)
-    others = np.unique(values[~suspect & np.isfinite(values)]) if suspect.any() else np.empty(0)
+    usual = among([str(code) for code in _CODES])
+    suspect = (usual | _repeats_outside(values)) & ~among(kept)
+    others = np.unique(values[~suspect & ~among(kept) & np.isfinite(values)])
     for code in values[suspect].unique() if len(others) else ():
         gap, span = np.abs(others - code).min(), np.ptp(others)
         # A wide range, such as rainfall's, can hide a code that its sign gives away.
         lone_negative = code < 0 <= others[0] and gap > 10 * span / len(others)
-        if gap > abs(code) / 2 and (gap > span or lone_negative):
-            _refuse(
+        # The last of the doses 1, 10 and 100 is far from the others too, but in keeping with them.
+        odd = usual[values == code].any() or gap > 20 * np.diff(others).max(initial=0) > 0
+        if gap > abs(code) / 2 and ((gap > span and odd) or lone_negative):
+            refuse(
                 values,
                 values == code,
                 f"looks like a code for missing, far from the other values "
@@ -153,65 +138,29 @@ def _without_codes(values: pd.Series, na_values: Sequence[str]) -> pd.Series:
     return values
 
 
-def _dates(text: pd.Series, order: str | None) -> pd.Series:
-    remedy = "Write it like 2020-12-31, or name it in --na-values if it means missing."
-    _refuse(text, ~text.str.fullmatch(_DATE), "is not a date", remedy)
-    no_year = text.str.fullmatch(rf"{_MONTH}[-/ ]?\d{{2}}")
-    _refuse(text, no_year, "may end in a day or a year", "Write it like 2020-12-31.")
-    short_year = rf"^(\d{{1,2}}[-/.] ?\d{{1,2}}[-/.] ?|{_NAMED})(\d{{2}})({_CLOCK})$"
-    short = text.str.fullmatch(short_year) & ~text.str.fullmatch(rf"{_NAMED}\d{{4}}{_CLOCK}")
-    ask = "Give --date-order dmy or --date-order mdy"
-    if order is None:
-        _refuse(text, short, "has a two-digit year", f"{ask} to read it as 1950 to 2049.")
-    full = text[short].str.replace(
-        short_year, lambda m: f"{m[1]}{19 if m[2] >= '50' else 20}{m[2]}{m[3]}", regex=True
-    )
-    spelled = text.mask(short, full)
-    orders = [order] if order else ["dmy", "mdy"] if text.str.match(_YEAR_LAST).any() else ["dmy"]
-    readings = [_parse_dates(spelled, order) for order in orders]
-    dates = max(readings, key=lambda reading: reading.count())
-    _refuse(text, dates.isna(), "is not a date" + (f" in {order} order" if order else ""), remedy)
-    if all(reading.notna().all() for reading in readings):
-        _refuse(text, readings[0] != readings[-1], "may have the day or the month first", f"{ask}.")
-    return dates
+def _repeats_outside(values: pd.Series) -> pd.Series:
+    """Mark repeated values that lie beyond the bulk of the distinct ones, or alone below zero."""
+    distinct = values[np.isfinite(values)].drop_duplicates()
+    low, high = distinct.quantile([0.25, 0.75])
+    outside = ~values.between(low - 1.5 * (high - low), high + 1.5 * (high - low))
+    lone_negative = values.lt(0) & (distinct.lt(0).sum() == 1)
+    return (outside | lone_negative) & np.isfinite(values) & values.duplicated(keep=False)
 
 
-def dates_from_numbers(numbers: pd.Series) -> pd.Series:
+def dates_from_numbers(numbers: pd.Series, day_zero: str = DAY_ZERO) -> pd.Series:
     """Read 20200314, or a spreadsheet's day count of five digits, as a date. Others are missing."""
     whole = numbers[numbers.between(1e7, 1e8) & numbers.mod(1).eq(0)].astype("int64")
     compact = pd.to_datetime(whole.astype("str"), format="%Y%m%d", errors="coerce")
     days = numbers.where(numbers.between(1e4, 1e5, inclusive="left"))
-    counted = pd.to_datetime(days, unit="D", origin="1899-12-30").dt.round("ms")
+    counted = pd.to_datetime(days, unit="D", origin=pd.Timestamp(day_zero)).dt.round("ms")
     return counted.dt.as_unit("us").fillna(compact.dt.as_unit("us"))
 
 
-def _numbered_dates(numbers: pd.Series) -> pd.Series:
-    dates = dates_from_numbers(numbers)
+def _numbered_dates(numbers: pd.Series, day_zero: str | None) -> pd.Series:
+    if day_zero is None:
+        remedy = "Format the cells as dates, or save the workbook as .xlsx."
+        refuse(numbers, numbers < 1e7, "may count days from 1900 or from 1904", remedy)
+    dates = dates_from_numbers(numbers, day_zero or DAY_ZERO)
     fault = "is neither a date like 20200314 nor a spreadsheet's day count"
-    _refuse(numbers, dates.isna() & numbers.notna(), fault, "Write it like 2020-12-31.")
+    refuse(numbers, dates.isna() & numbers.notna(), fault, "Write it like 2020-12-31.")
     return dates
-
-
-def _parse_dates(text: pd.Series, order: str) -> pd.Series:
-    iso = text.str.replace(
-        f"^{_YEAR_LAST}", r"\3-\2-\1" if order == "dmy" else r"\3-\1-\2", regex=True
-    )
-    dates = pd.to_datetime(iso, format="ISO8601", utc=True, errors="coerce").dt.as_unit("us")
-    # The lenient parser reads month names and AM/PM, but would swap an impossible month for the
-    # day, and warns of zones that it does not know.
-    rest = iso[dates.isna()]
-    rest = rest[
-        ~rest.str.match(r"\d{4}[-/.](?:1[3-9]|[2-9]\d)")
-        & ~rest.str.replace(r"(?i)[ap]m|utc|gmt|z$", "", regex=True).str.contains(":.*[A-Za-z]")
-    ]
-    lenient = pd.to_datetime(rest, format="mixed", utc=True, errors="coerce").dt.as_unit("us")
-    return dates.fillna(lenient).dt.tz_localize(None)
-
-
-def _refuse(cells: pd.Series, bad: pd.Series, fault: str, remedy: str) -> None:
-    if bad.any():
-        line, cell = next(iter(cells[bad].items()))
-        others = f" (and {bad.sum() - 1} more)" if bad.sum() > 1 else ""
-        raise InputError(
-            f"Column {cells.name!r}, line {line}: {str(cell)!r}{others} {fault}. {remedy}"
-        )
