@@ -19,7 +19,7 @@ def in_numpy_types(series: pd.Series) -> pd.Series:
         import pyarrow  # type: ignore[import-untyped]
 
         stored: pd.Series = pyarrow.array(series).to_pandas(integer_object_nulls=True)
-        return stored.set_axis(series.index).rename(series.name)
+        return pd.Series(stored.set_axis(series.index), name=series.name)
     if series.dtype == object and types.infer_dtype(series) in ("timedelta", "timedelta64"):
         return pd.to_timedelta(series)
     return series
@@ -34,7 +34,7 @@ def is_blank(series: pd.Series) -> Mask:
     if isinstance(series.dtype, pd.StringDtype):
         return series.fillna("").str.strip().eq("").to_numpy(bool)
     if series.dtype == object:
-        return series.isna().to_numpy() | np.array(list(map(_is_spaces, series)), bool)
+        return np.asarray(series.isna() | series.map(_is_spaces), bool)
     return series.isna().to_numpy()
 
 

@@ -32,7 +32,7 @@ def copied_rows(X: Array, y: Array) -> Mask:
         return np.zeros(len(y), bool)
     rows = table.groupby(list(table.columns), sort=True)
     sizes = rows.size()
-    cells, counts = sizes.index.to_frame().to_numpy(float), sizes.to_numpy()
+    cells, counts = sizes.index.to_frame().to_numpy(float), sizes.to_numpy(np.intp)
     site = np.append(0, np.cumsum(np.diff(cells[:, :-1], axis=0).any(axis=1)))
     values = cells[:, -1]
     chance = _chance_of_a_tie(cells[:, :-1], site, _in_steps(values))
@@ -44,7 +44,7 @@ def copied_rows(X: Array, y: Array) -> Mask:
     stacked = np.gcd.reduce(counts)
     splits = len(cells) - len(chance)
     if 0.5**splits < LEVEL or _unexplained(counts, site, chance, at_limit).any():
-        counts = counts // stacked
+        counts = (counts // stacked).astype(np.intp)
         counts[_unexplained(counts, site, chance, at_limit)] = 1
     return np.asarray(rows.cumcount().to_numpy() >= counts[cell])
 
@@ -106,7 +106,7 @@ def _chance_by_digits(y: Array, site: Indices) -> Array:
 
 def _spread(values: Array, site: Indices) -> Array:
     by_site = pd.Series(values).groupby(site)
-    return (by_site.quantile(0.75) - by_site.quantile(0.25)).to_numpy()
+    return np.asarray(by_site.quantile(0.75) - by_site.quantile(0.25))
 
 
 def _unexplained(counts: Indices, site: Indices, chance: Array, at_limit: Mask) -> Mask:

@@ -22,6 +22,7 @@ _NAMED = rf"(?:[A-Za-z]+,? )?(?:{_DAY}[-/ ]?{_MONTH}|{_MONTH}(?:[-/ ]{_DAY})?),?
 DATE = rf"(?:{_YEAR_FIRST}|{_YEAR_LAST}|\d{{1,2}}/\d{{4}}|{_NAMED}(?:\d{{4}}|\d{{2}})){_CLOCK}"
 """Whatever is meant as a date, even if it cannot be read as one."""
 
+_PLAIN = r"\d{4}-\d\d(?:-\d\d(?:[T ]\d\d[\d:.]*)?)?"
 _OFFSET = r"[-+](?:[01]?\d|2[0-3])(?::?[0-5]\d)?"
 _ZONED = (
     r"^(.*(?:\d:\d\d(?::\d\d)?|\dT\d{2,6})(?:[.,]\d+)?(?: ?[AaPp][Mm])?) *"
@@ -33,7 +34,7 @@ _REMEDY = "Write it like 2020-12-31"
 def as_dates(series: pd.Series) -> pd.Series:
     """Return a column without blanks as datetimes, which are objects if their zones differ."""
     if isinstance(series.dtype, pd.PeriodDtype):
-        return series.dt.to_timestamp()
+        return pd.Series(series.dt.to_timestamp())
     if types.is_datetime64_any_dtype(series):
         return series
     if types.is_numeric_dtype(series):
@@ -49,8 +50,12 @@ def as_dates(series: pd.Series) -> pd.Series:
 def parse_dates(text: pd.Series, order: str | None = None) -> pd.Series:
     """Read text as `as_dates` does. `order`, "dmy" or "mdy", settles what the text leaves open."""
     remedy = f"{_REMEDY}, or mark it as missing (on the command line, with --na-values)."
-    hour_only = text.str.fullmatch(r"\d{4}-\d\d-\d\d[T ]\d\d")
-    refuse(text, ~(text.str.fullmatch(DATE) | hour_only), "is not a date", remedy)
+    plain = text.str.fullmatch(_PLAIN)
+    if plain.all():  # The usual spelling leaves nothing open, and is read far more quickly.
+        dates = pd.to_datetime(text, format="ISO8601", errors="coerce")
+        refuse(text, dates.isna(), "is not a date", remedy)
+        return dates
+    refuse(text, ~(plain | text.str.fullmatch(DATE)), "is not a date", remedy)
     no_year = text.str.fullmatch(rf"{_MONTH}[-/ ]?\d{{2}}")
     refuse(text, no_year, "may end in a day or a year", f"{_REMEDY}.")
     # Parsers disagree on the sign of UTC+2, so none of them is shown a zone.
@@ -94,7 +99,7 @@ def _parse(clock: pd.Series, order: str) -> pd.Series:
 def _in_zones(dates: pd.Series, spellings: pd.Series) -> pd.Series:
     zones = {spelling: _zone(spelling) for spelling in spellings.unique()}
     if len(set(zones.values())) == 1:
-        return dates.dt.tz_localize(zones[spellings.iloc[0]])
+        return pd.Series(dates.dt.tz_localize(zones[spellings.iloc[0]]))
     moments = dates.to_numpy(object, copy=True)
     for spelling, zone in zones.items():
         rows = spellings.eq(spelling).to_numpy()

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesgp.arrays import Array
+from bayesgp.arrays import Array, Indices
 from bayesgp.data.cells import first_of, in_numpy_types, refuse
 from bayesgp.data.kinds import TRUTHS
 from bayesgp.errors import DataWarning, warn
@@ -69,7 +69,7 @@ def warn_of_lookalikes(series: pd.Series) -> None:
             return
 
 
-def _distinct(series: pd.Series) -> tuple[Any, pd.Index]:
+def _distinct(series: pd.Series) -> tuple[Indices, pd.Index]:
     series = in_numpy_types(series)
     codes, labels = pd.factorize(series, use_na_sentinel=False)
     rounded = [

@@ -46,7 +46,6 @@ def fit(run):
 @pytest.mark.parametrize(
     ("text", "options"),
     [
-        (f"x,site,y\n-,,-\n{TOP}{BOTTOM}", ""),
         (f"x,site,y\nm,,mg/l\n{TOP}{BOTTOM}", ""),
         (f"x,site,y\n[m],-,%\nSmp,Smp,Avg\n{TOP}{BOTTOM}", ""),
         (f"x,site,y\n{TOP}\ufeffx,site,y\n{BOTTOM}", ""),
@@ -62,6 +61,13 @@ def fit(run):
 def test_layouts(fit, text, options):
     Path("data.txt").write_text(text, "utf-8")
     pd.testing.assert_frame_equal(fit("data.txt", options), CLEAN)
+
+
+def test_a_row_of_dashes_for_units_is_no_point_to_predict(run, fit):
+    Path("data.csv").write_text(f"x,site,y\n-,,-\n{TOP}{BOTTOM}")
+    fit("data.csv")
+    status, out, _ = run("predict out/fit.nc data.csv")
+    assert (status, list(pd.read_csv(io.StringIO(out)).x)) == (0, list(CLEAN.x))
 
 
 def test_a_name_may_start_with_a_comment_mark(run):

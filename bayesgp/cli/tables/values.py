@@ -142,9 +142,9 @@ def _repeats_outside(values: pd.Series) -> pd.Series:
     """Mark repeated values that lie beyond the bulk of the distinct ones, or alone below zero."""
     distinct = values[np.isfinite(values)].drop_duplicates()
     low, high = distinct.quantile([0.25, 0.75])
-    outside = ~values.between(low - 1.5 * (high - low), high + 1.5 * (high - low))
-    lone_negative = values.lt(0) & (distinct.lt(0).sum() == 1)
-    return (outside | lone_negative) & np.isfinite(values) & values.duplicated(keep=False)
+    outside: pd.Series = ~values.between(low - 1.5 * (high - low), high + 1.5 * (high - low))
+    lone_negative = values.lt(0) & bool(distinct.lt(0).sum() == 1)
+    return (outside | lone_negative) & values.isin(distinct) & values.duplicated(keep=False)
 
 
 def dates_from_numbers(numbers: pd.Series, day_zero: str = DAY_ZERO) -> pd.Series:
