@@ -32,7 +32,8 @@ def copied_rows(X: Array, y: Array) -> Mask:
         return np.zeros(len(y), bool)
     rows = table.groupby(list(table.columns), sort=True)
     sizes = rows.size()
-    cells, counts = sizes.index.to_frame().to_numpy(float), sizes.to_numpy(np.intp)
+    cells = sizes.index.to_frame().to_numpy(float)
+    counts: Indices = np.asarray(sizes)
     site = np.append(0, np.cumsum(np.diff(cells[:, :-1], axis=0).any(axis=1)))
     values = cells[:, -1]
     chance = _chance_of_a_tie(cells[:, :-1], site, _in_steps(values))
@@ -44,7 +45,7 @@ def copied_rows(X: Array, y: Array) -> Mask:
     stacked = np.gcd.reduce(counts)
     splits = len(cells) - len(chance)
     if 0.5**splits < LEVEL or _unexplained(counts, site, chance, at_limit).any():
-        counts = (counts // stacked).astype(np.intp)
+        counts = counts // stacked
         counts[_unexplained(counts, site, chance, at_limit)] = 1
     return np.asarray(rows.cumcount().to_numpy() >= counts[cell])
 
