@@ -24,6 +24,8 @@ class Factor:
     columns: tuple[Column, ...]
     places: tuple[int, ...]
     slots: slice
+    visible: Callable[["Factor", Array], float] | None = None
+    """Gives, for a theta, the least share of a factor's variance that the data could show."""
 
     @cached_property
     def key(self) -> Hashable:
@@ -46,7 +48,8 @@ class Factor:
 
     def basis_sds(self, theta: Array) -> Array:
         """Return the prior sd of each basis function's coefficient."""
-        return self.kernel.basis_sds(self.columns, theta[self.slots])
+        visible = self.visible(self, theta) if self.visible else np.inf
+        return self.kernel.basis_sds(self.columns, theta[self.slots], visible)
 
     def rank(self, theta: Array) -> int:
         """Return the number of basis functions."""

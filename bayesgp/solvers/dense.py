@@ -11,6 +11,7 @@ from bayesgp.arrays import Array, Indices
 from bayesgp.model.covariance import Covariance
 from bayesgp.runtime.memory import require_memory
 from bayesgp.solvers import lapack
+from bayesgp.solvers.cancellation import SHARP, two_parts
 from bayesgp.solvers.functional import Functional, Part, values_at
 from bayesgp.solvers.normal import ROOT_JITTER, correlated_normals
 from bayesgp.solvers.pairs import Pairs
@@ -113,6 +114,7 @@ class DenseFactorisation:
         self.solver, self.theta, self.factor = solver, theta, solver.borrow()
         self._pullback = solver.pairs.evaluate(theta, self.factor)
         self.factor[solver.diagonal] += noise
+        self.noise = noise
         lapack.cholesky(self.factor, solver.n)
         self.log_determinant = 2 * float(np.log(self.factor[solver.diagonal]).sum())
         self.whitened = lapack.solve_factor(self.factor, R.copy(order="C"))
@@ -171,40 +173,66 @@ class DenseFactorisation:
 
 
 class DenseProjection:
-    """With V = L⁻¹K*, the conditional has mean VᵀL⁻¹y and covariance K** − VᵀV."""
+    """With V = L⁻¹K*, the conditional has mean VᵀL⁻¹y and covariance K** − VᵀV.
+
+    Where nearly all of that cancels, it is found as in `bayesgp.solvers.cancellation`.
+    """
 
     def __init__(self, factorisation: DenseFactorisation, functional: Functional) -> None:
         self._factorisation, self._functional = factorisation, functional
         self.means = np.empty((functional.size, len(factorisation.gram)))
-        self.variance = functional.prior_variance(factorisation.theta)
-        self._rounding = 1e-14 * float(self.variance.max())
+        prior = self._prior = functional.prior_variance(factorisation.theta)
+        self.variance, self._is_sharp = prior.copy(), False
         step = self._step = max(256, _CROSS_ENTRIES // factorisation.solver.n)
         for start in range(0, functional.size, step):
             rows = np.arange(start, min(start + step, functional.size))
-            V = self._whitened_cross(
-                functional if functional.size <= step else functional.take(rows)
+            V = self._whiten(
+                self._cross(functional if functional.size <= step else functional.take(rows))
             )
             self.means[rows] = V @ factorisation.whitened.T
             self.variance[rows] -= np.vecdot(V, V)
+            if len(sharp := rows[self.variance[rows] < SHARP * prior[rows]]):
+                error, noise = self._two_parts(functional.take(sharp), prior[sharp])
+                self.variance[sharp] = np.maximum(error, 0) + np.vecdot(noise, noise)
+                self._is_sharp = True
         np.maximum(self.variance, 0, out=self.variance)
 
-    def _whitened_cross(self, functional: Functional) -> Array:
+    def _cross(self, functional: Functional) -> Array:
         solver, theta = self._factorisation.solver, self._factorisation.theta
-        if self._functional.size <= self._step:
-            cross = functional.total(
-                (solver.cross(part, theta) for part in functional.parts), solver.n
-            )
-        else:
-            cross = functional.cross(solver.sites, theta)
+        if functional is not self._functional or functional.size > self._step:
+            return functional.cross(solver.sites, theta)
+        return functional.total((solver.cross(part, theta) for part in functional.parts), solver.n)
+
+    def _whiten(self, cross: Array) -> Array:
         return lapack.solve_factor(self._factorisation.factor, cross)
 
+    @cached_property
+    def _K(self) -> Array:
+        sites = self._factorisation.solver.sites
+        return sites.against(sites, self._factorisation.theta)
+
+    def _two_parts(self, functional: Functional, prior: Array) -> tuple[Array, Array]:
+        """Return the error of interpolation, shaped as `prior`, and a root of the noise's part."""
+        noise, solve = self._factorisation.noise, self._factorisation.solve
+        return two_parts(prior, self._cross(functional), self._K, noise, solve)
+
     def covariance(self) -> Array:
-        V = self._whitened_cross(self._functional)
-        covariance = self._functional.prior_covariance(self._factorisation.theta) - V @ V.T
+        prior = self._functional.prior_covariance(self._factorisation.theta)
+        if self._is_sharp:
+            error, noise = self._two_parts(self._functional, prior)
+            covariance = error + noise @ noise.T
+        else:
+            V = self._whiten(self._cross(self._functional))
+            covariance = prior - V @ V.T
         np.fill_diagonal(covariance, self.variance)
         return covariance
 
     def deviations(self, count: int, rng: np.random.Generator) -> Array:
         m = self._functional.size
         require_memory(40 * m * m, f"Joint draws at {m:,} points", "Ask for fewer points.")
-        return correlated_normals(self.covariance(), count, rng, self._rounding)
+        if not self._is_sharp:
+            return correlated_normals(self.covariance(), count, rng, self._prior)
+        prior = self._functional.prior_covariance(self._factorisation.theta)
+        error, noise = self._two_parts(self._functional, prior)
+        from_noise = rng.standard_normal((count, noise.shape[1])) @ noise.T
+        return from_noise + correlated_normals(error, count, rng, self._prior)

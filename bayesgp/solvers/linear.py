@@ -8,11 +8,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from bayesgp.arrays import Array
 from bayesgp.model.covariance import Term
 from bayesgp.model.mean import Mean
+from bayesgp.solvers.base import Factorisation
 from bayesgp.solvers.functional import Functional, Part, weighted_sum
+
+_LARGEST_GRAM = 1e10
+"""Above this trace, rounding in the Gram matrix would move the log likelihood by over 1e-6."""
 
 
 @dataclass(frozen=True)
@@ -28,17 +33,29 @@ class Coefficients:
     """log |C + HHᵀ| − log |C|."""
     misfit: Array
     """(z − Hb₀)ᵀ (C + HHᵀ)⁻¹ (z − Hb₀)."""
+    factor: Array | None = None
+    """A lower triangular root of `precision`, where that has lost digits which this has kept."""
+
+    @cached_property
+    def root(self) -> Array:
+        """S with SᵀS the covariance of b."""
+        if self.factor is None:
+            return covariance_root(self.precision)
+        return np.asarray(solve_triangular(self.factor, np.eye(len(self.mean)), lower=True))
 
     @cached_property
     def second_moments(self) -> Array:
         """E[b²], for one theta."""
-        return np.asarray(self.mean**2 + np.linalg.inv(self.precision).diagonal())
+        return np.asarray(self.mean**2 + (self.root**2).sum(axis=0))
 
     def leading(self, count: int) -> tuple[Array, Array]:
         """Return the mean and the precision of the first `count` coefficients, for one theta."""
         if count == self.mean.shape[-1]:
             return self.mean, self.precision
-        covariance = np.linalg.solve(self.precision, np.eye(len(self.mean), count))[:count]
+        if self.factor is None:
+            covariance = np.linalg.solve(self.precision, np.eye(len(self.mean), count))[:count]
+        else:
+            covariance = self.root[:, :count].T @ self.root[:, :count]
         return self.mean[:count], np.linalg.inv(covariance)
 
 
@@ -65,6 +82,22 @@ def integrate_out(gram: Array, prior_mean: Array) -> Coefficients:
         log_determinant = np.linalg.slogdet(precision).logabsdet
     misfit = gram[..., -1, -1] + prior_mean @ prior_mean - np.vecdot(pull, mean)
     return Coefficients(mean, precision, log_determinant, misfit)
+
+
+def coefficients_given(factorisation: Factorisation, prior_mean: Array) -> Coefficients:
+    """Do as `integrate_out` for one theta, but by QR where the Gram matrix would cancel."""
+    gram = factorisation.gram
+    if not (k := len(gram) - 1) or not _LARGEST_GRAM < gram.trace() < np.inf:
+        return integrate_out(gram, prior_mean)
+    # The prior is k more rows of the least-squares problem.
+    R = np.eye(k, k + 1)
+    R[: len(prior_mean), -1] = prior_mean
+    for rows in factorisation.whitened_rows():
+        R = np.linalg.qr(np.vstack([rows, R]), mode="r")
+    upper = R[:k, :k]
+    mean = solve_triangular(upper, R[:k, k], check_finite=False)
+    log_determinant = 2 * np.log(np.abs(upper.diagonal())).sum()
+    return Coefficients(mean, upper.T @ upper, log_determinant, R[k, k] ** 2, upper.T)
 
 
 class LinearTerms:

@@ -34,10 +34,10 @@ def test_posterior_and_predictions_match_the_exact_solvers(fits):
     assert ours.converged
     assert ours._draws.likelihood.grain.neighbours < 600
     a, b = ours.summary(), exact.summary()
-    assert (abs(a["mean"] - b["mean"]) < 0.3 * b["sd"]).all()
+    assert (abs(a["mean"] - b["mean"]) < TOLERANCE * b["sd"]).all()
     new = field(200, seed=1)
     a, b = (fit.predict(new, draws=100) for fit in fits)
-    assert (abs(a.mean - b.mean) < 0.3 * b.sd).all()
+    assert (abs(a.mean - b.mean) < TOLERANCE * b.sd).all()
     assert_allclose(a.sd, b.sd, rtol=0.1)
     a, b = (fit.predict_y(new, draws=100).log_density(new.z).mean() for fit in fits)
     assert abs(a - b) < 0.01
@@ -204,7 +204,7 @@ def test_forecasts_are_checked_too():
     gp = fixed(bg.RBF(amplitude=3, lengthscale=30) + bg.RBF(amplitude=0.5, lengthscale=0.2), 0.2)
     future = np.linspace(100, 125, 20)
     ours, exact = (gp.fit(t, y, solver=s).predict(future) for s in ("vecchia", "dense"))
-    assert (abs(ours.mean - exact.mean) < 0.3 * exact.sd).all()
+    assert (abs(ours.mean - exact.mean) < TOLERANCE * exact.sd).all()
 
 
 def test_results_that_need_the_exact_solver_say_so(crude):

@@ -125,8 +125,7 @@ def test_pooling_mends_a_smooth_noisy_field():
 
 
 @pytest.mark.parametrize("kind", [bg.Matern12, bg.Matern52, bg.RBF])
-def test_joint_draws_on_a_fine_grid_have_the_exact_spread_and_smoothness(kind, monkeypatch):
-    monkeypatch.setattr("bayesgp.solvers.vecchia.projection.MOST_SCALED", 0)
+def test_joint_draws_on_a_fine_grid_have_the_exact_spread_and_smoothness(kind):
     gp = fixed(kind(amplitude=1, lengthscale=0.1), sd=0.3)
     ours, exact = at_grain(gp, scatter(900), 16, 5, 0.2, 256)
     grid = np.dstack(np.meshgrid(*[np.linspace(0.2, 0.7, 36)] * 2)).reshape(-1, 2)
@@ -138,7 +137,7 @@ def test_joint_draws_on_a_fine_grid_have_the_exact_spread_and_smoothness(kind, m
     draws = given.draws(4000, np.random.default_rng(0))
     assert_allclose(draws.std(axis=0), sd, rtol=0.1)
     steps = sd[1:] ** 2 + sd[:-1] ** 2 - 2 * true.diagonal(1)
-    assert_allclose(np.diff(draws).std(axis=0), steps**0.5, rtol=0.15)
+    assert_allclose(np.diff(draws).std(axis=0), steps**0.5, rtol=0.1)
 
 
 def test_an_isolated_site_is_never_missed_by_its_own_prediction():
@@ -159,7 +158,7 @@ def test_a_shared_term_learns_from_other_labels_even_for_a_new_one():
     ours, exact = at_grain(fixed(shared + own, sd=0.2), frame, 16, 5, 0.2, 256)
     points = ours.model.schema.encode(scatter(90, 1).assign(g=["west", "east", "new"] * 30))
     given, true = conditional(ours, points), conditional(exact, points)
-    assert (abs(given.mean - true.mean) < 0.3 * true.variance**0.5).all()
+    assert (abs(given.mean - true.mean) < 0.2 * true.variance**0.5).all()
     assert_allclose(given.variance, true.variance, rtol=0.2)
 
 

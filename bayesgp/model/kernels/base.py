@@ -140,8 +140,11 @@ class Elementary(Kernel):
         """Say whether the correlation is Σ sd² φ(a) φ(b) over a modest number of functions φ."""
         return False
 
-    def basis_sds(self, columns: Sequence[Column], values: Array) -> Array:
-        """Return those sds, or raise `np.linalg.LinAlgError` if `values` would need too many."""
+    def basis_sds(self, columns: Sequence[Column], values: Array, visible: float) -> Array:
+        """Return those sds, or raise `np.linalg.LinAlgError` if `values` would need too many.
+
+        An endless series may leave out variances below `visible`, which the data cannot show.
+        """
         raise NotImplementedError
 
     def basis(

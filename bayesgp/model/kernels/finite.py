@@ -60,7 +60,7 @@ class Linear(_Shapeless):
     def has_basis(self, columns: Sequence[Column]) -> bool:
         return True
 
-    def basis_sds(self, columns: Sequence[Column], values: Array) -> Array:
+    def basis_sds(self, columns: Sequence[Column], values: Array, visible: float) -> Array:
         return np.ones(len(columns))
 
     def basis(
@@ -110,7 +110,7 @@ class Group(_Shapeless):
     def has_basis(self, columns: Sequence[Column]) -> bool:
         return 0 < len(columns[0].levels) <= MOST_LEVELS
 
-    def basis_sds(self, columns: Sequence[Column], values: Array) -> Array:
+    def basis_sds(self, columns: Sequence[Column], values: Array, visible: float) -> Array:
         return np.ones(len(columns[0].levels))
 
     def basis(

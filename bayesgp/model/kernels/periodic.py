@@ -18,9 +18,9 @@ from bayesgp.model.priors import Setting
 MOST_HARMONICS = 400
 """Enough for a lengthscale down to 0.016: a day in a year."""
 
-_NEGLIGIBLE = 1e-11
+_LEAST_DROPPED, _MOST_DROPPED = 1e-19, 1e-11
 """Taken off each harmonic's variance. The series then ends, with an error below 1e-8 in all,
-and changes continuously with the lengthscale."""
+and changes continuously with the lengthscale. Only very precise data need less than the most."""
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -75,8 +75,8 @@ class Periodic(Elementary):
     def has_basis(self, columns: Sequence[Column]) -> bool:
         return True
 
-    def basis_sds(self, columns: Sequence[Column], values: Array) -> Array:
-        return _harmonic_sds(values[0]).repeat(2)
+    def basis_sds(self, columns: Sequence[Column], values: Array, visible: float) -> Array:
+        return _harmonic_sds(values[0], min(_MOST_DROPPED, max(_LEAST_DROPPED, visible))).repeat(2)
 
     def basis(
         self, a: Array, columns: Sequence[Column], values: Array, along: tuple[int, ...], count: int
@@ -121,13 +121,13 @@ class Periodic(Elementary):
 
 
 @lru_cache(maxsize=64)
-def _harmonic_sds(lengthscale: float) -> Array:
+def _harmonic_sds(lengthscale: float, dropped: float) -> Array:
     """Return the sd of each harmonic, from the constant up, by the Jacobi–Anger expansion."""
     variances = 2 * ive(np.arange(MOST_HARMONICS + 2), lengthscale**-2)
     variances[0] /= 2
-    if not variances[-1] < _NEGLIGIBLE or not variances[0] > _NEGLIGIBLE:
+    if not variances[-1] < dropped or not variances[0] > dropped:
         raise np.linalg.LinAlgError(
             f"A Periodic lengthscale of {lengthscale:.3g} needs more than "
             f"{MOST_HARMONICS} harmonics."
         )
-    return np.asarray(np.sqrt(variances[variances > _NEGLIGIBLE] - _NEGLIGIBLE))
+    return np.asarray(np.sqrt(variances[variances > dropped] - dropped))

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesgp.arrays import Array, Indices
+from bayesgp.arrays import Array, Indices, Mask
 from bayesgp.solvers.functional import Functional
 from bayesgp.solvers.statespace.form import Form
 from bayesgp.solvers.statespace.prior import StatePrior
@@ -16,7 +16,7 @@ _BATCH_ENTRIES = 1 << 22
 _MOST_SHRINKAGE = 1e4
 """If later data shrink a variance by more than this, the smoother's subtraction is not trusted."""
 _MOST_INFORMATION = 1e9
-"""If the data's total precision is more times the prior's than this, covariances are refined."""
+"""If the data's total precision is more times the prior's than this, the posterior is *sharp*."""
 
 
 class StateProjection:
@@ -37,7 +37,12 @@ class StateProjection:
         self._smoother = Smoother(track, form, self._noise)
         columns = np.zeros((track.size, len(R)))
         columns[self._sites] = R.T
-        self.means = self._read(self._smoother.smooth(columns))
+        self._is_sharp = form.variance * (1 / self._noise).sum() > _MOST_INFORMATION
+        means = self._smoother.smooth(columns)
+        if self._is_sharp and self._from_other_end:
+            other, order, better = self._from_other_end
+            means[order[better]] = other.smooth(columns[order])[better]
+        self.means = self._read(means)
 
     @cached_property
     def variance(self) -> Array:
@@ -56,24 +61,38 @@ class StateProjection:
         variance = np.full(self._functional.size, shared[:, 0] @ with_shared)
         for part, nodes in own:
             places, weights = nodes[:, 0], part.weights[:, 0]
-            variance += weights * (weights * self._pointwise(places) + 2 * with_shared[places])
+            variance += weights * (weights * self._pointwise()[places] + 2 * with_shared[places])
         return np.asarray(np.maximum(variance, 0))
 
-    def _pointwise(self, places: Indices) -> Array:
-        """Return the conditional variance at some nodes.
+    @cached_property
+    def _smoothed_variances(self) -> Array:
+        return self._smoother.variances()
 
-        The smoother takes what later data explain from the variance given earlier ones. Where the
+    @cached_property
+    def _from_other_end(self) -> tuple[Smoother, Indices, Mask] | None:
+        """The reversed track's smoother, its points' places here, and which of them need it.
+
+        A smoother takes what later data explain from the variance given earlier ones. Where the
         data begin, that is nearly all of it, but from the other end it is nearly none.
         """
-        variance, predicted = self._smoother.variances()[places], self._smoother.predicted[places]
-        doubtful = _MOST_SHRINKAGE * variance < predicted
+        predicted = self._smoother.predicted
+        # With sharp data, a variance that has been spoilt may itself look larger than it is.
+        most = _MOST_SHRINKAGE**0.25 if self._is_sharp else _MOST_SHRINKAGE
+        shrunk = most * self._smoothed_variances < predicted
+        doubtful = np.isinf(self._noise) & shrunk
         if not doubtful.any():
-            return variance
-        track = self._track.reversed
-        other = Smoother(track, self._form, track.arranged(self._track.restored(self._noise)))
-        places = track.places[self._track.order[places]]
-        better = doubtful & (other.predicted[places] < predicted)
-        return np.where(better, other.variances()[places], variance)
+            return None
+        order = self._track.places[self._track.reversed.order]
+        other = Smoother(self._track.reversed, self._form, self._noise[order])
+        return other, order, doubtful[order] & (other.predicted < predicted[order])
+
+    def _pointwise(self) -> Array:
+        """Return the conditional variance at each node."""
+        variances = self._smoothed_variances.copy()
+        if self._from_other_end:
+            other, order, better = self._from_other_end
+            variances[order[better]] = other.variances()[better]
+        return variances
 
     @cached_property
     def _prior(self) -> StatePrior:
@@ -82,7 +101,7 @@ class StateProjection:
     def _covariances(self, weights: Array) -> Array:
         """Return each node's conditional covariance with some weighted sums of the nodes."""
         result = self._smoother.smooth(weights)
-        if self._form.variance * (1 / self._noise).sum() < _MOST_INFORMATION:
+        if not self._is_sharp:
             return result
         # A sum's error of prediction is itself a sum, over the nodes, the sites and their noise.
         # Its covariances are small from the start, so conditioning them cancels nothing.

@@ -5,7 +5,8 @@
    smooth and the noise is large, thousands of sites make one patch. This is the low-rank part,
    and it keeps plain Vecchia's weakness there from arising.
 3. `solver` conditions each patch on its earlier `neighbours`, and multiplies the densities.
-4. `projection` predicts from the patches near a point, and `joint` correlates those predictions.
+4. `projection` predicts from the patches near a point, and `joint` correlates those predictions,
+   in a chain that `spreads` chooses and checks.
 
 How fine all this is, is a `Grain`. `bayesgp.fitting.refinement` chooses and checks it.
 """

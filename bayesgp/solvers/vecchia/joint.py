@@ -5,26 +5,21 @@ from the mean is drawn given those of the nearest points that came before.
 """
 
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
+from typing import Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.spatial import KDTree
 
 from bayesgp.arrays import Array, Indices
-from bayesgp.solvers.normal import singular_root
+from bayesgp.solvers.normal import ROUNDING, singular_root
 from bayesgp.solvers.vecchia.geometry import clusters, nearest
+from bayesgp.solvers.vecchia.local import Local, each_region
+from bayesgp.solvers.vecchia.pooling import Pooled
 from bayesgp.solvers.vecchia.regions import Placement
 
-_STEP = 128
-_PARENTS = 128
 _FIRST_ROUND = 128
 _GROWTH = 4
-NUGGET = 5e-4
-"""The share of each point's variance that is independent, where there is more than one step.
-
-A smooth field's neighbours nearly determine it, and would otherwise magnify each other's errors.
-"""
 
 
 @dataclass(frozen=True)
@@ -34,7 +29,6 @@ class Step:
     turn: int
     rows: Indices
     parents: Indices
-    alone: bool
 
 
 @dataclass(frozen=True)
@@ -46,52 +40,66 @@ class Link:
     root: Array
 
 
-_SEQUENCES: WeakKeyDictionary[Placement, list[list[Step]]] = WeakKeyDictionary()
+@dataclass(frozen=True)
+class Chain:
+    """Each region's `steps`, and the share of each point's variance that is independent.
 
+    A smooth field's neighbours nearly determine it, and without those `nuggets` would magnify each
+    other's errors. A chain of one step needs none.
+    """
 
-def sequence(placement: Placement) -> list[list[Step]]:
-    """Return each region's steps."""
-    if placement not in _SEQUENCES:
-        _SEQUENCES[placement] = _sequence(placement)
-    return _SEQUENCES[placement]
+    placement: Placement
+    steps: list[list[Step]]
+    nuggets: Array | None
 
+    @classmethod
+    def at_once(cls, placement: Placement) -> Self:
+        """Take all the points of a single region in one step."""
+        (rows,) = placement.rows
+        return cls(placement, [[Step(0, rows, rows[:0])]], None)
 
-def _sequence(placement: Placement) -> list[list[Step]]:
-    Z, steps = placement.Z, [list[Step]() for _ in placement.rows]
-    rank = np.random.default_rng(0).permutation(len(Z))
-    alone = len(placement.rows) == 1 and len(Z) <= _FIRST_ROUND
-    taken, turn, start, end = np.zeros(len(Z), bool), 0, 0, _FIRST_ROUND
-    while start < len(Z):
-        present = np.flatnonzero(rank < end)
-        tree = KDTree(Z[present])
-        for region, rows in enumerate(placement.rows):
-            new = rows[(start <= rank[rows]) & (rank[rows] < end)]
-            for own in (new[cluster] for cluster in clusters(Z[new], _STEP) if len(cluster)):
-                # Every row's nearest point comes before any row's second nearest, and so on.
-                k = max(_STEP, 4 * _PARENTS // len(own))
-                near = present[nearest(tree, Z[own], k)[1].T.ravel()]
-                near = near[taken[near]]
-                parents = near[np.sort(np.unique(near, return_index=True)[1])[:_PARENTS]]
-                steps[region].append(Step(turn, own, parents, alone))
-                taken[own], turn = True, turn + 1
-        start, end = end, _GROWTH * end
-    return steps
+    @classmethod
+    def in_steps(cls, placement: Placement, size: int, parents: int, nuggets: Array) -> Self:
+        """Take at most `size` points at a time, given at most so many `parents`."""
+        Z, steps = placement.Z, [list[Step]() for _ in placement.rows]
+        rank = np.random.default_rng(0).permutation(len(Z))
+        taken, turn, start, end = np.zeros(len(Z), bool), 0, 0, _FIRST_ROUND
+        while start < len(Z):
+            present = np.flatnonzero(rank < end)
+            tree = KDTree(Z[present])
+            for region, rows in enumerate(placement.rows):
+                new = rows[(start <= rank[rows]) & (rank[rows] < end)]
+                for own in (new[cluster] for cluster in clusters(Z[new], size) if len(cluster)):
+                    # Every row's nearest point comes before any row's second nearest, and so on.
+                    near = present[nearest(tree, Z[own], parents)[1].T.ravel()]
+                    near = near[taken[near]]
+                    first = np.sort(np.unique(near, return_index=True)[1])
+                    steps[region].append(Step(turn, own, near[first[:parents]]))
+                    taken[own], turn = True, turn + 1
+            start, end = end, _GROWTH * end
+        return cls(placement, steps, nuggets)
 
+    def links(self, pooled: Pooled, points: Array) -> list[Link]:
+        """Condition each step on its parents, at one theta. Return them in turn."""
+        regions = zip(self.steps, each_region(self.placement, pooled), strict=True)
+        links = [self._link(step, local, points) for steps, local in regions for step in steps]
+        return sorted(links, key=lambda link: link.step.turn)
 
-def link_of(step: Step, covariance: Array, rounding: float) -> Link:
-    """Condition a step's rows on its parents, given the covariance of both, parents first."""
-    if step.alone:
-        return Link(step, np.empty((len(step.rows), 0)), singular_root(covariance, rounding))
-    p, diagonal = len(step.parents), np.diag_indices_from(covariance)
-    covariance[diagonal] += NUGGET * np.abs(covariance[diagonal]) + 100 * rounding + 1e-300
-    L = np.linalg.cholesky(covariance)
-    gain = solve_triangular(L[:p, :p], L[p:, :p].T, trans="T", lower=True, check_finite=False).T
-    return Link(step, gain, L[p:, p:].copy())
+    def _link(self, step: Step, local: Local, points: Array) -> Link:
+        rows, p = np.concatenate([step.parents, step.rows]), len(step.parents)
+        covariance, prior = local.covariance(points[rows]), local.prior(points[rows], points[rows])
+        if self.nuggets is None:
+            return Link(step, np.empty((len(rows), 0)), singular_root(covariance, prior))
+        diagonal, rounding = np.diag_indices_from(covariance), len(rows) * ROUNDING * prior
+        covariance[diagonal] += self.nuggets[rows] * abs(covariance[diagonal]) + rounding + 1e-300
+        L = np.linalg.cholesky(covariance)
+        gain = solve_triangular(L[:p, :p], L[p:, :p].T, trans="T", lower=True, check_finite=False).T
+        return Link(step, gain, L[p:, p:].copy())
 
 
 def follow(links: list[Link], normals: Array) -> Array:
     """Turn (m, count) independent standard normals into joint departures, in place."""
-    for link in sorted(links, key=lambda link: link.step.turn):
+    for link in links:
         rows = link.step.rows
         normals[rows] = link.root @ normals[rows] + link.gain @ normals[link.step.parents]
     return normals

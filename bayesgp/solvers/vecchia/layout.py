@@ -39,7 +39,7 @@ class Layout:
 
     def __init__(self, covariance: Covariance, X: Array, noise: Array, grain: Grain) -> None:
         self.covariance, self.grain, self.theta = covariance, grain, np.array(grain.theta)
-        self.n, q = len(X), grain.pivots
+        self.n, self.noise, q = len(X), noise, grain.pivots
         Z = self.spaces(X)[0]
         groups = self._divide(X, Z, np.broadcast_to(noise, len(X)))
         # The filler sits on a site of its own patch, where it does not disturb the geometry.

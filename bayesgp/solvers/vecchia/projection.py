@@ -1,82 +1,64 @@
 """f at new points, each given the patches around it."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from bayesgp.arrays import Array, Indices
+from bayesgp.arrays import Array
+from bayesgp.errors import InputError
 from bayesgp.solvers.functional import BLOCK, Functional
-from bayesgp.solvers.vecchia import batched
-from bayesgp.solvers.vecchia.joint import Link, follow, link_of, sequence
+from bayesgp.solvers.vecchia import spreads
+from bayesgp.solvers.vecchia.joint import Chain, follow
+from bayesgp.solvers.vecchia.local import each_region
 from bayesgp.solvers.vecchia.pooling import Pooled
 from bayesgp.solvers.vecchia.regions import Regions
 
-MOST_SCALED = 2000
-"""Joint draws at more points skip the O(m²) scaling, and their sds may be off by some percent."""
+_SELF_CHECKED = 128
+"""A fit's self-check measures the correlations of this many points, however they are found."""
 
 
 class LocalProjection:
     """The conditional of a functional that is local. See `bayesgp.solvers.base.Projection`."""
 
     def __init__(self, regions: Regions, pooled: Pooled, functional: Functional) -> None:
-        self._pooled, self._covariance = pooled, regions.layout.covariance
-        assert functional.is_local(self._covariance)
+        self._pooled, covariance = pooled, regions.layout.covariance
+        assert functional.is_local(covariance)
         self.means = np.zeros((functional.size, len(pooled.gram)))
         self.variance = np.zeros(functional.size)
-        self._part = part = next(iter(functional.involving(self._covariance)), None)
+        self._part = part = next(iter(functional.involving(covariance)), None)
         if part is None:
             return
         self._placement, self._points = regions.place(part), part.points[:, 0]
-        self.variance = self._covariance.among(self._points, self._points, pooled.theta)
-        self._rounding = 1e-14 * float(self.variance.max())
-        for rows, pivots, factor, whitened in self._neighbourhoods():
-            step = max(64, BLOCK // len(pivots))
-            for some in (rows[i : i + step] for i in range(0, len(rows), step)):
-                V = self._whitened_cross(some, pivots, factor)
-                self.means[some] = V @ whitened.T
-                self.variance[some] -= np.vecdot(V, V)
+        self.variance = covariance.among(self._points, self._points, pooled.theta)
+        for local in each_region(self._placement, pooled):
+            step = max(64, BLOCK // len(local.pivots))
+            for rows in (local.rows[i : i + step] for i in range(0, len(local.rows), step)):
+                V = local.whitened_cross(self._points[rows])
+                self.means[rows] = V @ local.whitened.T
+                self.variance[rows] -= np.vecdot(V, V)
         np.maximum(self.variance, 0, out=self.variance)
 
-    def _neighbourhoods(self) -> Iterator[tuple[Indices, Array, Array, Array]]:
-        """Yield each region's rows, its pivots, their factor L, and L⁻¹ times their values."""
-        rows, points = iter(self._placement.rows), self._pooled.layout.points
-        for blocks in self._placement.blocks:
-            factors = blocks.factors(self._pooled)
-            pivots = points[blocks.members].reshape(*factors.shape[:2], -1)
-            for each in zip(pivots, factors, blocks.whitened(self._pooled, factors), strict=True):
-                yield next(rows), *each
-
-    def _whitened_cross(self, rows: Indices, pivots: Array, factor: Array) -> Array:
-        cross = self._covariance.among(self._points[rows, None], pivots, self._pooled.theta)
-        return np.asarray(batched.solve(factor[None], cross[None])[0])
-
-    def _links(self) -> list[Link]:
-        links: list[Link] = []
-        for steps, (_, pivots, factor, _) in zip(
-            sequence(self._placement), self._neighbourhoods(), strict=True
-        ):
-            for step in steps:
-                rows = np.concatenate([step.parents, step.rows])
-                V, points = self._whitened_cross(rows, pivots, factor), self._points[rows]
-                prior = self._covariance.among(points[:, None], points, self._pooled.theta)
-                links.append(link_of(step, prior - V @ V.T, self._rounding))
-        return links
-
-    def _root(self) -> Array:
-        """Return S with SSᵀ the covariance, scaled so that its diagonal is `variance`."""
-        m = len(self.variance)
-        if self._part is None:
-            return np.zeros((m, 0))
-        root = follow(self._links(), np.eye(m))
-        root *= np.sqrt(self.variance / np.maximum(np.vecdot(root, root), 1e-300))[:, None]
-        return root
+    def _chain(self, most_unchecked: int = 0) -> Chain:
+        if chain := spreads.accurate_chain(self._pooled.layout, self._placement, self._points):
+            return chain
+        if len(self._points) <= most_unchecked:
+            return spreads.unchecked_chain(self._placement)
+        raise InputError(
+            f"The Vecchia approximation cannot say how these {len(self._points):,} points vary "
+            "together to within 10%, and they or the data around them are too many to take at once "
+            f"(the limit is {spreads.MOST_AT_ONCE:,}, memory permitting). Ask for a coarser grid "
+            "or a smaller area. Their means, sds and intervals are not affected."
+        )
 
     def covariance(self) -> Array:
-        root = self._root()
+        m = len(self.variance)
+        if self._part is None:
+            return np.zeros((m, m))
+        root = follow(self._chain(_SELF_CHECKED).links(self._pooled, self._points), np.eye(m))
+        root *= np.sqrt(self.variance / np.maximum(np.vecdot(root, root), 1e-300))[:, None]
         return root @ root.T
 
     def deviations(self, count: int, rng: np.random.Generator) -> Array:
-        if self._part is None or len(self.variance) <= MOST_SCALED:
-            root = self._root()
-            return rng.standard_normal((count, root.shape[1])) @ root.T
-        return follow(self._links(), rng.standard_normal((len(self.variance), count))).T
+        m = len(self.variance)
+        if self._part is None:
+            return np.zeros((count, m))
+        links = self._chain().links(self._pooled, self._points)
+        return follow(links, rng.standard_normal((m, count))).T
