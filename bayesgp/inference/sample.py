@@ -1,7 +1,7 @@
 """Choose a sampler, and run it until the draws are good."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -25,6 +25,7 @@ _SHORT_RUN = 100
 _STICKY = 0.04
 """A chain that stays put for this share of a run is stuck."""
 _MOST_LESSONS = 3
+_MOST_SEARCHES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,11 +90,11 @@ def sample(
 ) -> Outcome:
     """Draw from the posterior. Unless `options.draws` is set, double the run until it is `good`.
 
-    If a failed run shows chains sticking, it becomes part of the warm-up: the moves are mended
-    and its draws are discarded. So the draws returned always come from moves that never change.
-    `starts` replaces the search for modes, if one has been made already.
+    If a run rises above every known mode, or fails with chains sticking, it becomes part of the
+    warm-up: the moves are mended and its draws are discarded. So the draws returned always come
+    from moves that never change. `starts` replaces the first search, if one has been made already.
     """
-    length, lessons = options.draws or FIRST_DRAWS, 0
+    length, lessons, searches = options.draws or FIRST_DRAWS, 0, 0
     with progress_bar("Finding modes", None, options.progress) as bar, np.errstate(all="ignore"):
 
         def tick() -> None:
@@ -102,12 +103,19 @@ def sample(
         plan = None
         if len(density.centre):
             marks = landmarks(density, rng)
-            plan = WarmUp(density, Landmarks(starts or marks.starts, marks.ridges), rng, tick)
+            plan = WarmUp(density, replace(marks, starts=starts or marks.starts), rng, tick)
         chains, notes = _start(density, plan, options, rng, tick)
         bar.set_description("Sampling", refresh=False)
         bar.total = length
         draws = chains.advance(length, bar.update)
-        while not options.draws and length < MOST_DRAWS[chains.name] and not good(draws):
+        while True:
+            if plan and searches < _MOST_SEARCHES and plan.search_again_from(draws.highest):
+                chains, notes = _start(density, plan, options, rng, tick)
+                searches, bar.total = searches + 1, bar.total + length
+                draws = chains.advance(length, bar.update)
+                continue
+            if options.draws or length >= MOST_DRAWS[chains.name] or good(draws):
+                break
             u, stays = draws.stays() if chains.name != "nuts" else (draws.u, np.zeros(1))
             if plan and stays.max() > _STICKY * length and lessons < _MOST_LESSONS:
                 plan.learn_from(u, stays)
@@ -119,7 +127,9 @@ def sample(
                 draws = draws.followed_by(chains.advance(length, bar.update))
             length *= 2
     if plan:
-        draws.statistics["mode"] = np.array([plan.glide.region(chain) for chain in draws.u])
+        blocks = np.array_split(np.vstack(list(draws.u)), 1 + length // FIRST_DRAWS)
+        regions = np.concatenate([plan.glide.region(block) for block in blocks])
+        draws.statistics["mode"] = regions.reshape(draws.u.shape[:2])
     return Outcome(draws, chains.name, notes)
 
 

@@ -48,18 +48,26 @@ def noise_precision(scale: float) -> Prior:
 def lengthscale(columns: Sequence[Column], dimensions: int) -> Prior:
     """Reach from the spacing of the points to far beyond their range.
 
-    `columns` share this lengthscale, in a kernel on `dimensions` columns in all.
+    `columns` share this lengthscale, in a kernel on `dimensions` columns in all. The short end
+    follows the width that the points fill, so no stray value or distant cluster moves it.
     """
     widest = varying(max(columns, key=lambda column: column.span), "lengthscale")
-    spacing = widest.gap / widest.span if dimensions == 1 else widest.distinct ** (-1 / dimensions)
+    fullest = max(columns, key=width)
+    filled = width(fullest)
+    spacing = fullest.gap / filled if dimensions == 1 else fullest.distinct ** (-1 / dimensions)
     shortest = math.sqrt(dimensions) * min(spacing, 1 / 20)
-    return between(shortest * widest.span, 5 * dimensions * widest.span)
+    return between(shortest * filled, 5 * dimensions * widest.span)
 
 
 def period(column: Column) -> Prior:
     """Reach from two points a cycle to two cycles in all."""
     varying(column, "period")
-    return between(min(2 * column.gap, column.span / 10), column.span / 2)
+    return between(min(2 * column.gap, width(column) / 10), column.span / 2)
+
+
+def width(column: Column) -> float:
+    """Return the width that a column's values fill, or their range if that was not recorded."""
+    return column.filled or column.span
 
 
 def varying(column: Column, purpose: str) -> Column:

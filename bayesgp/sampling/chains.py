@@ -22,6 +22,12 @@ class Draws:
     statistics: dict[str, Array]
     latent: Array | None = None
 
+    @property
+    def highest(self) -> Array:
+        """The point of highest density."""
+        lp = self.statistics["lp"]
+        return np.asarray(self.u[np.unravel_index(lp.argmax(), lp.shape)])
+
     def stays(self) -> tuple[Array, Array]:
         """Return each point that a chain moved to, and how many draws it stayed there."""
         u = self.u.reshape(-1, self.u.shape[-1])

@@ -1,6 +1,8 @@
 """What a model can tell a sampler in advance about where its mass may be."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from bayesgp.arrays import Array, Indices
 
@@ -28,9 +30,33 @@ class Ridge:
     width: float
 
 
+class Comb(Protocol):
+    """A coordinate along which a mode may recur as a row of narrow teeth.
+
+    It is ruled into cells, numbered from zero, that hold about one tooth each.
+    """
+
+    place: int
+
+    def cells(self, positions: Array) -> Array:
+        """Return where values of the coordinate lie, counted in cells."""
+
+    def positions(self, cells: Array) -> Array:
+        """Invert `cells`. What the coordinate cannot reach gives NaN."""
+
+    def likely_cells(self, u: Array) -> Array:
+        """Return where the teeth of a mode at `u` may be, likeliest first."""
+
+
 @dataclass(frozen=True)
 class Landmarks:
-    """What the model can tell a sampler in advance."""
+    """What the model can tell a sampler in advance.
+
+    `second_look` is given the best mode so far. It returns starts wherever that mode leaves room
+    for a better one.
+    """
 
     starts: list[Start]
     ridges: list[Ridge]
+    combs: Sequence[Comb] = ()
+    second_look: Callable[[Array], list[Start]] | None = None

@@ -18,6 +18,8 @@ RATES = {0.1: 2.0, 0.01: 1.0, 0.001: 0.3, 0.0: 0.08}
 
 _WIDE_SHARE = 0.05
 _ROUNDS = 3
+_MOST_TESTED = 48
+"""Importance sampling affords eight points each for this many components."""
 
 
 def ridge_components(target: Target, mode: Mode, ridge: Ridge) -> list[Component]:
@@ -68,13 +70,18 @@ def tune_jump(
         return Jump(mixture(1), RATES[0])
     main, beyond = glide.surrogates[0], []
     usual_error = target.values(main.centre[None]) - main.log_density(main.centre[None])
+    tested = min(len(components), _MOST_TESTED)
+    trust = 2 * (tested / len(components)) ** 2
     for _ in range(_ROUNDS):
         proposal = mixture(0.3)
-        u = proposal.draw(128 + 8 * len(components), rng)
+        u = proposal.draw(128 + 8 * tested, rng)
         values = np.fmax(target.values(u), -1e300)
         weights = softmax(values - proposal.log_density(u))
         refitted, shares = proposal.refit(u, weights)
-        components, masses = refitted[:-1], (masses / masses.sum() + 2 * shares[:-1]) / 3
+        components, masses = (
+            refitted[:-1],
+            (masses / masses.sum() + trust * shares[:-1]) / (1 + trust),
+        )
         underrated = values - main.log_density(u) > usual_error + 2
         beyond.append(weights @ (underrated | (glide.region(u) != 0)))
         tick()

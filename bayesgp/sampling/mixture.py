@@ -48,6 +48,7 @@ class Mixture:
         self.components, self.weights = components, weights / weights.sum()
         self._centres = np.array([c.centre for c in components])[:, None]
         self._inverses = np.linalg.inv([c.root for c in components])
+        self._bent = [k for k, component in enumerate(components) if component.ridge]
         d = self.dimension = self._centres.shape[-1]
         # Tails as heavy in many dimensions as in few would miss the typical set.
         nu = self.freedom = 3.0 + d
@@ -60,8 +61,10 @@ class Mixture:
 
     def weighted_log_densities(self, u: Array) -> Array:
         """Return log(weight × density) for each component and each row of `u`."""
-        v = np.array([straighten(u, c.ridge) for c in self.components])
-        z = (v - self._centres) @ self._inverses
+        offsets = u - self._centres
+        for k in self._bent:
+            offsets[k] = straighten(u, self.components[k].ridge) - self._centres[k]
+        z = offsets @ self._inverses
         falloff = np.log1p(np.vecdot(z, z) / self.freedom)
         return np.asarray(self._constants - (self.freedom + self.dimension) / 2 * falloff)
 
@@ -74,7 +77,8 @@ class Mixture:
         u = rng.standard_normal((count, self.dimension))
         u /= np.sqrt(rng.chisquare(self.freedom, (count, 1)) / self.freedom)
         chosen = rng.choice(len(self.weights), count, p=self.weights)
-        for k, component in enumerate(self.components):
+        for k in np.unique(chosen):
+            component = self.components[k]
             u[chosen == k] = bend(
                 component.centre + u[chosen == k] @ component.root, component.ridge
             )

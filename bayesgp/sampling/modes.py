@@ -17,6 +17,7 @@ NEGLIGIBLE = 12.0
 MOST_MODES = 16
 _MOST_STEPS = 200
 _SHALLOW_VALLEY = 3.0
+_SLOPES = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,8 @@ def find_modes(
     """
     values = target.values(np.vstack([start.candidates for start in starts]))
     if not np.isfinite(values).any():
+        if known:
+            return known
         raise InputError(
             "The likelihood cannot be computed anywhere under these priors. Check that the fixed "
             "values and the priors are in the data's units. For a very short Periodic lengthscale, "
@@ -52,22 +55,31 @@ def find_modes(
     groups = np.split(values, np.cumsum([len(start.candidates) for start in starts])[:-1])
     usable = [(s, group) for s, group in zip(starts, groups, strict=True) if group.max() > -np.inf]
     positions = np.array([start.candidates[group.argmax()] for start, group in usable])
-    summits = _distinct(_climb(target, positions, np.array([s.scale for s, _ in usable]), tick))
+    scales = np.array([start.scale for start, _ in usable])
+    summits = _distinct(_climb(target, positions, scales, known, tick))
     # A lower summit can still be the heavier, by being wider.
-    summits = [s for s in summits if s.value > summits[0].value - NEGLIGIBLE - margin][:MOST_MODES]
-    new = [s for s in summits if all(mode.distance(s.centre) > 1 for mode in known)]
+    lowest = max(mode.value for mode in known + summits) - NEGLIGIBLE - margin
+    new = [
+        summit
+        for summit in summits[:MOST_MODES]
+        if summit.value > lowest
+        and all(m.distance(summit.centre) > 1 or summit.value > m.value + 1 for m in known)
+    ]
     modes = sorted(
         _distinct(known + [_curvature(target, s) for s in new]), key=lambda m: -m.log_mass
     )
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass - margin]
 
 
-def _climb(target: Target, u: Array, scales: Array, tick: Callable[[], object]) -> list[Mode]:
+def _climb(
+    target: Target, u: Array, scales: Array, known: list[Mode], tick: Callable[[], object]
+) -> list[Mode]:
     """Run BFGS with a trust radius from every row of `u` at once, so that all cores are in use."""
     value, gradient = target.gradients(u)
     identity = np.eye(u.shape[1])
     covariance = scales[:, :, None] ** 2 * identity
     radius, active = np.full(len(u), 0.5), np.isfinite(value)
+    repeats = np.zeros(len(u), bool)
     for _ in range(_MOST_STEPS):
         if not (i := np.flatnonzero(active)).size:
             break
@@ -91,13 +103,21 @@ def _climb(target: Target, u: Array, scales: Array, tick: Callable[[], object]) 
         active[i] = ((promised > 0.01) | (gain > 0.01)) & (radius[i] > 1e-6)
         # A climber that has caught up with a higher one would only repeat its work.
         near = np.abs((u[i, None] - u) / scales[i, None]).max(axis=2) < 0.1
-        active[i] &= ~(near & (value > value[i, None])).any(axis=1)
+        repeats[i] = (near & (value > value[i, None])).any(axis=1)
+        repeats[i] |= [any(_is_on(mode, u[k], value[k]) for mode in known) for k in i]
+        active &= ~repeats
         tick()
 
     roots = [
         _root(c / np.outer(s, s), 1e-12, 4.0) * s for c, s in zip(covariance, scales, strict=True)
     ]
-    return [Mode(*summit) for summit in zip(u, roots, value, strict=True) if summit[2] > -np.inf]
+    return [Mode(u[k], roots[k], value[k]) for k in np.flatnonzero(np.isfinite(value) & ~repeats)]
+
+
+def _is_on(mode: Mode, u: Array, value: float) -> bool:
+    """Say whether a point is near a mode, and as far below it as its curvature predicts."""
+    distance = mode.distance(u)
+    return distance < _SLOPES and mode.value - value > distance**2 / 4
 
 
 def _root(covariance: Array, least: float, most: float) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesgp.arrays import Array, Indices, Mask
 from bayesgp.sampling.mixture import Mixture
-from bayesgp.sampling.surrogate import Surrogate
+from bayesgp.sampling.surrogate import TRAJECTORY, Surrogate
 
 
 @dataclass
@@ -90,17 +90,20 @@ class Glide:
     def propose(self, u: Array, rng: np.random.Generator) -> Flight:
         """Run one trajectory from each row of `u`, with fresh momentum."""
         momentum = self.momentum.draw(u.shape, rng)
-        steps = [surrogate.draw_steps(rng) for surrogate in self.surrogates]
+        length = rng.uniform(*TRAJECTORY)
+        steps = self.surrogates[0].steps(length)
         if self.borders is None:
-            end, final = self.surrogates[0].glide(u, momentum, steps[0])
+            end, final = self.surrogates[0].glide(u, momentum, steps)
             before, after = self.momentum.energy(np.array([momentum, final]))
-            return Flight(end, before, after, steps[0])
+            return Flight(end, before, after, steps)
         region, end, final = self.region(u), np.empty_like(u), np.empty_like(u)
-        for k, surrogate in enumerate(self.surrogates):
-            if (rows := region == k).any():
-                end[rows], final[rows] = surrogate.glide(u[rows], momentum[rows], steps[k])
+        for k in np.unique(region):
+            rows, surrogate = region == k, self.surrogates[k]
+            end[rows], final[rows] = surrogate.glide(
+                u[rows], momentum[rows], surrogate.steps(length)
+            )
         before, after = self.momentum.energy(np.array([momentum, final]))
-        return Flight(end, before, np.where(self.region(end) == region, after, np.inf), max(steps))
+        return Flight(end, before, np.where(self.region(end) == region, after, np.inf), steps)
 
 
 @dataclass(frozen=True)

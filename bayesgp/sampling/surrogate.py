@@ -72,9 +72,9 @@ class Surrogate:
         kick = self.step * (network.directions * network.weights).T @ half[d:-1]
         return half @ linear @ half, read, kick
 
-    def draw_steps(self, rng: np.random.Generator) -> int:
-        """Return a random number of steps for a trajectory."""
-        return round(rng.uniform(*TRAJECTORY) / self.step)
+    def steps(self, length: float) -> int:
+        """Return the number of steps in a trajectory of this length."""
+        return round(length / self.step)
 
     def glide(self, u: Array, momentum: Array, steps: int) -> tuple[Array, Array]:
         """Follow the Hamiltonian flow from each row. Return the end positions and momenta."""
@@ -101,7 +101,8 @@ class Surrogate:
         value, low, high = self.log_density(u), known.min(axis=0), known.max(axis=0)
         while len(visited) < 4:
             momentum = rng.standard_normal(u.shape)
-            end, end_momentum = surrogate.glide(u, momentum, surrogate.draw_steps(rng))
+            steps = surrogate.steps(rng.uniform(*TRAJECTORY))
+            end, end_momentum = surrogate.glide(u, momentum, steps)
             end_value = self.log_density(end)
             error = value - end_value + (end_momentum**2 - momentum**2).sum(axis=1) / 2
             inside = ((low <= end) & (end <= high)).all(axis=1)

@@ -1,6 +1,7 @@
 """Everything that adapts: the modes, a surrogate for each hill, and the jump proposal."""
 
 from collections.abc import Callable
+from itertools import compress
 
 import numpy as np
 from scipy.special import softmax
@@ -9,8 +10,9 @@ from bayesgp.arrays import Array
 from bayesgp.sampling.hints import Landmarks, Start
 from bayesgp.sampling.jumps import ridge_components, tune_jump
 from bayesgp.sampling.mixture import Component, Mixture
-from bayesgp.sampling.modes import Mode, find_modes, separate_hills
+from bayesgp.sampling.modes import Mode, separate_hills
 from bayesgp.sampling.moves import Glide, Momentum
+from bayesgp.sampling.search import Search
 from bayesgp.sampling.target import Target
 from bayesgp.sampling.training import MOST_ROUNDS, Hill
 
@@ -21,6 +23,8 @@ _COVERED = 3.0
 _HOT_SHARE = 0.15
 _HEAT = 3.0
 _TRAPS = 6
+_SURPRISE = 2.0
+"""A point this far above every known mode belongs to one that the search missed."""
 
 
 class WarmUp:
@@ -35,12 +39,25 @@ class WarmUp:
         rounds: int = MOST_ROUNDS,
     ) -> None:
         self.target, self.rng, self.tick, self.rounds = target, rng, tick, rounds
-        self.modes = find_modes(target, landmarks.starts, [], tick)
+        self._search = Search(target, landmarks, tick)
         self.hills: list[Hill] = []
         self._extras = [
             c for r in landmarks.ridges for c in ridge_components(target, self.modes[0], r)
         ]
         self._build(np.empty((0, len(target.centre))))
+
+    @property
+    def modes(self) -> list[Mode]:
+        """The modes found so far, heaviest first."""
+        return self._search.modes
+
+    def search_again_from(self, u: Array) -> bool:
+        """If the point `u` is above every known mode, climb on from it, rebuild, and say so."""
+        if not self.target.values(u[None])[0] > self._search.highest + _SURPRISE:
+            return False
+        self._climb_from(u[None])
+        self._build(np.empty((0, len(u))))
+        return True
 
     def starts(self, chains: int) -> Array:
         """Return starting points that are spread over the hills, and more widely than draws."""
@@ -52,46 +69,58 @@ class WarmUp:
         """Mend the moves, given the points of a run and how many draws it stayed at each."""
         traps = u[np.argsort(-stays)[:_TRAPS]]
         root = self.hills[0].shape.root
-        scale = np.minimum(self.target.spread, 3 * np.linalg.norm(root, axis=0))
-        starts = [Start(trap[None], scale) for trap in traps]
-        self.modes = find_modes(self.target, starts, self.modes, self.tick)
+        self._climb_from(traps)
         self._extras += [Component(trap, root) for trap in traps[:3]]
         typical = self.rng.choice(u, 2 * len(root), p=stays**2 / (stays @ stays))
         self._build(np.vstack([traps, traps, typical]))
 
+    def _climb_from(self, points: Array) -> None:
+        sds = np.linalg.norm(self.hills[0].shape.root, axis=0)
+        scale = np.minimum(self.target.spread, 3 * sds)
+        self._search.resume([Start(point[None], scale) for point in points])
+
     def _build(self, visited: Array) -> None:
-        weight = dict(zip(self.modes, softmax([mode.log_mass for mode in self.modes]), strict=True))
+        echoes = self._search.echoes
+        shares = softmax([mode.log_mass + np.log(echoes(mode).total) for mode in self.modes])
+        weight = dict(zip(self.modes, shares, strict=True))
+        groups = separate_hills(self.target, self.modes)
+        heavy = [sum(map(weight.__getitem__, group)) > _WORTH_A_SURROGATE for group in groups]
+        groups = list(compress(groups, heavy))[:MOST_SURROGATES] or groups[:1]
+        self._train(groups, visited)
 
-        def mass(modes: list[Mode]) -> float:
-            return float(sum(weight[mode] for mode in modes))
+        # Each echo of a hill borrows its surrogate and its shape.
+        surrogates, shapes, masses = [], [], []
+        for hill, group in zip(self.hills, groups, strict=True):
+            copies = echoes(group[0])
+            surrogates += copies.of(hill.surrogate)
+            shapes += copies.of(hill.shape)
+            masses += list(sum(map(weight.__getitem__, group)) * copies.shares)
+        momentum = Momentum(_HOT_SHARE, 1 + _HEAT / len(self.target.centre) ** 0.5)
+        borders = _borders(shapes) if len(shapes) > 1 else None
+        self.glide = Glide(tuple(surrogates), momentum, borders)
 
-        groups = separate_hills(self.target, self.modes)[:MOST_SURROGATES]
-        groups = [group for group in groups if mass(group) > _WORTH_A_SURROGATE]
+        for mode in self.modes:
+            if min(hill.shape.distance(mode.centre) for hill in self.hills) > _COVERED:
+                shapes += echoes(mode).of(mode)
+                masses += list(weight[mode] * echoes(mode).shares)
+        extras = self._extras + [c for mode in self.modes for c in echoes(mode).envelopes]
+        masses += [0.2] * len(extras)
+        self.jump = tune_jump(
+            self.target, self.glide, shapes + extras, np.array(masses), self.rng, self.tick
+        )
+
+    def _train(self, groups: list[list[Mode]], visited: Array) -> None:
         trained = {hill.summit: hill for hill in self.hills}
         self.hills = [
             trained.get(group[0]) or Hill(self.target, group, self.rng) for group in groups
         ]
-        regions = self._borders().weighted_log_densities(visited).argmax(axis=0)
-        for number, hill in enumerate(self.hills):
-            hill.include(visited[regions == number])
+        copies = [self._search.echoes(hill.summit).of(hill.shape) for hill in self.hills]
+        shapes = [shape for own in copies for shape in own]
+        regions = _borders(shapes).weighted_log_densities(visited).argmax(axis=0)
+        for hill, (home, *_) in zip(self.hills, copies, strict=True):
+            hill.include(visited[regions == shapes.index(home)])
             hill.train(self.rounds, self.tick)
 
-        surrogates = tuple(hill.surrogate for hill in self.hills)
-        momentum = Momentum(_HOT_SHARE, 1 + _HEAT / len(self.target.centre) ** 0.5)
-        self.glide = Glide(surrogates, momentum, self._borders() if len(groups) > 1 else None)
-        shapes = [hill.shape for hill in self.hills]
-        loose = [
-            m for m in self.modes if min(shape.distance(m.centre) for shape in shapes) > _COVERED
-        ]
-        masses = [
-            *map(mass, groups),
-            *(weight[mode] for mode in loose),
-            *(0.2 for _ in self._extras),
-        ]
-        components = [*shapes, *loose, *self._extras]
-        self.jump = tune_jump(
-            self.target, self.glide, components, np.array(masses), self.rng, self.tick
-        )
 
-    def _borders(self) -> Mixture:
-        return Mixture([hill.shape for hill in self.hills], np.ones(len(self.hills)))
+def _borders(shapes: list[Component]) -> Mixture:
+    return Mixture(list(shapes), np.ones(len(shapes)))
