@@ -23,7 +23,8 @@ def singular_root(covariance: Array, prior: Array | None = None) -> Array:
     scaled /= scale[:, None]
     if prior is not None and scaled.diagonal().max() <= ROUNDING:
         return np.zeros_like(covariance)  # LAPACK would take one pivot, however small.
-    factor, order, rank, _ = lapack.dpstrf(scaled, -1 if prior is None else ROUNDING, lower=True)
+    tolerance = -1 if prior is None else ROUNDING
+    factor, order, rank, _ = lapack.dpstrf(scaled, tol=tolerance, lower=True)
     factor[:, rank:] = 0
     return np.asarray(np.tril(factor)[order.argsort()] * scale[:, None])
 

@@ -42,6 +42,8 @@ class Form:
     is_lone
         Whether f is the last level of a single process. If not, the state has one more entry,
         which repeats f: the data can fix a sum far better than they fix its terms.
+    pattern
+        The constant that the sweeps are compiled for. See `steps`.
     """
 
     def __init__(self, covariance: Covariance, theta: Array) -> None:
@@ -65,6 +67,8 @@ class Form:
         self.is_uniform = all(basis is None for _, basis in self._factors)
         self.is_lone = self.is_uniform and len(rows) == 1
         self.size += not self.is_lone
+        is_plain = self.is_uniform and len(rows) <= 3
+        self.pattern = sum(row[2] * 4**i for i, row in enumerate(rows)) if is_plain else 0
 
     def transitions(self, gaps: Array) -> tuple[Array, Array]:
         """Return x and exp(−x) for each term and gap."""

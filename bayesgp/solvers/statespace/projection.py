@@ -28,7 +28,7 @@ class StateProjection:
         self._track, self._form, self._functional = track, form, functional
         self._sites = track.places[: R.shape[1]]
         ends = np.cumsum([R.shape[1], *(part.weights.size for part in functional.parts)])
-        self._nodes = [
+        self._nodes: list[Indices] = [
             track.places[start:end].reshape(part.weights.shape)
             for part, start, end in zip(functional.parts, ends, ends[1:], strict=False)
         ]

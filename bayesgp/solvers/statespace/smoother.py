@@ -80,7 +80,7 @@ class Smoother:
         """Return the diagonal of C⁻¹. M (points, states) receives what `inverse_block` needs."""
         s, result = self._form.size, np.empty_like(self.predicted)
         M = np.empty((1, s)) if M is None else M
-        run = sweeps.variance_sweep(s * self._form.is_lone)
+        run = sweeps.variance_sweep(self._form.pattern)
         run(self.steps, self._noise, self._U, self.predicted, result, M, Work.zeros(s, 0))
         return result
 
@@ -96,7 +96,7 @@ class Smoother:
         row = np.full(places.max() + 1 - first, -1)
         row[places - first] = rank
         block, work = np.zeros((k, k)), Work.zeros(self._form.size, k)
-        known = self.steps, self._form.is_lone, self._U, *self._rows_of_inverse
+        known = self.steps, self._form.pattern, self._U, *self._rows_of_inverse
         sweeps.inverse_rows(*known, first, row, work, block)
         block += block.T
         block[np.diag_indices(k)] /= 2
@@ -105,6 +105,4 @@ class Smoother:
 
 def _constants(form: Form, columns: int) -> tuple[int, int]:
     """Return the sizes that the sweeps may be compiled for, with zero for any."""
-    if not form.is_lone:
-        return 0, 0
-    return form.size, columns if columns <= sweeps.MOST_FIXED_COLUMNS else 0
+    return form.pattern, columns if form.pattern and columns <= sweeps.MOST_FIXED_COLUMNS else 0

@@ -1,40 +1,49 @@
 """One step of the state, its covariance or their adjoints, for the compiled sweeps to inline.
 
-Matrices are flat, with s rows. `lone` is a lone process's number of levels, as a constant, or zero
-for any other form. The state then ends with a copy of f, which moves by dᵀz + hᵀw, where
+Matrices are flat, with s rows. A `pattern` is a constant whose digits in base 4 are the levels of
+up to three plain terms, or zero for any form. Unless there is a lone process, the state ends with a
+copy of f. That moves by dᵀz + hᵀw, where
 d = Aᵀh − (the h before). Over a short gap d is small, and so is the rounding that it brings.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numba
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}, "_nrt": False}
-_inlined = numba.njit(forceinline=True, **OPTIONS)
 _index = numba.uintp
 """An unsigned index needs no test for a negative value, which lets a loop be vectorised."""
 
 
+def _inlined[F](function: F) -> F:
+    return cast("F", numba.njit(forceinline=True, **OPTIONS)(function))
+
+
+def _expanded[F](function: F) -> F:
+    """Inline before LLVM vectorises the loop, whose checks for overlap keep arrays in memory."""
+    return cast("F", numba.njit(inline="always", **OPTIONS)(function))
+
+
 @intrinsic
 def stack(typing_context: Any) -> Any:
-    """Return a pointer to nine numbers on the stack, which LLVM can keep in registers."""
+    """Return a pointer to a hundred numbers on the stack, which LLVM can keep in registers."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return cgutils.alloca_once(builder, context.get_data_type(numba.float64), size=9)
+        return cgutils.alloca_once(builder, context.get_data_type(numba.float64), size=100)
 
     return numba.types.CPointer(numba.float64)(), build
 
 
-@_inlined
+@_expanded
 def copy(source: Any, destination: Any, count: int) -> None:
     """Copy `count` numbers."""
     for j in range(count):
         destination[j] = source[j]
 
 
-@_inlined
+@_expanded
 def _jordan(
     M: Any, first: int, count: int, levels: int, x: float, decay: float, transposed: bool
 ) -> None:
@@ -50,7 +59,7 @@ def _jordan(
         M[a] *= decay
 
 
-@_inlined
+@_expanded
 def combine(vector: Any, M: Any, rows: int, width: int, out: Any) -> None:
     """Set out = vectorᵀM."""
     for j in range(width):
@@ -60,7 +69,7 @@ def combine(vector: Any, M: Any, rows: int, width: int, out: Any) -> None:
             out[j] += vector[row] * M[_index(row * width + j)]
 
 
-@_inlined
+@_expanded
 def add_outer(M: Any, scale: float, left: Any, right: Any, rows: int, width: int) -> None:
     """Add scale · left rightᵀ to the first `rows` of M."""
     for row in range(rows):
@@ -79,16 +88,35 @@ def dot(a: Any, b: Any, count: int) -> float:
 
 
 @_inlined
-def _term(steps: Any, lone: int, term: int) -> tuple[int, int, int]:
-    layout = steps.layout
-    return (0, 1, lone) if lone else (layout[term, 0], layout[term, 1], layout[term, 2])
+def repeats_f(pattern: int) -> bool:
+    """Say whether the state ends with a copy of f."""
+    return not 0 < pattern < 4
+
+
+def states(pattern: int) -> int:
+    """Return the size of a pattern's state, or zero for any."""
+    return pattern % 4 + pattern // 4 % 4 + pattern // 16 + (pattern >= 4)
 
 
 @_inlined
-def carry(M: Any, width: int, square: bool, steps: Any, lone: int, i: int, back: bool) -> None:
+def _count(steps: Any, pattern: int) -> int:
+    return 1 + (pattern >= 4) + (pattern >= 16) if pattern else len(steps.layout)
+
+
+@_inlined
+def _term(steps: Any, pattern: int, term: int) -> tuple[int, int, int]:
+    """Return where a term's state starts, its copies, and its levels."""
+    if not pattern:
+        return steps.layout[term, 0], steps.layout[term, 1], steps.layout[term, 2]
+    start = (term > 0) * (pattern % 4) + (term > 1) * (pattern // 4 % 4)
+    return start, 1, (pattern >> 2 * term) % 4
+
+
+@_inlined
+def carry(M: Any, width: int, square: bool, steps: Any, pattern: int, i: int, back: bool) -> None:
     """Replace M (s, width) by AM, or if it is `square` by AMAᵀ. Going `back`, A is transposed."""
-    for term in range(1 if lone else len(steps.layout)):
-        start, copies, levels = _term(steps, lone, term)
+    for term in range(_count(steps, pattern)):
+        start, copies, levels = _term(steps, pattern, term)
         x, decay = steps.x[term, i], steps.decay[term, i]
         _jordan(M, start * width, copies * width, levels, x, decay, back)
         for row in range(width if square else 0):
@@ -120,30 +148,30 @@ def disturbance(steps: Any, term: int, i: int) -> Any:
 
 
 @_inlined
-def find_drift(steps: Any, i: int, s: int, d: Any) -> None:
+def find_drift(steps: Any, pattern: int, i: int, s: int, d: Any) -> None:
     """Set d for the gap before point i."""
     varies = len(steps.H) > 1
     copy(steps.H[(i + 1) * varies], d, s)
-    carry(d, 1, False, steps, 0, i, True)
+    carry(d, 1, False, steps, pattern, i, True)
     for j in range(s):
         d[j] -= steps.H[i * varies, j]
 
 
 @_inlined
-def advance(F: Any, s: int, k: int, steps: Any, lone: int, i: int, d: Any, spare: Any) -> None:
+def advance(F: Any, s: int, k: int, steps: Any, pattern: int, i: int, d: Any, spare: Any) -> None:
     """Move k means across the gap before point i."""
-    if not lone:
+    if repeats_f(pattern):
         combine(d, F, s - 1, k, spare)
         for j in range(k):
             F[_index((s - 1) * k + j)] += spare[j]
-    carry(F, k, False, steps, lone, i, False)
+    carry(F, k, False, steps, pattern, i, False)
 
 
 @_inlined
-def retreat(G: Any, s: int, k: int, steps: Any, lone: int, i: int, d: Any, spare: Any) -> None:
+def retreat(G: Any, s: int, k: int, steps: Any, pattern: int, i: int, d: Any, spare: Any) -> None:
     """Apply the transpose of `advance`."""
-    carry(G, k, False, steps, lone, i, True)
-    if not lone:
+    carry(G, k, False, steps, pattern, i, True)
+    if repeats_f(pattern):
         for j in range(k):
             spare[j] = G[_index((s - 1) * k + j)]
         add_outer(G, 1.0, d, spare, s - 1, k)
@@ -156,19 +184,22 @@ def _add_symmetric(P: Any, s: int, a: int, b: int, value: float) -> None:
 
 
 @_inlined
-def advance_covariance(P: Any, s: int, steps: Any, lone: int, i: int, d: Any, spare: Any) -> None:
+def advance_covariance(
+    P: Any, s: int, steps: Any, pattern: int, i: int, d: Any, spare: Any
+) -> None:
     """Move the state's covariance across the gap before point i, and add Q."""
     f, h = s - 1, steps.H[(i + 1) * (len(steps.H) > 1)]
-    if not lone:
+    if repeats_f(pattern):
         combine(d, P, f, s, spare)
         spare[f] += dot(d, spare, f) / 2
         for j in range(s):
             _add_symmetric(P, s, f, j, spare[j])
-    carry(P, s, True, steps, lone, i, False)
-    for term in range(1 if lone else len(steps.layout)):
-        start, copies, levels = _term(steps, lone, term)
+    carry(P, s, True, steps, pattern, i, False)
+    for term in range(_count(steps, pattern)):
+        start, copies, levels = _term(steps, pattern, term)
         q00, q10, q11, q20, q21, q22 = disturbance(steps, term, i)
-        for a in range(start, start + copies):
+        for copy_number in range(copies):
+            a = start + copy_number
             b, c = a + copies, a + 2 * copies
             P[_index(a * s + a)] += q00
             if levels >= 2:
@@ -178,7 +209,7 @@ def advance_covariance(P: Any, s: int, steps: Any, lone: int, i: int, d: Any, sp
                 P[_index(c * s + c)] += q22
                 _add_symmetric(P, s, a, c, q20)
                 _add_symmetric(P, s, b, c, q21)
-            if not lone:
+            if repeats_f(pattern):
                 row = (q20, q21, q22) if levels == 3 else (q10, q11, 0.0)
                 row = (q00, 0.0, 0.0) if levels == 1 else row
                 weight = h[a + (levels - 1) * copies]
@@ -188,10 +219,12 @@ def advance_covariance(P: Any, s: int, steps: Any, lone: int, i: int, d: Any, sp
 
 
 @_inlined
-def retreat_information(N: Any, s: int, steps: Any, lone: int, i: int, d: Any, spare: Any) -> None:
+def retreat_information(
+    N: Any, s: int, steps: Any, pattern: int, i: int, d: Any, spare: Any
+) -> None:
     """Apply `retreat` to both sides of N."""
-    carry(N, s, True, steps, lone, i, True)
-    if not lone:
+    carry(N, s, True, steps, pattern, i, True)
+    if repeats_f(pattern):
         for j in range(s):
             spare[j] = N[_index((s - 1) * s + j)] + N[s * s - 1] / 2 * d[j]
         for row in range(s):

@@ -26,9 +26,11 @@ from bayesgp.solvers.statespace.steps import (
     copy,
     dot,
     find_drift,
+    repeats_f,
     retreat,
     retreat_information,
     stack,
+    states,
 )
 
 MOST_FIXED_COLUMNS = 3
@@ -51,14 +53,15 @@ class Work(NamedTuple):
 
 
 @cache
-def forward_sweep(lone: int, columns: int, fresh: bool) -> Any:
+def forward_sweep(pattern: int, columns: int, fresh: bool) -> Any:
     """Return the filter, which finds U and `variance` if they are `fresh`, and else reads them.
 
-    A lone process's number of levels, and a small number of `columns`, become constants, so that
+    A `pattern` (see `steps`), and a small number of `columns`, become constants, so that
     the loops unroll and the matrices stay in registers. Zero means any number.
     """
+    size = states(pattern)
 
-    @compiled(lone, columns, fresh, **OPTIONS)
+    @compiled(pattern, columns, fresh, **OPTIONS)
     def forward(
         steps: Any,
         readings: Any,
@@ -71,10 +74,10 @@ def forward_sweep(lone: int, columns: int, fresh: bool) -> Any:
         colour: bool,
     ) -> None:
         """At an observed point E is L⁻¹R, or with `colour` LR, where C = LLᵀ."""
-        s, k = lone or U.shape[1], columns or R.shape[1]
+        s, k = size or U.shape[1], columns or R.shape[1]
         P, F, u, d, spare, e = work
-        if lone:
-            P, u = stack(), stack()
+        if pattern:
+            P, u, d, spare = stack(), stack(), stack(), stack()
         if columns:
             F, e = stack(), stack()
         copy(work.square, P, s * s)
@@ -82,11 +85,11 @@ def forward_sweep(lone: int, columns: int, fresh: bool) -> Any:
         f = s - 1
         for i in range(len(R)):
             p, extra = readings[i * (len(readings) > 1)], noise[i * (len(noise) > 1)]
-            if not lone:
-                find_drift(steps, i, s, d)
-            advance(F, s, k, steps, lone, i, d, e)
+            if repeats_f(pattern):
+                find_drift(steps, pattern, i, s, d)
+            advance(F, s, k, steps, pattern, i, d, e)
             if fresh:
-                advance_covariance(P, s, steps, lone, i, d, spare)
+                advance_covariance(P, s, steps, pattern, i, d, spare)
                 if extra == np.inf:
                     combine(p, P, s, s, u)
                     own = max(dot(p, u, s), 0.0)
@@ -110,7 +113,7 @@ def forward_sweep(lone: int, columns: int, fresh: bool) -> Any:
                     add_outer(P, -precision, u, u, f, s)
                     # What is left of f's row is a product, where the difference would cancel.
                     for j in range(s):
-                        P[f * s + j] = P[j * s + f] = u[j] * extra * precision
+                        P[f * s + j] = P[j * s + f] = u[j] * (extra * precision)
                 for j in range(k):
                     if not fresh and colour:
                         E[i, j], e[j] = F[f * k + j] + R[i, j] / root, R[i, j] * root
@@ -125,10 +128,11 @@ def forward_sweep(lone: int, columns: int, fresh: bool) -> Any:
 
 
 @cache
-def backward_sweep(lone: int, columns: int) -> Any:
+def backward_sweep(pattern: int, columns: int) -> Any:
     """Return the smoother of the columns. See `forward_sweep` for the constants."""
+    size = states(pattern)
 
-    @compiled(lone, columns, **OPTIONS)
+    @compiled(pattern, columns, **OPTIONS)
     def backward(
         steps: Any,
         readings: Any,
@@ -141,10 +145,10 @@ def backward_sweep(lone: int, columns: int) -> Any:
         colour: bool,
     ) -> None:
         """Complete E from the filter's, or with `colour` set it to LᵀR."""
-        s, k = lone or U.shape[1], columns or R.shape[1]
+        s, k = size or U.shape[1], columns or R.shape[1]
         _, G, _, d, _, e = work
         if columns:
-            G, e = stack(), stack()
+            G, d, e = stack(), stack(), stack()
         copy(work.columns, G, s * k)
         f = s - 1
         for i in range(len(R) - 1, -1, -1):
@@ -167,18 +171,19 @@ def backward_sweep(lone: int, columns: int) -> Any:
                         shared = E[i, j] * root - e[j] * precision
                         E[i, j] = shared - own * precision * later
                         G[f * k + j] = shared + extra * precision * later
-            if not lone:
-                find_drift(steps, i, s, d)
-            retreat(G, s, k, steps, lone, i, d, e)
+            if repeats_f(pattern):
+                find_drift(steps, pattern, i, s, d)
+            retreat(G, s, k, steps, pattern, i, d, e)
 
     return backward
 
 
 @cache
-def variance_sweep(lone: int) -> Any:
+def variance_sweep(pattern: int) -> Any:
     """Return the smoother of the variances. See `forward_sweep` for the constant."""
+    size = states(pattern)
 
-    @compiled(lone, **OPTIONS)
+    @compiled(pattern, **OPTIONS)
     def variances(
         steps: Any, noise: Any, U: Any, variance: Any, out: Any, M: Any, work: Any
     ) -> None:
@@ -186,10 +191,10 @@ def variance_sweep(lone: int) -> Any:
 
         N is what later points say about the state. M gets N times each observed point's gain.
         """
-        s = lone or U.shape[1]
+        s = size or U.shape[1]
         N, _, m, d, spare, _ = work
-        if lone:
-            N, m, spare = stack(), stack(), stack()
+        if pattern:
+            N, m, d, spare = stack(), stack(), stack(), stack()
         copy(work.square, N, s * s)
         f = s - 1
         for i in range(len(out) - 1, -1, -1):
@@ -208,9 +213,9 @@ def variance_sweep(lone: int) -> Any:
                 spare[f] = precision * (1 + extra * spare[f] - dot(u, spare, f))
                 for j in range(s):
                     N[f * s + j] = N[j * s + f] = spare[j]
-            if not lone:
-                find_drift(steps, i, s, d)
-            retreat_information(N, s, steps, lone, i, d, spare)
+            if repeats_f(pattern):
+                find_drift(steps, pattern, i, s, d)
+            retreat_information(N, s, steps, pattern, i, d, spare)
 
     return variances
 
@@ -218,7 +223,7 @@ def variance_sweep(lone: int) -> Any:
 @compiled(**OPTIONS)
 def inverse_rows(
     steps: Any,
-    is_lone: bool,
+    pattern: int,
     U: Any,
     M: Any,
     pivots: Any,
@@ -235,9 +240,9 @@ def inverse_rows(
     _, F, _, d, _, e = work
     for i in range(first, first + len(place)):
         row = place[i - first]
-        if not is_lone:
-            find_drift(steps, i, s, d)
-        advance(F, s, k, steps, s * is_lone, i, d, e)
+        if repeats_f(pattern):
+            find_drift(steps, pattern, i, s, d)
+        advance(F, s, k, steps, pattern, i, d, e)
         for j in range(k):
             e[j] = ((j == row) - F[(s - 1) * k + j]) / pivots[i]
         add_outer(F, 1.0, U[i], e, s, k)

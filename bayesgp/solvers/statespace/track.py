@@ -60,7 +60,7 @@ class Track:
     def _latest_sites(self) -> Array:
         """The latest site before the track and at each point. Other nodes leave h as it was."""
         latest = np.maximum.accumulate(np.where(self._part == 0, np.arange(self.size), 0))
-        return self._points[np.append(0, latest)]
+        return np.asarray(self._points[np.append(0, latest)])
 
     def steps(self, form: Form, start: int = 0, stop: int | None = None) -> Steps:
         """Return the steps to a run of points."""
@@ -73,7 +73,7 @@ class Track:
         """Return the vector that reads each point's part off the terms' states."""
         if form.is_uniform:
             each = [self._loadings(form, part, self._points) for part in self.parts]
-            return np.concatenate(each).take(self._part, axis=0)
+            return np.asarray(np.concatenate(each).take(self._part, axis=0))
         result = np.empty((self.size, form.size))
         for number, part in enumerate(self.parts):
             rows = np.flatnonzero(self._part == number)
