@@ -8,7 +8,7 @@ from bayesgp.arrays import Array
 from bayesgp.inference.density import Density
 from bayesgp.inference.guide import Guide
 from bayesgp.inference.lengthscales import other_lengthscales
-from bayesgp.inference.periods import FreePeriod, free_periods
+from bayesgp.inference.periods import FreePeriod, free_periods, safe_steps
 from bayesgp.sampling.hints import Landmarks, Ridge, Start
 
 LENGTHSCALE_RUNGS = (-2.4, -1.6, -0.8, 0.0, 1.0)
@@ -29,7 +29,7 @@ def landmarks(density: Density, rng: np.random.Generator) -> Landmarks:
 
     def second_look(u: Array) -> list[Start]:
         others = [start for period in periods for start in period.rivals(u, periods)]
-        return other_lengthscales(guide, u, _safe_steps(guide, u, periods)) + others
+        return other_lengthscales(guide, u, safe_steps(guide, u, periods)) + others
 
     return Landmarks(starts + _period_starts(periods), _ridges(guide), periods, second_look)
 
@@ -44,10 +44,6 @@ def _rungs(guide: Guide) -> Array:
             contrast = lengthscales * np.where(own, 1.2, -1.2)
             rungs += [contrast, -contrast]
     return np.unique(rungs, axis=0)
-
-
-def _safe_steps(guide: Guide, u: Array, periods: list[FreePeriod]) -> Array:
-    return np.min([guide.spread, *(period.safe_steps(u) for period in periods)], axis=0)
 
 
 def _period_starts(periods: list[FreePeriod]) -> list[Start]:

@@ -5,7 +5,7 @@ with the right one long they still do, so nothing slopes towards it.
 """
 
 from collections.abc import Iterable
-from itertools import permutations
+from itertools import combinations, permutations
 
 import numpy as np
 
@@ -22,11 +22,13 @@ _RUNGS = 5
 _LONGEST = 0.5
 _MODERATE = 0.2
 """Both as shares of the width that a column fills."""
+_TIGHTER = 0.5
+"""Three columns that act together are tried at this much below moderate, in u."""
 _STRUCTURE = {1: 2.5, 2: 3.0}
 """The z-score of residual structure that earns a climb, by the number of columns."""
 _UNMISTAKABLE = 5.0
-"""Above this z-score it does so however poor the start."""
-_NO_LOSS = 1.0
+"""Above this z-score every rung does, however poor a start it seems."""
+_NO_LOSS = 3.0
 _WITHIN_REACH = 15.0
 """A start is climbed from if its log likelihood is no further than this below the mode's."""
 _REACH_A_ROW = 0.15
@@ -35,6 +37,7 @@ _RULED_OUT = 50.0
 _CLIMBS = 3
 """The most for each kind of start."""
 _MOST_PAIRS = 400
+_MOST_IN_TRIPLES = 12
 
 
 def other_lengthscales(guide: Guide, u: Array, scale: Array) -> list[Start]:
@@ -44,16 +47,19 @@ def other_lengthscales(guide: Guide, u: Array, scale: Array) -> list[Start]:
         return []
     singles: list[Turn] = [(place,) for place in mode.columns]
     reach = _WITHIN_REACH + _REACH_A_ROW * len(guide.density.likelihood.y)
-    points = mode.best(map(mode.added, singles), _WITHIN_REACH)
-    points += mode.best(map(mode.removed, mode.columns), _NO_LOSS)
+    points = mode.best(map(mode.added, singles), reach)
+    points += mode.best(map(mode.removed, mode.columns), 0)
     for turn, score in mode.structured()[:_CLIMBS]:
         groups = [mode.added(turn), mode.alone(turn)]
-        points += mode.best(groups, np.inf if score > _UNMISTAKABLE else 2 * reach)
+        if score > _UNMISTAKABLE:
+            points += [*groups[0], *mode.best(groups[1:], np.inf)]
+        else:
+            points += mode.best(groups, 2 * reach)
     if lone := mode.best(map(mode.alone, singles), reach):
         # One column does about as well as the mode, so a few that only act together may do better.
         pairs = mode.best(map(mode.alone, mode.pairs), reach, 2 * _CLIMBS)
         triples = mode.best((third for pair in pairs for third in mode.joined(pair)), reach)
-        points += lone + pairs + triples
+        points += lone + pairs + triples + mode.best(map(mode.together, mode.triples), reach)
     return [Start(point[None], scale) for point in np.unique(points, axis=0)]
 
 
@@ -73,6 +79,8 @@ class _Variations:
         pairs: set[Turn] = {pair for own in terms for pair in permutations(own, 2)}
         length = (u - guide.centre) / guide.spread
         self.pairs = sorted(pairs, key=lambda pair: (length[list(pair)].sum(), pair))[:_MOST_PAIRS]
+        triples = {triple for own in terms for triple in combinations(own[:_MOST_IN_TRIPLES], 3)}
+        self.triples = sorted(triples)
         self._long = guide.density.centre + 2 * guide.density.spread
         self._ladders = {place: self._ladder(place) for place in self.columns}
         self._moderate = {
@@ -83,12 +91,17 @@ class _Variations:
 
     def best(self, groups: Iterable[Array], reach: float, most: int = _CLIMBS) -> list[Array]:
         """Return the best point of each of the best groups, if it is within reach of the mode."""
-        tops = []
-        for group in filter(len, groups):
-            fits = self._fit(group)
-            tops.append((fits.max(), group[fits.argmax()]))
-        tops.sort(key=lambda top: -top[0])
-        return [point for fit, point in tops[:most] if fit > self._own_fit - reach]
+        tried = [(self._fit(group) - self._own_fit, group) for group in filter(len, groups)]
+        tried.sort(key=lambda each: -each[0].max())
+        points: list[Array] = []
+        for gains, group in tried[:most]:
+            if gains.max() > -reach:
+                # The shortest rung imitates noise, so it often wins where a climb from it fails.
+                if gains.argmax() > 0 or len(group) == 1:
+                    points.append(group[gains.argmax()])
+                else:
+                    points += list(group[:2] if gains[0] > -_NO_LOSS else group[1:2])
+        return points
 
     def structured(self) -> list[tuple[Turn, float]]:
         """Return the turns along which residuals still have structure, by falling z-score."""
@@ -109,13 +122,23 @@ class _Variations:
 
     def alone(self, turn: Turn) -> Array:
         """Give a turn with the term's other lengthscales long, if it has any."""
-        guide, beside = self.guide, self._beside[turn[0]]
-        if len(beside) == 1:
+        if len(self._beside[turn[0]]) == 1:
             return np.empty((0, len(self.u)))
+        return self._shortened(self._fresh(turn[0]), turn)
+
+    def _fresh(self, place: int) -> Array:
+        """Return a point that is half noise, with all of one term's lengthscales long."""
+        guide, beside = self.guide, self._beside[place]
         fresh = np.where(guide.amplitudes | guide.noise, guide.centre, self.u)
         fresh += guide.spread * guide.level(0.95, 0)
         fresh[beside] = self._long[beside]
-        return self._shortened(fresh, turn)
+        return np.asarray(fresh)
+
+    def together(self, places: Turn) -> Array:
+        """Make several equally short, with the term's other lengthscales long."""
+        u = self._fresh(places[0])
+        u[list(places)] = [self._moderate[place] - _TIGHTER for place in places]
+        return u[None]
 
     def joined(self, point: Array) -> list[Array]:
         """Make each lengthscale that is long at `point` moderate, in turn."""
@@ -130,7 +153,7 @@ class _Variations:
         """Make one so long that its column has no effect, unless it is nearly that already."""
         u = self.u[None].copy()
         u[:, place] = self._long[place]
-        return u[u[:, place] > self.u[place] + 1.5 * self.guide.density.spread[place]]
+        return u if u[0, place] > self.u[place] + 1.5 * self.guide.density.spread[place] else u[:0]
 
     def _fit(self, u: Array) -> Array:
         """Return the log likelihood. The prior would count against every start that is bold."""
@@ -140,7 +163,9 @@ class _Variations:
     def _ladder(self, place: int) -> Array:
         column = self.columns[place]
         shortest = min(1.5 * column.gap, 0.01 * width(column))
-        return self._allowed(place, np.geomspace(shortest, _LONGEST * width(column), _RUNGS))
+        lengths = np.geomspace(shortest, _LONGEST * width(column), _RUNGS)
+        # Along one column alone, close pairs of points show a lengthscale below the median gap.
+        return self._allowed(place, np.append(shortest / 3, lengths))
 
     def _allowed(self, place: int, lengths: Array) -> Array:
         """Return the positions of the lengths that the prior allows, or else its own centre."""
@@ -151,7 +176,7 @@ class _Variations:
     def _shortened(self, base: Array, turn: Turn) -> Array:
         """Return `base` at each rung of a turn's ladder that is not about where the mode is."""
         first, *others = turn
-        rungs = self._ladders[first][: _RUNGS - len(others)]
+        rungs = self._ladders[first][-_RUNGS:-1] if others else self._ladders[first]
         u = np.tile(base, (len(rungs), 1))
         u[:, first] = rungs
         u[:, others] = [self._moderate[place] for place in others]

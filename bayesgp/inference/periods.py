@@ -32,11 +32,17 @@ def free_periods(guide: Guide) -> list["FreePeriod"]:
     ]
 
 
+def safe_steps(guide: Guide, u: Array, periods: Sequence["FreePeriod"]) -> Array:
+    """Return steps from `u` that keep every period on its tooth."""
+    return np.asarray(np.min([guide.spread, *(p.safe_steps(u) for p in periods)], axis=0))
+
+
 class FreePeriod:
     """The period at u[place]. As a `Comb`, its cells count the cycles in the column's range."""
 
     def __init__(self, guide: Guide, place: int, column: Column) -> None:
         self.guide, self.place, self.column = guide, place, column
+        self.crowded = width(column) < column.span
         terms = [term for term in guide.model.covariance.terms if place in guide.shape_of(term)]
         self._amplitudes = np.isin(guide.model.free, [term.amplitude for term in terms])
         shape = np.concatenate([guide.shape_of(term) for term in terms])
@@ -72,25 +78,27 @@ class FreePeriod:
         """Return starts at the periods that suit the data best, best first."""
         cells = self._candidates(self._in_data)
         found = [self._best(u, cells, _CLIMBS) for u in self._backgrounds()]
-        return [self._start(u) for rank in zip(*found, strict=False) for u in rank]
+        points = [u for rank in zip(*found, strict=False) for u in rank]
+        if not self._alone:
+            # Until the other terms are fitted, a period that imitates them outshines a faint cycle.
+            tops = np.concatenate([ranking[:1] for ranking in self._in_data])
+            points += list(self._best(self._backgrounds()[-1], tops, len(tops)))
+        return [Start(u[None], self.safe_steps(u)) for u in points]
 
     def rivals(self, u: Array, periods: Sequence["FreePeriod"]) -> list[Start]:
         """Return starts at other periods, given what the other terms explain at the mode `u`."""
         here = self.cells(u[[self.place]])
         cells = np.append(self._candidates(self._peaks_left_by(u)), here / _MULTIPLES)
         cells = cells[np.abs(cells - here) > 0.5]
-        backgrounds = [np.where(self._own, self.guide.centre, self._noisy(u))]
+        # A pattern whose strongest peak is a high harmonic needs a short lengthscale.
+        guide = self.guide
+        owns = (guide.centre + rung * guide.spread * guide.lengthscales for rung in (0, -1.8))
+        backgrounds = [np.where(self._own, own, self._noisy(u)) for own in owns]
         if not self._alone:
             held = np.isin(np.arange(len(u)), [period.place for period in periods])
             backgrounds += [np.where(held, u, fresh) for fresh in self._backgrounds()]
         points = [point for base in backgrounds for point in self._best(base, cells, 2)]
-        return [
-            Start(point[None], np.min([period.safe_steps(point) for period in periods], axis=0))
-            for point in points
-        ]
-
-    def _start(self, u: Array) -> Start:
-        return Start(u[None], self.safe_steps(u))
+        return [Start(point[None], safe_steps(guide, point, periods)) for point in points]
 
     def _backgrounds(self) -> list[Array]:
         """Return values for everything else, noisy enough to forgive an imprecise period."""

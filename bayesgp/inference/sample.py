@@ -25,7 +25,6 @@ _SHORT_RUN = 100
 _STICKY = 0.04
 """A chain that stays put for this share of a run is stuck."""
 _MOST_LESSONS = 3
-_MOST_SEARCHES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +93,7 @@ def sample(
     warm-up: the moves are mended and its draws are discarded. So the draws returned always come
     from moves that never change. `starts` replaces the first search, if one has been made already.
     """
-    length, lessons, searches = options.draws or FIRST_DRAWS, 0, 0
+    length, lessons = options.draws or FIRST_DRAWS, 0
     with progress_bar("Finding modes", None, options.progress) as bar, np.errstate(all="ignore"):
 
         def tick() -> None:
@@ -109,9 +108,9 @@ def sample(
         bar.total = length
         draws = chains.advance(length, bar.update)
         while True:
-            if plan and searches < _MOST_SEARCHES and plan.search_again_from(draws.highest):
+            if plan and plan.search_again_from(draws.highest):
                 chains, notes = _start(density, plan, options, rng, tick)
-                searches, bar.total = searches + 1, bar.total + length
+                bar.total += length
                 draws = chains.advance(length, bar.update)
                 continue
             if options.draws or length >= MOST_DRAWS[chains.name] or good(draws):
@@ -128,7 +127,7 @@ def sample(
             length *= 2
     if plan:
         blocks = np.array_split(np.vstack(list(draws.u)), 1 + length // FIRST_DRAWS)
-        regions = np.concatenate([plan.glide.region(block) for block in blocks])
+        regions = np.array(np.concatenate([plan.glide.region(block) for block in blocks]))
         draws.statistics["mode"] = regions.reshape(draws.u.shape[:2])
     return Outcome(draws, chains.name, notes)
 
@@ -164,7 +163,10 @@ def _start(
     notes: list[str] = []
     if plan and options.sampler == "auto" and not options.latent:
         chains = SurrogateChains(density, plan.glide, plan.jump, starts, rng)
-        statistics = chains.advance(_BURN_IN, tick).statistics
+        burn_in = chains.advance(_BURN_IN, tick)
+        if plan.search_again_from(burn_in.highest):
+            return _start(density, plan, options, rng, tick)
+        statistics = burn_in.statistics
         moving = np.maximum(statistics["acceptance_rate"], statistics["jumped"]).mean()
         if moving >= POOR_ACCEPTANCE:
             return chains, notes

@@ -13,6 +13,8 @@ from bayesgp.sampling.surrogate import Surrogate
 from bayesgp.sampling.teeth import Teeth
 
 MOST_ECHOES = 600
+_FEW_ECHOES = 24
+"""Of a row too long to list, only the teeth that stand out are worth a proposal of their own."""
 _SAME = 3.0
 """A mode within this many sds of an echo is that echo."""
 
@@ -43,13 +45,11 @@ class Echoes:
             stretches[:, place] = np.append(1, teeth.stretches).repeat(len(gains))
             gains = np.add.outer(np.append(0, teeth.gains), gains).ravel()
             masses = gains + np.log(stretches).sum(axis=1)
-            heaviest = np.argsort(-masses)[:MOST_ECHOES]
+            heaviest = np.argsort(-masses)[: MOST_ECHOES if teeth.complete else _FEW_ECHOES]
             kept = np.union1d([0], heaviest[masses[heaviest] > masses.max() - NEGLIGIBLE])
             centres, stretches, gains = centres[kept], stretches[kept], gains[kept]
             if not teeth.complete:
-                covariance = mode.root.T @ mode.root
-                covariance[place, place] += np.ptp(positions) ** 2 / 64
-                envelopes.append(Component(mode.centre, upper_root(covariance)))
+                envelopes.append(_envelope(mode, teeth))
         return cls(mode, centres, stretches, gains, envelopes)
 
     @property
@@ -65,11 +65,23 @@ class Echoes:
     def of[T: (Component, Surrogate)](self, shape: T) -> list[T]:
         """Return something that describes the mode, moved to each echo."""
         centres = self.centres + (shape.centre - self.mode.centre) * self.stretches
-        moved = zip(centres[1:], self.stretches[1:], strict=True)
-        return [shape, *(replace(shape, centre=c, root=shape.root * s) for c, s in moved)]
+        copies = [shape]
+        for centre, stretch in zip(centres[1:], self.stretches[1:], strict=True):
+            copies.append(replace(shape, centre=centre, root=shape.root * stretch))
+        return copies
 
     def include(self, other: Mode) -> bool:
-        """Say whether another mode is one of the copies."""
+        """Say whether another mode is one of the copies, listed or not."""
         offsets = (other.centre - self.centres[1:]) / self.stretches[1:]
         distances = np.linalg.norm(offsets @ np.linalg.inv(self.mode.root), axis=1)
-        return bool((distances < _SAME).any())
+        enveloped = (envelope.distance(other.centre) < _SAME for envelope in self.envelopes)
+        return bool((distances < _SAME).any()) or any(enveloped)
+
+
+def _envelope(mode: Mode, teeth: Teeth) -> Component:
+    """Widen a mode along a row of teeth, until it falls off no faster than they do."""
+    offsets = teeth.positions - mode.centre[teeth.place]
+    drops = teeth.gains.max(initial=0) - teeth.gains
+    covariance = mode.root.T @ mode.root
+    covariance[teeth.place, teeth.place] += (offsets**2 / (1 + 2 * drops)).max(initial=0)
+    return Component(mode.centre, upper_root(covariance))

@@ -37,6 +37,8 @@ class Comb(Protocol):
     """
 
     place: int
+    crowded: bool
+    """Whether teeth stand so close that a climb is unlikely to start on the right one."""
 
     def cells(self, positions: Array) -> Array:
         """Return where values of the coordinate lie, counted in cells."""

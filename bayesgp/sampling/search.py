@@ -16,6 +16,7 @@ _PROGRESS = 1.0
 """A gain in log density that earns another round."""
 _SAME_ROW = 0.1
 """Modes whose counts of cells differ by less than this share are teeth of one row."""
+_MOST_ROWS = 5
 _MOST_COMBED = 3
 _WORTH_COMBING = 5.0
 
@@ -48,17 +49,20 @@ class Search:
     def resume(self, starts: list[Start]) -> None:
         """Climb from `starts`, and from wherever the best mode then leaves room for a better."""
         # A mode on the wrong tooth can be any distance below its neighbour on the right one.
-        margin = np.inf if self._landmarks.combs else self._margin
+        crowded = any(comb.crowded for comb in self._landmarks.combs)
+        margin, rows = (np.inf, _MOST_ROWS) if crowded else (self._margin, 1)
         for _ in range(_MOST_ROUNDS):
             self.modes = find_modes(self._target, starts, self.modes, self._tick, margin)
-            starts = [start for mode in self._leaders() for start in self._higher_teeth(mode)]
+            starts = [
+                start for mode in self._leaders()[:rows] for start in self._higher_teeth(mode)
+            ]
             if not (starts := starts or self._second_look()):
                 break
         self.modes = [m for m in self.modes if m.log_mass > self.modes[0].log_mass - self._margin]
         self._merge_echoes()
 
     def _leaders(self) -> list[Mode]:
-        """Return the heaviest mode of each of the best few rows of teeth."""
+        """Return the heaviest mode of each row of teeth, heaviest first."""
         leaders: dict[Mode, Array] = {}
         for mode in self.modes:
             cells = np.log(
@@ -66,7 +70,7 @@ class Search:
             )
             if all((np.abs(cells - other) > _SAME_ROW).any() for other in leaders.values()):
                 leaders[mode] = cells
-        return list(leaders)[:_MOST_COMBED]
+        return list(leaders)
 
     def _second_look(self) -> list[Start]:
         best = max(self.modes, key=lambda mode: mode.value)

@@ -14,6 +14,8 @@ MOST_CELLS = 500
 _POINTS = 8
 """Evaluations in each cell."""
 _BATCH = 12
+_ROUND = 64
+"""Each round takes on a batch of the likely cells, and examines this many in all."""
 _MARGIN = 10.0
 """A tooth this far below the highest is dropped, and its neighbours are not examined."""
 _LEAST_DEPTH = 0.7
@@ -25,7 +27,7 @@ _LEAPS = 2 ** np.arange(30)
 class Teeth:
     """Other peaks along u[place]: where, how wide beside the mode, and how much higher.
 
-    `complete` is false if there were too many to list.
+    `complete` is false if there were too many high ones to list.
     """
 
     place: int
@@ -45,12 +47,12 @@ def find_teeth(target: Target, mode: Mode, comb: Comb, tick: Callable[[], object
     leaders = home
     while True:
         # Leaps find the top of a long row of teeth in few rounds, and gauge its width.
-        reach = _LEAPS[leaders.max(initial=0) / 16 > _LEAPS]
+        reach = _LEAPS[leaders.max(initial=0) / 4 > _LEAPS]
         leaps = (leaders[:, None] + np.append(reach, -reach)).astype(np.intp).ravel()
         wanted = np.concatenate([likely[:offered], leaps, around])
         wanted = wanted[np.sort(np.unique(wanted, return_index=True)[1])]
         wanted = wanted[~np.isin(wanted, seen) & (wanted >= 0)]
-        if not len(cells := wanted[: min(MOST_CELLS - len(seen), MOST_CELLS // 8)]):
+        if not len(cells := wanted[: min(MOST_CELLS - len(seen), _ROUND)]):
             break
         seen, found = np.append(seen, cells), scan.peaks(cells, best)
         teeth = np.vstack([teeth, found])
@@ -60,19 +62,20 @@ def find_teeth(target: Target, mode: Mode, comb: Comb, tick: Callable[[], object
         teeth = teeth[teeth[:, 2] > best - _MARGIN]
         teeth = teeth[np.argsort(-teeth[:, 2])]
         around = np.append(_within(2, teeth[:, 0]), _within(1, home))
-        offered += _BATCH * np.isin(likely[offered - _BATCH : offered], around).any()
+        if np.isin(likely[offered - _BATCH : offered], around).any():
+            offered += _BATCH
         tick()
 
     centres, sds, gains = teeth.T
+    beside_high = _within(1, centres[gains > best - _MARGIN / 2])
+    complete = bool(np.isin(beside_high[beside_high >= 0], seen).all())
     positions = comb.positions(centres)
     widths = np.abs(comb.positions(centres + 1e-3) - positions) * sds / 1e-3
     own_width = 1 / np.linalg.norm(np.linalg.inv(mode.root)[comb.place])
     others = (np.abs(positions - mode.centre[comb.place]) > np.minimum(own_width, widths)) & (
         widths > 0
     )
-    return Teeth(
-        comb.place, positions[others], widths[others] / own_width, gains[others], not len(wanted)
-    )
+    return Teeth(comb.place, positions[others], widths[others] / own_width, gains[others], complete)
 
 
 def _within(reach: int, points: Array) -> Indices:
@@ -111,15 +114,11 @@ class _Scan:
         x = grid[:, 1:-1][(middle < left) & (middle <= right) & hopeful & deep]
         if not len(x):
             return np.empty((0, 3))
-        # Offsets from each point keep their precision however many cells there are.
+        bracket = x - 1 / _POINTS, x, x + 1 / _POINTS
         found = find_minimum(
-            lambda offset, x: self.drop(x + offset),
-            (-1 / _POINTS, 0.0, 1 / _POINTS),
-            args=(x,),
-            tolerances={"fatol": 1.0},
-            maxiter=30,
+            self.drop, bracket, tolerances={"fatol": 1, "xrtol": 1e-14}, maxiter=30
         )
         (a, b, c), (fa, fb, fc) = found.bracket, found.f_bracket
         curvature = 2 * ((fc - fb) / (c - b) - (fb - fa) / (b - a)) / (c - a)
-        rows = np.column_stack([x + found.x, np.abs(curvature) ** -0.5, -found.f_x])
+        rows = np.column_stack([found.x, np.abs(curvature) ** -0.5, -found.f_x])
         return np.asarray(rows[np.isfinite(rows).all(axis=1)])

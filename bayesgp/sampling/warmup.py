@@ -11,7 +11,7 @@ from bayesgp.sampling.hints import Landmarks, Start
 from bayesgp.sampling.jumps import ridge_components, tune_jump
 from bayesgp.sampling.mixture import Component, Mixture
 from bayesgp.sampling.modes import Mode, separate_hills
-from bayesgp.sampling.moves import Glide, Momentum
+from bayesgp.sampling.moves import Glide, Jump, Momentum
 from bayesgp.sampling.search import Search
 from bayesgp.sampling.target import Target
 from bayesgp.sampling.training import MOST_ROUNDS, Hill
@@ -23,6 +23,13 @@ _COVERED = 3.0
 _HOT_SHARE = 0.15
 _HEAT = 3.0
 _TRAPS = 6
+_MOST_SEARCHES = 4
+_UNLISTED = 1000.0
+_UNLISTED_JUMPS = 8.0
+"""Where teeth are too many to list, only jumps move a chain, and most fall between teeth.
+
+So their envelope gets this weight beside the listed ones, and there are this many jumps a draw.
+"""
 _SURPRISE = 2.0
 """A point this far above every known mode belongs to one that the search missed."""
 
@@ -39,7 +46,7 @@ class WarmUp:
         rounds: int = MOST_ROUNDS,
     ) -> None:
         self.target, self.rng, self.tick, self.rounds = target, rng, tick, rounds
-        self._search = Search(target, landmarks, tick)
+        self._search, self._searches = Search(target, landmarks, tick), 0
         self.hills: list[Hill] = []
         self._extras = [
             c for r in landmarks.ridges for c in ridge_components(target, self.modes[0], r)
@@ -53,8 +60,10 @@ class WarmUp:
 
     def search_again_from(self, u: Array) -> bool:
         """If the point `u` is above every known mode, climb on from it, rebuild, and say so."""
-        if not self.target.values(u[None])[0] > self._search.highest + _SURPRISE:
+        surprising = self.target.values(u[None])[0] > self._search.highest + _SURPRISE
+        if not surprising or self._searches == _MOST_SEARCHES:
             return False
+        self._searches += 1
         self._climb_from(u[None])
         self._build(np.empty((0, len(u))))
         return True
@@ -103,11 +112,14 @@ class WarmUp:
             if min(hill.shape.distance(mode.centre) for hill in self.hills) > _COVERED:
                 shapes += echoes(mode).of(mode)
                 masses += list(weight[mode] * echoes(mode).shares)
-        extras = self._extras + [c for mode in self.modes for c in echoes(mode).envelopes]
-        masses += [0.2] * len(extras)
+            shapes += echoes(mode).envelopes
+            masses += [_UNLISTED * weight[mode]] * len(echoes(mode).envelopes)
+        masses += [0.2] * len(self._extras)
         self.jump = tune_jump(
-            self.target, self.glide, shapes + extras, np.array(masses), self.rng, self.tick
+            self.target, self.glide, shapes + self._extras, np.array(masses), self.rng, self.tick
         )
+        if any(echoes(hill.summit).envelopes for hill in self.hills):
+            self.jump = Jump(self.jump.mixture, _UNLISTED_JUMPS)
 
     def _train(self, groups: list[list[Mode]], visited: Array) -> None:
         trained = {hill.summit: hill for hill in self.hills}
