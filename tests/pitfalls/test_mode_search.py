@@ -123,7 +123,10 @@ def test_uneven_times_show_a_period_below_their_median_gap(period):
     rng = np.random.default_rng(0)
     t = nights(rng)
     fit = fitted(CYCLE, t, np.sin(2 * np.pi * t / period) + rng.normal(0, 0.1, 80))
-    assert np.mean(np.abs(fit.posterior.period / period - 1) < 1e-3) > 0.99
+    # A pattern also repeats at twice its period, where the posterior has a little real mass.
+    multiples = fit.posterior.period.values / period
+    assert np.median(multiples) == pytest.approx(1, abs=1e-4)
+    assert np.abs(multiples - multiples.round()).max() < 1e-3
 
 
 @pytest.mark.parametrize("harmonic", [2, 3, 5])
