@@ -29,11 +29,12 @@ _STRUCTURE = {1: 2.5, 2: 3.0}
 _UNMISTAKABLE = 5.0
 """Above this z-score every rung does, however poor a start it seems."""
 _NO_LOSS = 3.0
+"""The shortest rung is climbed from only if its log likelihood is this near the mode's."""
 _WITHIN_REACH = 15.0
-"""A start is climbed from if its log likelihood is no further than this below the mode's."""
 _REACH_A_ROW = 0.15
-"""A start that shares little with the mode is rougher, and is allowed this much more."""
+"""Any other start may be this far below, and this much more for each row, since it is rough."""
 _RULED_OUT = 50.0
+"""A rung whose log prior density is this far below the centre's is not tried."""
 _CLIMBS = 3
 """The most for each kind of start."""
 _MOST_PAIRS = 400

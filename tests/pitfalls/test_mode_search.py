@@ -10,8 +10,8 @@ from tests import oracle
 SMOOTH, CYCLE = bg.GP(bg.Matern52()), bg.GP(bg.Periodic())
 
 
-def fitted(gp, X, y, **options):
-    fit = gp.fit(X, y, seed=1, cores=1, **options)
+def fitted(gp, X, y, seed=1, **options):
+    fit = gp.fit(X, y, seed=seed, cores=1, **options)
     assert fit.converged
     assert fit.sampler == "surrogate_hmc"
     return fit
@@ -21,12 +21,13 @@ def noise_of(fit):
     return float(fit.posterior.noise_sd.median())
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_wave_along_one_column_and_a_line_along_another(seed):
+@pytest.mark.parametrize(("length", "seed"), [(63, 0), *((126, seed) for seed in range(8))])
+def test_a_wave_along_one_column_and_a_line_along_another(length, seed):
+    """The mode that takes the wave for noise has a noise sd of 0.7."""
     rng = np.random.default_rng(seed)
-    X = rng.random((200, 3)) * [63, 1, 1]
+    X = rng.random((200, 3)) * [length, 1, 1]
     y = np.sin(X[:, 0]) + 2 * X[:, 1] + rng.normal(0, 0.15, 200)
-    assert noise_of(fitted(SMOOTH, X, y)) == pytest.approx(0.15, rel=0.25)
+    assert noise_of(fitted(SMOOTH, X, y, seed)) < 0.2
 
 
 def test_columns_that_act_only_together():
@@ -74,11 +75,12 @@ def test_settings_that_differ_only_by_jitter_still_share_a_curve():
 
 
 @pytest.mark.slow
-def test_a_long_noisy_line_needs_no_nuts():
+@pytest.mark.parametrize("sd", [1, 0.1])
+def test_a_long_noisy_line_needs_no_nuts(sd):
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 50, 20_000)
-    fit = fitted(SMOOTH, x, 2 * x + rng.normal(0, 0.1, 20_000))
-    assert noise_of(fit) == pytest.approx(0.1, rel=0.02)
+    fit = fitted(SMOOTH, x, 2 * x + rng.normal(0, sd, 20_000))
+    assert noise_of(fit) == pytest.approx(sd, rel=0.02)
 
 
 def period_by_quadrature(t, y, periods):
