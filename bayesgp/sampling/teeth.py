@@ -12,7 +12,8 @@ from bayesgp.sampling.target import Target
 
 MOST_CELLS = 500
 _POINTS = 8
-"""Evaluations in each cell."""
+_CLOSE_POINTS = 48
+"""Evaluations in each cell, and in each cell beside the mode if teeth are crowded."""
 _BATCH = 12
 _ROUND = 64
 """Each round takes on a batch of the likely cells, and examines this many in all."""
@@ -45,6 +46,10 @@ def find_teeth(target: Target, mode: Mode, comb: Comb, tick: Callable[[], object
     teeth, best = np.empty((0, 3)), 0.0
     offered, around = _BATCH, _within(1, home) if home < 2**50 else seen
     leaders = home
+    if comb.crowded and len(around):
+        # One far point can put several teeth in a cell, and only one of them is the highest.
+        seen = around[around >= 0]
+        teeth = scan.peaks(seen, best, _CLOSE_POINTS)
     while True:
         # Leaps find the top of a long row of teeth in few rounds, and gauge its width.
         reach = _LEAPS[leaders.max(initial=0) / 4 > _LEAPS]
@@ -100,11 +105,11 @@ class _Scan:
             drops[possible] = np.fmin(self.mode.value - self.target.values(u[possible]), 1e100)
         return drops.reshape(cells.shape)
 
-    def peaks(self, cells: Indices, best: float) -> Array:
+    def peaks(self, cells: Indices, best: float, count: int = _POINTS) -> Array:
         """Return a row for each peak that may rival `best`: its centre, its sd and its gain."""
         from scipy.optimize.elementwise import find_minimum
 
-        grid = cells[:, None] + np.arange(-1, _POINTS + 1) / _POINTS
+        grid = cells[:, None] + np.arange(-1, count + 1) / count
         points, shared = np.unique(grid, return_inverse=True)
         drops = self.drop(points)[shared]
         left, middle, right = drops[:, :-2], drops[:, 1:-1], drops[:, 2:]
@@ -114,7 +119,7 @@ class _Scan:
         x = grid[:, 1:-1][(middle < left) & (middle <= right) & hopeful & deep]
         if not len(x):
             return np.empty((0, 3))
-        bracket = x - 1 / _POINTS, x, x + 1 / _POINTS
+        bracket = x - 1 / count, x, x + 1 / count
         found = find_minimum(
             self.drop, bracket, tolerances={"fatol": 1, "xrtol": 1e-14}, maxiter=30
         )
