@@ -12,6 +12,13 @@ from .gp import GP as GP
 from .gp import fit as fit
 from .many import Fits as Fits
 from .many import fit_many as fit_many
+from .model.families import Bernoulli as Bernoulli
+from .model.families import Binomial as Binomial
+from .model.families import Family as Family
+from .model.families import NegativeBinomial as NegativeBinomial
+from .model.families import Normal as Normal
+from .model.families import Poisson as Poisson
+from .model.families import StudentT as StudentT
 from .model.kernels import RBF as RBF
 from .model.kernels import Group as Group
 from .model.kernels import Kernel as Kernel

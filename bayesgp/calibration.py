@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesgp.arrays import Array
-from bayesgp.checks.simulation import RANKED_DRAWS, ranks_of_truth
-from bayesgp.errors import MOST_DRAWS, InputError, require_count
+from bayesgp.checks.simulation import RANKED_DRAWS, ranked, ranks_of_truth
+from bayesgp.errors import MOST_ASKED, InputError, require_count
 from bayesgp.fitting.infer import whole_seed
 from bayesgp.gp import GP
 from bayesgp.inference.sample import Options
@@ -28,7 +28,8 @@ class Calibration:
     Attributes
     ----------
     ranks
-        A row for each simulation and a column for each free parameter and the log likelihood.
+        A row for each simulation and a column for each free parameter, for F at three rows if it
+        is sampled, and for the log likelihood.
         If inference is right, each column is uniform on 0 … 99.
     not_converged
         How many of the fits did not converge. Their ranks count too.
@@ -101,10 +102,10 @@ def calibrate(
     **options
         `draws`, `chains` and `sampler`, as for `GP.fit`.
     """
-    require_count(simulations, "simulations", least=2, most=MOST_DRAWS)
+    require_count(simulations, "simulations", least=2, most=MOST_ASKED)
     model, data, _ = gp.resolve(X, y)
     settings, root = Options(progress=False, **options), whole_seed(seed)
-    if not len(model.free):
+    if not len(model.free) and model.family.is_conjugate:
         raise InputError("Every parameter is fixed, so there is no sampling to calibrate.")
     if settings.draws and settings.draws * settings.chains < RANKED_DRAWS:
         raise InputError(f"Ranking needs at least {RANKED_DRAWS} draws in all. Raise `draws`.")
@@ -113,5 +114,5 @@ def calibrate(
     jobs = {i: partial(simulate, [root, i]) for i in range(simulations)}
     results = {i: future.result() for i, future in run_jobs(jobs, executor, cores, progress)}
     ranks, converged = zip(*(results[i] for i in range(simulations)), strict=True)
-    names = [*(model.labels[slot] for slot in model.free), "log_likelihood"]
+    names = ranked(model, data)
     return Calibration(pd.DataFrame(np.array(ranks), columns=names), converged.count(False))

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgp.card import ROWS, Card, counted
+from bayesgp.model.families import Family, Normal
 from bayesgp.model.kernels.base import Kernel, Sum
 from bayesgp.model.noise import Noise
 from bayesgp.posterior.draws import Posterior, sampled_scalars
@@ -21,11 +22,14 @@ _PARAMETERS = 40
 _WIDTH = 88
 
 
-def as_code(kernel: Kernel | None, mean: str | Sequence[str], noise: Noise | None) -> str:
+def as_code(
+    kernel: Kernel | None, mean: str | Sequence[str], noise: Noise | None, family: Family | None
+) -> str:
     """Return the call that makes a model, with a line for each term if it is long."""
     terms, shown = _terms(kernel), mean if isinstance(mean, str) else list(mean)
     keywords = [f"mean={shown!r}"] if mean != "constant" else []
     keywords += [f"noise={noise!r}"] if noise else []
+    keywords += [f"family={family!r}"] if family else []
     line = ", ".join(filter(None, [" + ".join(terms), *keywords]))
     if len(line) <= _WIDTH:
         return f"GP({line})"
@@ -39,16 +43,17 @@ def _terms(kernel: Kernel | None) -> list[str]:
     return list(map(repr, kernel.parts if isinstance(kernel, Sum) else [kernel]))
 
 
-def of_gp(kernel: Kernel | None, mean: str | Sequence[str], noise: Noise | None) -> Card:
+def of_gp(
+    kernel: Kernel | None, mean: str | Sequence[str], noise: Noise | None, family: Family | None
+) -> Card:
     """List a model's terms, its mean and its noise."""
     default = "Matern52 on numbers and dates, plus a Group for each column of labels"
     terms = _terms(kernel) or [default]
-    rows = [
-        *terms,
-        mean if isinstance(mean, str) else f"linear in {', '.join(mean)}",
-        repr(noise) if noise else "the same everywhere",
-    ]
-    parts = ["kernel", *["+"] * (len(terms) - 1), "mean", "noise"]
+    others = {"mean": mean if isinstance(mean, str) else f"linear in {', '.join(mean)}"}
+    if family is None or family.has_noise:
+        others["noise"] = repr(noise) if noise else "the same everywhere"
+    others |= {"family": repr(family)} if family else {}
+    rows, parts = [*terms, *others.values()], ["kernel", *["+"] * (len(terms) - 1), *others]
     footer = "A parameter that is not given gets a prior scaled to the data."
     return Card("GP, not fitted", [], pd.DataFrame({"model": rows}, parts), footer)
 
@@ -59,7 +64,10 @@ def of_fit(posterior: Posterior) -> Card:
     chains, draws, _ = posterior.theta.shape
     sampled = f"{chains} × {draws:,} draws by {record.sampler}, {_verdict(posterior)}"
     how = "fixed parameters" if record.sampler == "none" else sampled
-    what = f"{whole.name} on {', '.join(whole.columns)}"
+    family = (
+        "" if posterior.model.family == Normal() else f" ({type(posterior.model.family).__name__})"
+    )
+    what = f"{whole.name}{family} on {', '.join(whole.columns)}"
     title = f"Fit of {what}: {len(posterior.data.y):,} rows, {record.solver} solver, {how}"
     failed = "; ".join(record.shortfalls)
     notes = [*([f"Do not rely on this fit: {failed}."] if failed else []), *record.notes]

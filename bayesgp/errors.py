@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from numbers import Integral
 from pathlib import Path
 
-MOST_DRAWS = 1_000_000
+MOST_ASKED = 1_000_000
 """The most draws that one call makes."""
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from bayesgp.arrays import Array, Seed
 from bayesgp.data.table import Data
 from bayesgp.errors import (
-    MOST_DRAWS,
+    MOST_ASKED,
     ConvergenceWarning,
     DataWarning,
     InputError,
@@ -21,15 +21,19 @@ from bayesgp.fitted import Fit
 from bayesgp.fitting.infer import adopt, infer, prepare, ready_to_sample, whole_seed
 from bayesgp.inference.fingerprint import Fingerprint
 from bayesgp.inference.hyperprior import Hyperprior
+from bayesgp.inference.process import Process
 from bayesgp.inference.sample import Options
+from bayesgp.model.families import Family
 from bayesgp.model.kernels import Kernel
 from bayesgp.model.kernels.base import column_names
 from bayesgp.model.model import Model
 from bayesgp.model.noise import Noise
 from bayesgp.model.resolve import resolve
 from bayesgp.posterior.draws import Posterior
+from bayesgp.runtime.cores import available_cores
 from bayesgp.runtime.memory import require_memory
 from bayesgp.solvers.choice import EXACT
+from bayesgp.solvers.replicates import Replicates
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -48,6 +52,8 @@ class GP:
         "constant", "zero", or a list of columns for a linear trend with an intercept.
     noise
         By default, one noise level with a prior scaled to the data.
+    family
+        How y depends on f. By default `Normal`, or `Bernoulli` for a boolean or two labels.
 
     Notes
     -----
@@ -60,6 +66,7 @@ class GP:
     _: KW_ONLY
     mean: str | Sequence[str] = "constant"
     noise: Noise | None = None
+    family: Family | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.kernel, Kernel | None):
@@ -68,6 +75,7 @@ class GP:
             raise InputError(
                 f"noise must be a bg.Noise, such as bg.Noise(sd=0.1), not {self.noise!r}."
             )
+        _check_family(self.family, self.noise)
         if not isinstance(self.mean, str):
             object.__setattr__(self, "mean", column_names(self.mean, "A linear mean"))
         elif self.mean not in ("zero", "constant"):
@@ -78,12 +86,12 @@ class GP:
     def __repr__(self) -> str:
         from bayesgp.display import as_code
 
-        return as_code(self.kernel, self.mean, self.noise)
+        return as_code(self.kernel, self.mean, self.noise, self.family)
 
     def _repr_html_(self) -> str:
         from bayesgp.display import of_gp
 
-        return of_gp(self.kernel, self.mean, self.noise).html()
+        return of_gp(self.kernel, self.mean, self.noise, self.family).html()
 
     @property
     def trend(self) -> tuple[str, ...]:
@@ -92,7 +100,7 @@ class GP:
 
     def resolve(self, X: Any, y: Any) -> tuple[Model, Data, list[str]]:
         """Settle the columns and the default priors. Also return the data, and notes on it."""
-        return resolve(self.kernel, self.mean, self.noise or Noise(), X, y)
+        return resolve(self.kernel, self.mean, self.noise, self.family, X, y)
 
     def fit(
         self,
@@ -133,21 +141,23 @@ class GP:
             draws=draws, chains=chains, sampler=sampler, latent=latent, progress=progress
         )
         model, data, notes = self.resolve(X, y)
-        likelihood = prepare(model, data, options.solver(solver), cores)
+        likelihood = prepare(model, data, options.solver(solver, model), cores)
         return _checked(infer(likelihood, data, options, whole_seed(seed), notes))
 
     def to_pymc(self, X: Any, y: Any, *, latent: bool = False, solver: str = "auto") -> "pm.Model":
         """Return an ordinary PyMC model with observed `Y`, and with `F` as well if `latent`.
 
+        Only normal noise lets F be integrated out, so any other family always has it.
         It is exact unless `solver` is "vecchia", whose self-check `from_posterior` then makes.
         """
         from bayesgp.inference.pymc_model import latent_model, marginal_model
 
         model, data, _ = self.resolve(X, y)
         Hyperprior(model)  # Refuses an unsuitable prior, with a clearer message than PyMC's.
-        likelihood = prepare(model, data, _exact(Options(latent=latent).solver(solver)), 1)
+        latent = latent or not model.family.is_conjugate
+        likelihood = prepare(model, data, _exact(Options(latent=latent).solver(solver, model)), 1)
         built = latent_model(likelihood) if latent else marginal_model(ready_to_sample(likelihood))
-        return built.marked(Fingerprint.of(model, data, likelihood.grain is not None))
+        return built.marked(Fingerprint.of(model, data, not likelihood.solver.is_exact))
 
     def from_posterior(self, X: Any, y: Any, idata: Any, *, solver: str = "auto") -> Fit:
         """Return a `Fit` from your own `pm.sample` of `to_pymc(X, y)`, in either form.
@@ -159,24 +169,38 @@ class GP:
         return _checked(adopt(prepare(model, data, _exact(solver), None), data, idata, notes))
 
     def sample_prior(self, X: Any, y: Any, *, draws: int = 100, seed: Seed = None) -> Array:
-        """Return (draws, n) curves from the prior of f at X. y only scales the default priors."""
-        require_count(draws, "draws", most=MOST_DRAWS)
+        """Return (draws, n) curves from the prior at X, in y's units. y only scales the priors."""
+        require_count(draws, "draws", most=MOST_ASKED)
         with warnings.catch_warnings(action="ignore", category=DataWarning):
             model, data, _ = self.resolve(X, y)
         # A row with no response still has its place on the curves.
         points = model.schema.encode(model.schema.match(data.table, model.function_places))
         job = f"{draws:,} curves at {len(points):,} points"
         require_memory(draws * (16 * len(points) + 1000), job, "Ask for fewer.")
-        everywhere = replace(data, X=points, y=np.zeros(len(points)))
-        likelihood, prior = prepare(model, everywhere, EXACT, None), Hyperprior(model)
+        sites = Replicates(points, model.function_places)
+        process, prior = Process(model, sites, EXACT, available_cores()), Hyperprior(model)
         rng = np.random.default_rng(seed)
-        jobs = list(zip(prior.theta(prior.draw(draws, rng)), rng.spawn(draws), strict=True))
-        return np.array(likelihood.map(lambda job: likelihood.simulate(*job, noisy=False), jobs))
+        thetas = prior.theta(prior.draw(draws, rng))
+        jobs = list(zip(thetas, rng.spawn(draws), strict=True))
+        f = np.array(process.map(lambda job: process.draw_f(*job), jobs))
+        return np.asarray(model.family.link.inverse(f, model.given(thetas)))
 
 
 def fit(X: Any, y: Any, **options: Any) -> Fit:
     """Fit the default model to every column of X. The same as `GP().fit(X, y, **options)`."""
     return GP().fit(X, y, **options)
+
+
+def _check_family(family: Family | None, noise: Noise | None) -> None:
+    if not isinstance(family, Family | None):
+        raise InputError(f"family must be a family such as bg.Poisson(), not {family!r}.")
+    if family and noise and not family.has_noise:
+        raise InputError(
+            f"{type(family).__name__} has no noise of its own, so drop `noise`. For counts with "
+            "extra scatter, use bg.NegativeBinomial()."
+        )
+    if family and noise and noise.setting == 0 and not (family.is_conjugate or noise.known_sd):
+        raise InputError(f"{family!r} needs some noise. Leave it free, or fix it above zero.")
 
 
 def _exact(solver: str) -> str:

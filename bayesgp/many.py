@@ -14,6 +14,7 @@ from bayesgp import __version__
 from bayesgp.card import Card
 from bayesgp.data.frames import as_frame, select
 from bayesgp.data.grids import around
+from bayesgp.data.labels import spelled_alike
 from bayesgp.data.table import Data
 from bayesgp.errors import ConvergenceWarning, DataWarning, InputError, require_count, warn
 from bayesgp.fitted import Fit, posterior_of
@@ -22,6 +23,7 @@ from bayesgp.gp import GP
 from bayesgp.inference.sample import Options
 from bayesgp.model.kernels.base import column_names
 from bayesgp.model.model import Model
+from bayesgp.model.response import with_both_labels
 from bayesgp.posterior.draws import Posterior
 from bayesgp.runtime.jobs import run_jobs
 from bayesgp.storage.atomic import staged
@@ -117,10 +119,14 @@ def fit_many(
         raise InputError(f"gp must be a bg.GP, such as bg.GP(kernel), not {gp!r}.")
     groups, fits = _split(frame, y, column_names(by, "by")), Fits()
     jobs: dict[Hashable, _Job] = {}
+    remarked: list[Hashable] = []
     for group, rows in groups.items():
         try:
-            with warnings.catch_warnings(action="ignore", category=DataWarning):
+            with warnings.catch_warnings(
+                record=True, action="always", category=DataWarning
+            ) as said:
                 model, data, notes = (gp or GP()).resolve(rows, y)
+            remarked += [group] if said and notes else []
             # Columns that the model does not use stay on this machine.
             own_seed, data = int(digest(root, str(group))[:8], 16), replace(data, table=None)
             jobs[group] = _Job(model, data, notes, solver, settings, own_seed, seed is not None)
@@ -153,8 +159,11 @@ def fit_many(
             unconverged.append(group)
     fits._fits = {group: done[group] for group in groups if group in done}
 
-    incomplete = [group for group, job in jobs.items() if job.notes]
-    _warn_about(incomplete, "had rows or columns left out; see their .notes", DataWarning)
+    _warn_about(
+        remarked,
+        "had rows or columns left out, or need another family; see their .notes",
+        DataWarning,
+    )
     _warn_about(list(fits.failures), "could not be fitted; see .failures", DataWarning)
     _warn_about(unconverged, "did not converge", ConvergenceWarning)
     return fits
@@ -173,7 +182,7 @@ class _Job:
     seed_was_given: bool
 
     def run(self) -> Posterior:
-        likelihood = prepare(self.model, self.data, self.options.solver(self.solver), 1)
+        likelihood = prepare(self.model, self.data, self.options.solver(self.solver, self.model), 1)
         # A copy has no prepared solver, thousands of which would fill the memory.
         return replace(infer(likelihood, self.data, self.options, self.seed, self.notes))
 
@@ -195,9 +204,11 @@ def _split(frame: Any, y: str, by: tuple[str, ...]) -> dict[Hashable, pd.DataFra
     if not isinstance(y, str) or y in by:
         raise InputError("y must be the name of a column of the table, other than `by`.")
     table, _ = as_frame(around(frame, y))
-    keys = [select(table, name) for name in (y, *by)][1:]
+    select(table, y)
+    keys = [spelled_alike(select(table, name)) for name in by]
     if unlabelled := int(pd.concat(keys, axis=1).isna().any(axis=1).sum()):
         warn(f"Left out {unlabelled} rows whose group is missing.", DataWarning)
+    table = table.assign(**{y: with_both_labels(table[y])})
     grouped = table.drop(columns=list(by)).groupby(keys, sort=False, observed=True)
     return {group if len(by) > 1 else group[0]: rows for group, rows in grouped}
 

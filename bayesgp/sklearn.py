@@ -10,6 +10,7 @@ from bayesgp.data.cells import is_blank
 from bayesgp.data.frames import as_frame
 from bayesgp.errors import InputError
 from bayesgp.gp import GP
+from bayesgp.model.families import Family, Normal
 from bayesgp.model.kernels import Kernel
 from bayesgp.model.noise import Noise
 from bayesgp.prediction.prediction import Prediction
@@ -39,8 +40,8 @@ class BayesianGPRegressor(RegressorMixin, BaseEstimator):
 
     Parameters
     ----------
-    kernel, mean, noise
-        As for `bayesgp.GP`.
+    kernel, mean, noise, family
+        As for `bayesgp.GP`, except that with no family the noise is normal whatever y holds.
     draws, chains, sampler, solver, progress
         As for `bayesgp.GP.fit`.
     n_jobs
@@ -65,6 +66,7 @@ class BayesianGPRegressor(RegressorMixin, BaseEstimator):
         *,
         mean: str | Sequence[str] = "constant",
         noise: Noise | None = None,
+        family: Family | None = None,
         draws: int | None = None,
         chains: int = 4,
         sampler: str = "auto",
@@ -76,6 +78,7 @@ class BayesianGPRegressor(RegressorMixin, BaseEstimator):
         self.kernel = kernel
         self.mean = mean
         self.noise = noise
+        self.family = family
         self.draws = draws
         self.chains = chains
         self.sampler = sampler
@@ -86,7 +89,7 @@ class BayesianGPRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Sample the posterior given X (n, d) and y (n,), and return the estimator."""
-        gp = GP(self.kernel, mean=self.mean, noise=self.noise)
+        gp = GP(self.kernel, mean=self.mean, noise=self.noise, family=self.family or Normal())
         name = getattr(y, "name", None)
         X, y = _unmasked(X), _unmasked(y)
         if _is_table(X):
@@ -150,9 +153,12 @@ class BayesianGPRegressor(RegressorMixin, BaseEstimator):
         if return_std and return_cov:
             raise InputError("Ask for return_std or return_cov, not both.")
         prediction = self._prediction(X, include_noise)
+        mean = prediction.mean
+        if np.isinf(mean).any():  # Heavy tails under a logarithm have no mean.
+            mean = prediction.quantile(0.5)
         if return_cov:
-            return prediction.mean, prediction.cov()
-        return (prediction.mean, prediction.sd) if return_std else prediction.mean
+            return mean, prediction.cov()
+        return (mean, prediction.sd) if return_std else mean
 
     def sample_y(
         self,

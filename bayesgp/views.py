@@ -36,15 +36,20 @@ class View:
 
     @property
     def is_whole(self) -> bool:
-        """Whether this is f itself, and so comparable with the observations."""
+        """Whether this is the whole function, on the scale of the observations."""
         return self._quantity.is_whole
+
+    @property
+    def link(self) -> "View":
+        """The same on the scale of f: a log rate, log odds, or the transformed response."""
+        return View(self._quantity.link)
 
     def detail(self, column: str) -> float:
         """Return the size of the finest features along `column`: a guide to a grid's spacing."""
         return self._quantity.detail(column)
 
     def component(self, name: str) -> "View":
-        """Return one additive term, by its kernel's name.
+        """Return one additive term, by its kernel's name, on the scale of f.
 
         Each term is centred over the training inputs, and the offsets go to the component
         "mean". Uncentred, every term would share the others' uncertainty about the level.
@@ -56,7 +61,7 @@ class View:
         return View(self._quantity.derivative(column))
 
     def predict(self, X: Any, *, draws: int = DRAWS) -> Prediction:
-        """Return the posterior of the noise-free value at each row of X.
+        """Return the posterior of the noise-free value at each row of X, in y's units.
 
         Columns are matched by name, and those that are not needed are ignored. `draws` is how
         many evenly thinned posterior draws are mixed.

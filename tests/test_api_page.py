@@ -25,7 +25,16 @@ INSTANCES = {
 }
 """What the page calls an instance of each class whose members users need."""
 
-NOT_CONSTRUCTED = {bg.Fit, bg.Prediction, bg.Fits, bg.Calibration, bg.Kernel, Diagnosis, Finding}
+NOT_CONSTRUCTED = {
+    bg.Fit,
+    bg.Prediction,
+    bg.Fits,
+    bg.Calibration,
+    bg.Kernel,
+    bg.Family,
+    Diagnosis,
+    Finding,
+}
 INTERNAL = {"gp.resolve", "gp.trend"}
 
 

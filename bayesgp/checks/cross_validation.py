@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp, ndtr, ndtri
+from scipy.special import logsumexp, ndtri
 
 from bayesgp.arrays import Array, Indices, Mask
 from bayesgp.checks import REFITS
@@ -19,9 +19,10 @@ from bayesgp.checks.importance import largest_good_k, smoothed_weights
 from bayesgp.checks.refit import refit
 from bayesgp.errors import require_count
 from bayesgp.inference.likelihood import Likelihood
+from bayesgp.model.families import Marginals
 from bayesgp.posterior import leave_one_out
 from bayesgp.posterior.draws import Posterior
-from bayesgp.posterior.leave_one_out import log_densities
+from bayesgp.posterior.leave_one_out import left_out, stacked
 
 _REFIT_DRAWS = 100
 _HELD = 5_000_000
@@ -60,7 +61,8 @@ class Scores:
 class LeaveOneOut:
     """Each observation against its predictive distribution given all the others.
 
-    `residual` is in y's unit. `pit` is that distribution function at y, and `z` its normal score.
+    `residual` is y less the typical prediction. `pit` is the distribution function at y, and
+     `z` its normal score.
     """
 
     scores: Scores
@@ -79,30 +81,34 @@ def leave_each_out(posterior: Posterior, refits: int = REFITS) -> LeaveOneOut:
 
 
 def _leave_each_out(posterior: Posterior, refits: int) -> LeaveOneOut:
-    draws = min(len(posterior.thetas), max(_FEWEST_DRAWS, _HELD // len(posterior.data.y)))
-    if draws == len(posterior.thetas) and (normals := leave_one_out.held(posterior)):
-        averages, elpd, fitted, k = _smoothed(posterior, *normals)
+    y, likelihood = posterior.data.y, posterior.likelihood
+    draws = min(len(posterior.thetas), max(_FEWEST_DRAWS, _HELD // len(y)))
+    if draws == len(posterior.thetas) and (marginals := leave_one_out.held(posterior)):
+        averages, elpd, fitted, k = _smoothed(posterior, marginals, y)
     else:
         averages, elpd, fitted, k = _streamed(posterior, posterior.thinned(draws))
     scores = Scores(posterior.data.rows, elpd, fitted, k, np.zeros(len(k), bool), draws)
     for row, thetas in refit_doubtful(posterior, scores, lambda row: np.array([row]), refits):
-        normals_at = partial(_at_row, posterior.likelihood, row)
-        residuals, variances = np.array(posterior.likelihood.map(normals_at, list(thetas), 2)).T
-        averages[:, row] = _quantities(residuals, variances).mean(axis=1)
+        cavities = likelihood.map(partial(_cavities_at, likelihood, [row]), list(thetas), 2)
+        marginals = stacked(posterior, thetas, np.array(cavities), posterior.data.X[[row]])
+        averages[:, [row]] = _quantities(marginals, y[[row]]).mean(axis=1)
     residual, below, above = averages
+    # A count or a censored value has a mass of its own, within which its place is random.
+    given = posterior.model.given_at(posterior.data.X)(posterior.thetas[0])
+    mass = np.where(posterior.model.family.is_mass(y, given), np.exp(elpd), 0)
+    share = np.random.default_rng([posterior.record.seed, 5]).random(len(y))
+    below, above = below + share * mass, above + (1 - share) * mass
     z = np.sign(above - below) * ndtri(np.clip(np.minimum(below, above), 1e-300, 0.5))
     return LeaveOneOut(scores, residual, np.clip(below, 0, 1), z)
 
 
-def _at_row(likelihood: Likelihood, row: int, theta: Array) -> list[float]:
-    return [values[row] for values in likelihood.condition(theta).leave_one_out()]
+def _cavities_at(likelihood: Likelihood, rows: Indices | list[int], theta: Array) -> Array:
+    return np.array([values[rows] for values in likelihood.condition(theta).cavities()])
 
 
-def _quantities(residuals: Array, variances: Array) -> Array:
+def _quantities(marginals: Marginals, y: Array) -> Array:
     """Return what is averaged over draws: the residual, and the mass below and above y."""
-    z = residuals / np.sqrt(variances)
-    tail = ndtr(-np.abs(z))
-    return np.array([residuals, np.where(z < 0, tail, 1 - tail), np.where(z < 0, 1 - tail, tail)])
+    return np.array([y - marginals.typical(), *marginals.outside(y)])
 
 
 def log_mean_exp(values: Array) -> Array:
@@ -110,14 +116,14 @@ def log_mean_exp(values: Array) -> Array:
     return np.asarray(logsumexp(values, axis=0) - np.log(len(values)))
 
 
-def _smoothed(posterior: Posterior, residuals: Array, variances: Array) -> tuple[Array, ...]:
-    if residuals.size > _SMOOTHED_AT_ONCE and residuals.shape[1] > 1:
-        halves = zip(*(np.array_split(a, 2, axis=1) for a in (residuals, variances)), strict=True)
-        results = [_smoothed(posterior, *half) for half in halves]
+def _smoothed(posterior: Posterior, marginals: Marginals, y: Array) -> tuple[Array, ...]:
+    if marginals.mean.size > _SMOOTHED_AT_ONCE and len(y) > 1:
+        halves = slice(len(y) // 2), slice(len(y) // 2, None)
+        results = [_smoothed(posterior, marginals.take(half), y[half]) for half in halves]
         return tuple(np.concatenate(pair, axis=-1) for pair in zip(*results, strict=True))
-    densities = log_densities(residuals, variances)
+    densities = marginals.log_density(y)
     log_weights, k = smoothed_weights(posterior, densities, len(posterior.thetas) // len(densities))
-    averages = np.einsum("qdn,dn->qn", _quantities(residuals, variances), np.exp(log_weights))
+    averages = np.einsum("qdn,dn->qn", _quantities(marginals, y), np.exp(log_weights))
     return averages, logsumexp(log_weights + densities, axis=0), log_mean_exp(densities), k
 
 
@@ -126,20 +132,17 @@ def _streamed(posterior: Posterior, draws: Indices) -> tuple[Array, ...]:
 
     With this many observations, one of them hardly moves theta. The others' k is NaN.
     """
+    likelihood, y = posterior.likelihood, posterior.data.y
 
-    def each[R](function: Callable[[Array, Array], R]) -> Iterator[R]:
-        def one(draw: int) -> R:
-            return function(*posterior.given_y(draw).leave_one_out())
+    def each(function: Callable[[int], Array]) -> Iterator[Array]:
+        return chain.from_iterable(posterior.each(function, draws, "Leaving one out", 3, batch=1))
 
-        return chain.from_iterable(posterior.each(one, draws, "Leaving one out", 3, batch=1))
+    reference = left_out(likelihood, posterior.given_y(0)).log_density(y)
 
-    reference = log_densities(*posterior.given_y(0).leave_one_out())
-
-    def weighted(residuals: Array, variances: Array) -> Array:
-        weights = np.exp(np.clip(reference - log_densities(residuals, variances), -200, 200))
-        return np.vstack(
-            [weights * _quantities(residuals, variances), weights, weights**2, 1 / weights]
-        )
+    def weighted(draw: int) -> Array:
+        marginals = left_out(likelihood, posterior.given_y(draw))
+        weights = np.exp(np.clip(reference - marginals.log_density(y), -200, 200))
+        return np.vstack([weights * _quantities(marginals, y), weights, weights**2, 1 / weights])
 
     means = np.asarray(sum(each(weighted))) / len(draws)
     averages, elpd, fitted = (
@@ -148,10 +151,11 @@ def _streamed(posterior: Posterior, draws: Indices) -> tuple[Array, ...]:
         reference + np.log(means[5]),
     )
     k, worst = np.full(len(elpd), np.nan), np.argsort(means[3] ** 2 / means[4])[:_MOST_SMOOTHED]
-    normals = np.stack(
-        list(each(lambda *both: np.array([values[worst] for values in both]))), axis=1
+    cavities = np.array(list(each(lambda i: _cavities_at(likelihood, worst, posterior.thetas[i]))))
+    marginals = stacked(posterior, posterior.thetas[draws], cavities, posterior.data.X[worst])
+    averages[:, worst], elpd[worst], fitted[worst], k[worst] = _smoothed(
+        posterior, marginals, y[worst]
     )
-    averages[:, worst], elpd[worst], fitted[worst], k[worst] = _smoothed(posterior, *normals)
     return averages, elpd, fitted, k
 
 

@@ -11,7 +11,12 @@ _ON_PARAMETERS = (
     parameters.lengthscales,
     parameters.priors,
 )
-_ON_RESIDUALS = (residuals.uneven_noise, residuals.structure, residuals.calibration)
+_ON_RESIDUALS = (
+    residuals.overdispersion,
+    residuals.uneven_noise,
+    residuals.structure,
+    residuals.calibration,
+)
 _ORDER = ("error", "warning", "note")
 
 

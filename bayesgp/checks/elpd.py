@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from arviz_stats.utils import ELPDDataLOO
 
+from bayesgp.arrays import Array
 from bayesgp.checks.cross_validation import leave_each_out
 from bayesgp.checks.groups import leave_groups_out
 from bayesgp.checks.importance import largest_good_k
@@ -47,6 +48,15 @@ def elpd(posterior: Posterior, groups: Any, refits: int) -> ELPDDataLOO:
     )
 
 
+def _masses(posterior: Posterior) -> Array:
+    """Mark the rows that are scored by a probability, with the side of any censoring."""
+    model, data = posterior.model, posterior.data
+    column = model.given(posterior.thetas[0], X=data.X).column
+    if model.family.is_discrete:
+        return np.full(len(data.y), 2.0)
+    return np.zeros(len(data.y)) if column is None else np.asarray(column)
+
+
 def compare(posteriors: Mapping[str, Posterior], groups: Any, refits: int) -> pd.DataFrame:
     """Return ArviZ's unrounded table with stacking weights."""
     (first, reference), *others = posteriors.items()
@@ -56,7 +66,13 @@ def compare(posteriors: Mapping[str, Posterior], groups: Any, refits: int) -> pd
             raise InputError(
                 f"{first!r} and {name!r} were fitted to different observations "
                 f"({len(reference.data.y)} and {len(posterior.data.y)} rows), so they cannot "
-                "be compared. Fit both to the same rows, in the same order and the same units."
+                "be compared. Fit both to the same rows, in the same order and the same units. "
+                "A free noise leaves out copied rows, so drop those first."
+            )
+        if not np.array_equal(_masses(posterior), _masses(reference)):
+            raise InputError(
+                f"{first!r} and {name!r} cannot be compared: for some rows one gives a probability "
+                "and the other a density. Compare counts with counts, and censor the same rows."
             )
     results = {name: elpd(posterior, groups, refits) for name, posterior in posteriors.items()}
     for result in results.values():

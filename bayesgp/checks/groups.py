@@ -14,6 +14,7 @@ from bayesgp.checks.importance import smoothed_weights
 from bayesgp.checks.refit import without
 from bayesgp.data.cells import is_missing
 from bayesgp.data.frames import select
+from bayesgp.data.labels import spelled_alike
 from bayesgp.errors import InputError, require_count
 from bayesgp.fitting.discrepancy import reference_for, score_error
 from bayesgp.posterior.approximation import TOLERANCE
@@ -30,7 +31,7 @@ _FEWEST_DRAWS = 100
 def leave_groups_out(posterior: Posterior, groups: Any, refits: int = REFITS) -> Scores:
     """Score each group by the joint density of its observations, given all other groups."""
     require_count(refits, "refits", least=0)
-    codes, labels = pd.factorize(_group_labels(posterior, groups))
+    codes, labels = pd.factorize(spelled_alike(_group_labels(posterior, groups)))
     if len(labels) < 2:
         raise InputError("There is only one group, so nothing is left to predict it from.")
     members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
@@ -46,7 +47,7 @@ def leave_groups_out(posterior: Posterior, groups: Any, refits: int = REFITS) ->
 def _group_densities(posterior: Posterior, members: list[Indices]) -> Array:
     """Return log p(group | the rest, theta) for evenly thinned draws, and each group."""
     large = np.array(list(map(len, members))) > _LARGEST_BLOCK
-    if posterior.likelihood.grain:
+    if not posterior.likelihood.solver.is_exact:
         _check_approximation(posterior, members)
         large[:] = False  # Two approximations' errors would not cancel.
     # The smaller a group's share, the less it moves theta, and the fewer draws its weights need.

@@ -68,6 +68,12 @@ def _lengthscales(posterior: Posterior) -> Iterator[tuple[int, Column, float]]:
                     yield slot, column, column.gap if len(factor.columns) == 1 else scattered
 
 
+def imitates_noise(posterior: Posterior) -> bool:
+    """Say whether some lengthscale reaches hardly further than from one point to the next."""
+    medians = np.median(posterior.thetas, axis=0)
+    return any(medians[slot] < 3 * spacing for slot, _, spacing in _lengthscales(posterior))
+
+
 def lengthscales(posterior: Posterior) -> Iterator[Finding]:
     """Report lengthscales that the data are too sparse or too narrow to resolve."""
     medians, labels, long = np.median(posterior.thetas, axis=0), posterior.model.labels, []

@@ -13,12 +13,14 @@ from scipy.special import expit
 
 from bayesgp.arrays import Array, Indices
 from bayesgp.data.table import Data
-from bayesgp.fitting.infer import infer, prepare
+from bayesgp.fitting.infer import infer
 from bayesgp.inference.density import Density
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.inference.sample import Options, sample_nearby
+from bayesgp.inference.stand_in import density_of
 from bayesgp.posterior.draws import Posterior
+from bayesgp.runtime.cores import one_blas_thread
 from bayesgp.sampling.chains import SurrogateChains
 from bayesgp.sampling.mixture import Component, Mixture, upper_root
 
@@ -33,15 +35,15 @@ _LEAST_OVERLAP = 40
 
 def without(posterior: Posterior, rows: Indices) -> tuple[Likelihood, Data]:
     """Return the likelihood and the data of all the other rows, under the same priors."""
-    rest = posterior.data.subset(np.delete(np.arange(len(posterior.data.y)), rows))
-    whole = posterior.likelihood
-    return prepare(posterior.model, rest, whole.grain or whole.solver.name, whole.cores), rest
+    rest = np.delete(np.arange(len(posterior.data.y)), rows)
+    with one_blas_thread():
+        return posterior.likelihood.of_rows(rest), posterior.data.subset(rest)
 
 
 def refit(posterior: Posterior, rows: Indices, pareto_k: float) -> tuple[Posterior, float] | None:
     """Fit again without `rows`. Return that fit and log p(rows | the rest), if it converges."""
     (likelihood, rest), seed = without(posterior, rows), posterior.record.seed + 1 + int(rows[0])
-    if likelihood.grain:
+    if not likelihood.solver.is_exact:
         return _approximate_refit(posterior, rows, _short_refit(posterior, likelihood, rest, seed))
     short_first = pareto_k < _MILD_K and likelihood.solver.seconds > _COSTLY
     if short_first and (part := _short_refit(posterior, likelihood, rest, seed)):
@@ -84,13 +86,22 @@ def _short_refit(
     on_each_hill = np.unique(posterior.statistics.get("mode", 0), return_index=True)[1]
     near = prior.unconstrained(posterior.thetas[[*on_each_hill, -1]])
     draws = sample_nearby(
-        Density(prior, likelihood), near, _LEAST_OVERLAP, np.random.default_rng(seed)
+        density_of(prior, likelihood), near, _LEAST_OVERLAP, np.random.default_rng(seed)
     )
     if draws is None:
         return None
     theta = np.array([prior.theta(chain) for chain in draws.u])
     record = replace(posterior.record, sampler=SurrogateChains.name)
-    part = Posterior(posterior.model, rest, theta, theta[..., :0], None, draws.statistics, record)
+    part = Posterior(
+        posterior.model,
+        rest,
+        theta,
+        theta[..., :0],
+        None,
+        draws.statistics,
+        record,
+        likelihood.cavities,
+    )
     return part.using(likelihood)
 
 

@@ -14,6 +14,8 @@ from scipy.special import ndtr, ndtri
 from bayesgp.arrays import Array, Indices
 from bayesgp.checks.cross_validation import LeaveOneOut
 from bayesgp.checks.findings import Finding
+from bayesgp.checks.parameters import imitates_noise
+from bayesgp.model.families import Binomial, Marginals, NegativeBinomial, Normal, Poisson
 from bayesgp.model.noise import MOST_NOISE_LEVELS
 from bayesgp.posterior.draws import Posterior
 from bayesgp.solvers.replicates import distinct_rows
@@ -63,8 +65,46 @@ def outliers(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
             "outliers",
             "warning",
             f"{count} far from what the others predict, counting rows from 0: {listed}"
-            f"{', …' * (len(far) > 5)}. Outliers inflate the noise and bend the curve.",
-            "Check them for errors. If real, transform the response or let the noise vary.",
+            f"{', …' * (len(far) > 5)}. Outliers bend the curve and widen its intervals.",
+            f"Check them for errors. If they are real, {_wider_tails(posterior)}.",
+        )
+
+
+def _wider_tails(posterior: Posterior) -> str:
+    """Say how this family's model can allow for values further out."""
+    family = posterior.model.family
+    if isinstance(family, Normal):
+        return 'use family=bg.StudentT(), a transform such as bg.Normal("log"), or a changing noise'
+    if isinstance(family, Poisson):
+        return f"use family={NegativeBinomial(exposure=family.exposure)!r}"
+    if family.is_discrete:
+        return "add the column that explains them, or a Group term with a label for each row"
+    return "transform the response, or let the noise vary"
+
+
+def overdispersion(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
+    """Report counts that scatter more than a family with no parameter for that allows.
+
+    The scatter shows in the residuals, unless a term with a tiny lengthscale has soaked it up.
+    """
+    model, data = posterior.model, posterior.data
+    if not isinstance(model.family, Poisson | Binomial):
+        return
+    given = model.given(posterior.thetas[0], X=data.X)
+    link, expected = model.family.link, (data.y - loo.residual) / model.family.size(given)
+    f = link.forward(link.within(expected), given)
+    variances = Marginals(model.family, f, 0 * f, given).moments()[1]
+    ratio = float(np.mean(loo.residual**2) / np.mean(variances))
+    squares = np.minimum(loo.z**2, 16)
+    shown = squares.mean() > 1.2 and stats.chi2.sf(squares.sum(), len(squares)) < FALSE_ALARMS
+    if shown or (ratio > 2 and imitates_noise(posterior)):
+        yield Finding(
+            "overdispersion",
+            "warning",
+            f"The counts vary about {max(ratio, squares.mean()):.1f} times as much as "
+            f"{type(model.family).__name__} allows, so "
+            f"{'intervals are too narrow' if shown else 'the curve follows their scatter'}.",
+            f"To allow for that, {_wider_tails(posterior)}.",
         )
 
 
@@ -75,11 +115,15 @@ def _briefly(value: object) -> str:
 def uneven_noise(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
     """Regress the residuals' size on each column, and on the predicted value."""
     schema, data = posterior.model.schema, posterior.data
+    if (noise := posterior.model.noise) is None:
+        return
     size = np.minimum(np.abs(loo.z), 3.5)
     candidates = [
         (column.name, _basis(x, len(column.levels)), x)
         for column, x in zip(schema.columns, data.X.T, strict=True)
-        if len(column.levels) <= MOST_NOISE_LEVELS and not column.is_constant
+        if len(column.levels) <= MOST_NOISE_LEVELS
+        and not column.is_constant
+        and column.name != posterior.model.family.column
     ]
     predicted = data.y - loo.residual
     # With little signal, leaving a high value out lowers its prediction, which mimics a pattern.
@@ -91,7 +135,7 @@ def uneven_noise(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
     )
     if found:
         names = [name for _, _, name in found if name]
-        new = [name for name in names if name not in (posterior.model.noise.varies_with or ())][:3]
+        new = [name for name in names if name not in (noise.varies_with or ())][:3]
         where = f"along {', '.join(map(repr, names))}" if names else "with the predicted value"
         varying = f"Use noise=bg.Noise(varies_with={new!r}), or transform" if new else "Transform"
         yield Finding(
@@ -99,7 +143,7 @@ def uneven_noise(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
             "warning",
             f"The size of the residuals changes {where}, so intervals are too wide in some places "
             "and too narrow in others.",
-            f"{varying} the response (a logarithm, if the noise grows with it).",
+            f"{varying} the response: bg.Normal('log') suits noise that grows with it.",
         )
 
 
@@ -136,6 +180,7 @@ def calibration(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
         held = int(np.sum(np.abs(loo.pit - 0.5) < probability / 2))
         if abs(held / n - probability) > _LEAST_COVERAGE_ERROR:
             tests.append((stats.binomtest(held, n, probability).pvalue, probability, held / n))
+    level = posterior.model.noise_parameter
     if tests and min(tests)[0] < FALSE_ALARMS / len(probabilities):
         _, probability, share = min(tests)
         yield Finding(
@@ -145,8 +190,10 @@ def calibration(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
             f"so they are too {'wide' if share > probability else 'narrow'}.",
             "The errors may not be normal: deal with any outliers or uneven noise, or transform a "
             "skewed response. If you report another level, see fit.plot_calibration()."
-            if posterior.model.noise_parameter.is_free
-            else "Leave the noise free.",
+            if level and level.is_free
+            else "Leave the noise free."
+            if level
+            else "The family may not suit the data: see fit.plot_calibration().",
         )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from bayesgp.cli.family import with_family
 from bayesgp.cli.groups import GROUP_FILES, fit_groups
 from bayesgp.cli.inputs import new_table, training_table
 from bayesgp.cli.model_file import as_in_model, read_model, with_inputs
@@ -47,7 +48,7 @@ def fit(options: Namespace) -> bool:
     """Fit a table, as a whole or group by group."""
     if options.scheduler and not options.by:
         raise InputError("--scheduler shares out the groups of --by. Give --by as well.")
-    gp = read_model(options.model) if options.model else GP()
+    gp = with_family(read_model(options.model) if options.model else GP(), options)
     if gp.kernel is None:  # The default kernel would take both spellings of a column.
         options.x = as_in_model(gp, options.x)
     gp = with_inputs(gp, options.x)

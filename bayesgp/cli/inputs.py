@@ -53,7 +53,8 @@ def training_table(options: Namespace, gp: GP) -> pd.DataFrame:
 def new_table(options: Namespace, model: Model) -> pd.DataFrame:
     """Read the inputs at which to predict."""
     columns = model.schema.columns
-    optional = [c.name for place, c in enumerate(columns) if place == model.known_place]
+    spare = {model.known_place, model.family_place} - {*model.function_places, *model.noise_places}
+    optional = [column.name for place, column in enumerate(columns) if place in spare]
     required = [name for name in model.schema.names if name not in optional]
     table = _read(options, required, optional, [c.name for c in columns if c.levels])
     for column in (column for column in columns if column.name in table):

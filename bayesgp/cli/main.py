@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from bayesgp import __version__
+from bayesgp.cli import family
 from bayesgp.errors import InputError
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED, CLOSED_PIPE = 2, 3, 130, 141
@@ -77,6 +78,7 @@ def _parser() -> argparse.ArgumentParser:
         help="dense and statespace are exact, and vecchia is approximate; default: auto",
     )
     fit.add_argument("--out", type=Path, required=True, metavar="DIR", help="where the results go")
+    family.add_options(fit)
 
     predict = commands.add_parser("predict", parents=[reading], help="predict at new inputs")
     predict.add_argument("fit", type=Path, metavar="FIT.nc")

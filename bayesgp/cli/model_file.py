@@ -46,8 +46,8 @@ def with_inputs(gp: GP, inputs: list[str]) -> GP:
         raise InputError(
             f"The model does not use {unused[0]!r}. Add it there, or drop it from --x."
         )
-    known = gp.noise.known_sd if gp.noise else None
-    if inputs and not gp.kernel and (extra := set(named_columns(gp)) - {*inputs, known}):
+    own = gp.noise and gp.noise.known_sd, gp.family and gp.family.column
+    if inputs and not gp.kernel and (extra := set(named_columns(gp)) - {*inputs, *own}):
         raise InputError(
             f"The default kernel would also use {sorted(extra)}. Add them to --x, or give the "
             "model a kernel."
@@ -59,4 +59,5 @@ def named_columns(gp: GP) -> list[str]:
     """Return the columns that a model names."""
     leaves = gp.kernel.leaves() if gp.kernel else ()
     in_kernel = [name for leaf in leaves for name in leaf.columns or ()]
-    return [*in_kernel, *gp.trend, *(gp.noise.columns if gp.noise else ())]
+    own = [gp.family.column] if gp.family and gp.family.column else []
+    return [*in_kernel, *gp.trend, *(gp.noise.columns if gp.noise else ()), *own]

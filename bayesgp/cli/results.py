@@ -16,11 +16,15 @@ MOST_FITTED_ROWS = 20_000
 
 def prediction_table(fit: Fit, inputs: pd.DataFrame) -> pd.DataFrame:
     """Return the function's posterior at `inputs`, then in `y_…` columns a new observation's."""
+    family = posterior_of(fit).model.family
+    if family.is_discrete and family.column and family.column not in inputs:
+        return fit.predict(inputs).to_dataframe()  # A new count depends on its exposure or trials.
     both = fit.predict(inputs), fit.predict_y(inputs)  # While both exist, they share their work.
     function, observation = (prediction.to_dataframe() for prediction in both)
-    spread = ["sd", "lower_95", "upper_95"]
+    columns = ["mean", "sd", "lower_95", "upper_95"]
+    spread = columns if family.link.name else columns[1:]
     results = [
-        function[["mean", *spread]],
+        function[columns],
         observation[spread].add_prefix("y_"),
         function["extrapolation"],
     ]

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgp.arrays import Array, Indices
-from bayesgp.data.cells import first_of, in_numpy_types, refuse
+from bayesgp.data.cells import first_of, in_numpy_types, is_missing, refuse
 from bayesgp.data.kinds import TRUTHS
 from bayesgp.errors import DataWarning, warn
 
@@ -27,6 +27,16 @@ def label_text(series: pd.Series) -> pd.Series:
     """Spell labels so that 1, 1.0, "1" and "1.0" are the same group."""
     codes, labels = _distinct(series)
     return pd.Series(np.array(_spelled(labels), dtype=object)[codes])
+
+
+def spelled_alike(series: pd.Series) -> pd.Series:
+    """Give every label of a group the spelling that comes first, and make blanks missing."""
+    if series.dtype != object and not isinstance(series.dtype, pd.StringDtype):
+        return series
+    _, first, codes = np.unique(
+        pd.factorize(label_text(series))[0], return_index=True, return_inverse=True
+    )
+    return series.iloc[first[codes]].set_axis(series.index).mask(is_missing(series))
 
 
 def label_codes(series: pd.Series, levels: Sequence[str]) -> Array:

@@ -135,7 +135,7 @@ class Data:
             return columns.iloc[self.rows, 0]
         if len(columns) != len(self.y):
             raise InputError(
-                f"{name} has {len(columns)} values, but the fit has {len(self.y)} rows."
+                f"{name} has {len(columns)} labels, but the fit has {len(self.y)} rows."
             )
         aligned(columns, None if self.table is None else self.table.iloc[self.rows], name)
         return columns.iloc[:, 0]

@@ -8,7 +8,7 @@ import numpy as np
 from bayesgp.arrays import Array
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.model.covariance import Covariance
-from bayesgp.posterior.leave_one_out import log_densities
+from bayesgp.posterior.leave_one_out import left_out
 from bayesgp.solvers.choice import dense_is_affordable
 from bayesgp.solvers.functional import Functional, Part, values_at
 from bayesgp.solvers.vecchia.geometry import scattered, spaces
@@ -136,7 +136,7 @@ class Results:
         return cls(
             [*((c.mean, c.variance) for c in conditionals), conditioned.mean_coefficients()],
             covariance / np.outer(sd, sd),
-            log_densities(*conditioned.leave_one_out()),
+            left_out(likelihood, conditioned).log_density(likelihood.y),
         )
 
     def errors(self, true: "Results") -> tuple[float, float]:

@@ -4,6 +4,7 @@ Sampling and results are refined separately, because sampling takes thousands of
 needs only differences in the log likelihood, most of which a fitted correction removes.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -18,14 +19,18 @@ from bayesgp.fitting.discrepancy import (
     probes,
     reference_for,
 )
+from bayesgp.fitting.stand_in_error import stand_in_errors
+from bayesgp.inference.anchors import anchored, start_at
 from bayesgp.inference.density import Density
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.inference.landmarks import landmarks
 from bayesgp.inference.likelihood import Likelihood
+from bayesgp.inference.stand_in import density_of
 from bayesgp.posterior.approximation import TOLERANCE, Approximation
 from bayesgp.sampling.hints import Start
 from bayesgp.sampling.mixture import Mixture
 from bayesgp.sampling.modes import NEGLIGIBLE, Mode, find_modes
+from bayesgp.sampling.search import Search
 from bayesgp.solvers.dense import Dense
 from bayesgp.solvers.vecchia.geometry import clusters, spaces
 from bayesgp.solvers.vecchia.grain import Grain, Tilt
@@ -60,11 +65,20 @@ class Refinement:
         self._prior, self._sites = Hyperprior(pilot.model), len(pilot.replicates.sites)
         self._level, self._expected_error, self._theta = 0, 0.0, pilot.model.fixed
         self.starts: list[Start] = []
+        self._stand_in = np.zeros(2)
         self._exact: Likelihood | None = None
         self.exact_reference = has_exact_reference(pilot)
         if self._prior.size:
             self._search()
             self._refine(self._plausible, self._finer)
+        elif pilot.cavities:
+            self._anchor(1)
+
+    def _anchor(self, level: int) -> None:
+        """Fit a family's stand-in with the solver of that level."""
+        self.likelihood, self.starts = anchored(self._at(level), self._rng, self.tick, self.starts)
+        if self.starts:
+            self._theta = self._prior.theta(self.starts[0].candidates)[0]
 
     def _at(self, level: int, tilt: Tilt | None = None) -> Likelihood:
         grain = Grain.at(level, self._theta, self._sites)
@@ -84,10 +98,10 @@ class Refinement:
 
     def _search(self) -> None:
         """Find the modes, and lay the patches out for the best of them."""
-        starts = landmarks(Density(self._prior, self.likelihood), self._rng).starts
         sample = self._sample_of_sites()
         margin = NEGLIGIBLE + _PILOT_ERROR * len(sample.replicates.sites)
-        modes = find_modes(Density(self._prior, sample), starts, [], self.tick, margin)
+        density = Density(self._prior, sample)
+        modes = Search(density, landmarks(density, self._rng), self.tick, margin).modes
 
         def mass(mode: Mode) -> float:
             self._centre_on(mode)
@@ -109,21 +123,16 @@ class Refinement:
         kept = [groups[i] for i in rng.choice(len(groups), 12, replace=False)]
         kept.append(rng.choice(self._sites, _SEARCHED_SITES // 4))
         rows = np.isin(whole.replicates.site_of_row, np.concatenate(kept))
-        return Likelihood(whole.model, whole.X[rows], whole.y[rows], whole.grain, whole.cores)
+        return whole.of_rows(rows)
 
     def _centre_on(self, mode: Mode) -> None:
         self._theta = self._prior.theta(mode.centre[None])[0]
 
     def _start_from(self, modes: list[Mode]) -> None:
-        self.starts = [
-            Start(
-                m.centre[None], np.minimum(self._prior.spread, 5 * np.linalg.norm(m.root, axis=0))
-            )
-            for m in modes
-        ]
+        self.starts = [start_at(mode, self._prior) for mode in modes]
 
     def _climb(self, likelihood: Likelihood) -> list[Mode]:
-        modes = find_modes(Density(self._prior, likelihood), self.starts, [], self.tick)
+        modes = find_modes(density_of(self._prior, likelihood), self.starts, [], self.tick)
         self._start_from(modes)
         return modes
 
@@ -143,11 +152,10 @@ class Refinement:
     ) -> None:
         """Correct each level in turn towards a reference, until the correction leaves little."""
         model = self.likelihood.model
-        steps = [
-            parameter.start for parameter in model.parameters if parameter.role == "noise_step"
-        ]
-        positive = (~np.isin(model.free, steps)).astype(float)
+        positive = (~model.signed[model.free]).astype(float)
         while True:
+            if self.likelihood.cavities:
+                self._anchor(self._level)
             plain = self._at(self._level)
             thetas = draws(plain)
             given, true = (Evaluations.of(each, thetas) for each in (plain, reference(plain)))
@@ -175,11 +183,15 @@ class Refinement:
 
     def check(self, thetas: Array) -> float:
         """Return the error that the sampled likelihood causes, given the posterior's draws."""
+        if self.likelihood.cavities:
+            likelihood = self._at(max(self._level, 1))
+            draws = _evenly(thetas, self._prior.size + _SPARE_DRAWS // 2)
+            self._stand_in = np.fmin(stand_in_errors(likelihood, draws, self._rng), _ENORMOUS)
         if not self._prior.size:
             return 0.0
         chosen = _evenly(thetas, self._prior.size + _SPARE_DRAWS)
         true = Evaluations.of(self._reference(self.likelihood), chosen)
-        return Evaluations.of(self.likelihood, chosen).error(true)
+        return math.hypot(Evaluations.of(self.likelihood, chosen).error(true), self._stand_in[0])
 
     def mend(self, thetas: Array, *, finer: bool) -> bool:
         """Refine again after a failed check, against its reference. Say whether that may help."""
@@ -208,16 +220,18 @@ class Refinement:
             if level == self._level or (not self.exact_reference and level > 1):
                 true = results(self._reference(likelihood))
             worst: Array = np.array(list(map(Results.errors, results(likelihood), true))).max(0)
+            worst[0] = math.hypot(worst[0], self._stand_in[1])
             # Without an exact solver to end on, stop once the levels left could not suffice.
             hopeless = not self._exact and worst.max() > TOLERANCE * 4 ** (last - level)
             if worst.max() < TOLERANCE or hopeless:
                 break
         if self._exact and not worst.max() < TOLERANCE:
-            likelihood, worst = self._exact, np.zeros(2)
+            likelihood, worst = self._exact, np.array([self._stand_in[1], 0.0])
         # With nothing sampled, only the mean's coefficients are left, and `worst` covers those.
         error = error if self._prior.size else worst[0]
         sizes = np.nan_to_num([error, *worst], nan=_ENORMOUS, posinf=_ENORMOUS).tolist()
         errors = dict(zip(("parameters", "predictions", "cross-validation"), sizes, strict=True))
+        errors |= {"stand-in": float(self._stand_in.max())} if likelihood.cavities else {}
         sampled = self._level if self._prior.size else level
         neighbours = Grain.at(sampled, self._theta, self._sites).neighbours
         return likelihood, Approximation(likelihood.grain, neighbours, self.exact_reference, errors)

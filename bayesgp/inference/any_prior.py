@@ -58,7 +58,7 @@ class AnyPrior:
                 "HalfNormal, or TruncatedNormal with lower=0."
             )
 
-    @in_float64()
+    @in_float64
     def _build(self, prior: Prior) -> None:
         with pm.Model(model=None) as model:
             variable = scalar_variable("parameter", prior)

@@ -6,19 +6,35 @@ Here C includes the linear terms, P = C⁻¹ and α = Pz, all over the sites.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from bayesgp.arrays import Array, Indices
-from bayesgp.inference.reduction import ReducedLikelihood
-from bayesgp.solvers.base import Projection
-from bayesgp.solvers.dense import DenseFactorisation
+from bayesgp.inference.pseudo_data import PseudoData
+from bayesgp.model.model import Model
+from bayesgp.model.noise import NoiseAt
+from bayesgp.solvers.base import Differentiable, Projection, Solver
 from bayesgp.solvers.functional import Functional
-from bayesgp.solvers.linear import Coefficients, covariance_root, integrate_out
-from bayesgp.solvers.replicates import Collapsed
+from bayesgp.solvers.linear import Coefficients, LinearTerms, coefficients_given, covariance_root
+from bayesgp.solvers.replicates import Collapsed, Replicates
 
 LOG_2PI = np.log(2 * np.pi)
+
+
+class Prepared(Protocol):
+    """What this needs of a `Likelihood`."""
+
+    model: Model
+    replicates: Replicates
+    solver: Solver
+    linear: LinearTerms
+    noise: NoiseAt
+    shift: Array
+    offset: Array
+
+    def vectors(self, theta: Array, z: Array) -> Array: ...
 
 
 def log_density(log_determinant: Array | float, b: Coefficients, collapsed: Collapsed) -> Array:
@@ -52,23 +68,23 @@ class Conditional:
 
 
 class Conditioned:
-    """A likelihood factorised at `theta`, with variance `noise` in each cell, or the model's."""
+    """The Gaussian regression on `data`, factorised at `theta`."""
 
-    def __init__(
-        self, likelihood: ReducedLikelihood, theta: Array, noise: Array | None = None
-    ) -> None:
-        noise = likelihood.noise.floored(theta) if noise is None else noise
-        self.likelihood, self.theta, self.noise = likelihood, theta, noise
+    def __init__(self, likelihood: Prepared, theta: Array, data: PseudoData) -> None:
+        self.likelihood, self.theta, self.data, self.noise = likelihood, theta, data, data.noise
         self.replicates = likelihood.replicates
-        self.sites = likelihood.collapsed(noise)
+        self.sites = self.replicates.collapse(data.means, data.squares, data.noise)
         self.vectors = likelihood.vectors(theta, self.sites.z)
         self.factorisation = likelihood.solver.factorise(theta, self.sites.noise, self.vectors)
-        self.b = integrate_out(self.factorisation.gram, -likelihood.shift)
+        self.b = coefficients_given(self.factorisation, -likelihood.shift)
 
     @property
     def log_likelihood(self) -> float:
         """log p(y | theta)."""
-        return float(log_density(self.factorisation.log_determinant, self.b, self.sites))
+        return float(
+            log_density(self.factorisation.log_determinant, self.b, self.sites)
+            + self.data.log_ratio
+        )
 
     def mean_coefficients(self) -> tuple[Array, Array]:
         """Return the posterior means and variances of the mean's coefficients."""
@@ -82,26 +98,46 @@ class Conditioned:
         """Rows U, then α. The linear terms change the solver's own inverse by −UᵀU."""
         solved = self.factorisation.solved
         alpha = solved[-1] - self.b.mean @ solved[:-1]
-        return np.concatenate([covariance_root(self.b.precision) @ solved[:-1], alpha[None]])
+        return np.concatenate([self.b.root @ solved[:-1], alpha[None]])
 
-    def gradient(self) -> Array:
-        """Return ∇θ log p(y | theta) = ½ tr((ααᵀ − P) ∂C). Only the dense solver can."""
-        assert isinstance(self.factorisation, DenseFactorisation)
+    @property
+    def alpha(self) -> Array:
+        """Pz."""
+        return np.asarray(self._corrections[-1])
+
+    def solve(self, vector: Array) -> Array:
+        """Return P times a vector."""
+        U = self._corrections[:-1]
+        return np.asarray(self.factorisation.solve(vector[None])[0] - (U @ vector) @ U)
+
+    def gradient(self) -> tuple[Array, Array]:
+        """Return the log likelihood's gradient, ½ tr((ααᵀ − P) ∂C). The solver must have one.
+
+        It comes in two parts: in theta through K alone, and in each cell's noise.
+        """
+        assert isinstance(self.factorisation, Differentiable)
         gradient, by_noise = self.factorisation.gradient(self._corrections)
-        if self.replicates.any:
-            by_noise = self._through_cells(by_noise)
-        return gradient + self.likelihood.noise.pullback(self.theta, self.noise, by_noise)
+        return gradient, self._through_cells(by_noise) if self.replicates.any else by_noise
 
     def _through_cells(self, by_site: Array) -> Array:
         """Turn the gradient in each site's noise into that in each cell's noise."""
         site, counts = self.replicates.site_of_cell, self.replicates.counts
-        gap = self.likelihood.cell_means - self.sites.z[site]
+        gap = self.data.means - self.sites.z[site]
         pooled = self.sites.noise[site]
         # E[(y − f)²] over the cell's rows, where f at the site has mean z − pooled·α.
-        about_site = gap**2 + 2 * gap * pooled * self._corrections[-1][site]
+        about_site = gap**2 + 2 * gap * pooled * self.alpha[site]
         spread = pooled + 2 * pooled**2 * by_site[site]
-        squares = self.likelihood.cell_squares + counts * (about_site + spread)
+        squares = self.data.squares + counts * (about_site + spread)
         return np.asarray((squares / self.noise - counts) / (2 * self.noise))
+
+    def change_towards(self, other: PseudoData, by_noise: Array) -> float:
+        """Return the first-order change in the log likelihood if the data were `other`."""
+        data, site = self.data, self.replicates.site_of_cell
+        residuals = data.means - self.sites.z[site] + (self.sites.noise * self.alpha)[site]
+        squares = 2 * self.replicates.counts * residuals * (other.means - data.means)
+        squares += other.squares - data.squares
+        change = by_noise * (other.noise - data.noise) - squares / (2 * data.noise)
+        return float(change.sum() + (other.log_ratio - data.log_ratio))
 
     def conditional(self, functional: Functional) -> Conditional:
         """Return a functional's distribution: N(K*ᵀC⁻¹y, K** − K*ᵀC⁻¹K*) for values of f."""
@@ -112,7 +148,7 @@ class Conditioned:
         mean = centre + design[:, : len(shift)] @ shift + projection.means[:, -1]
         loadings = np.hstack(
             [
-                unexplained @ covariance_root(self.b.precision).T,
+                unexplained @ self.b.root.T,
                 linear.unseen(functional, self.theta),
             ]
         )
@@ -124,20 +160,27 @@ class Conditioned:
         site, cell = self.replicates.site_of_row, self.replicates.cell_of_row
         precision = 1 / np.broadcast_to(self.noise, self.replicates.counts.shape)[cell]
         share = precision / np.bincount(site, precision)[site]
-        gap = np.where(share < 1, self.likelihood.z - self.sites.z[site], 0.0)
+        gap = np.where(share < 1, self.data.z[self.data.rows] - self.sites.z[site], 0.0)
         return precision, share, precision * gap + share * self._corrections[-1][site]
 
     def leave_one_out(self) -> tuple[Array, Array]:
-        """Return each y's residual from its mean given all the others, and its variance."""
+        """Return each z's residual from its mean given all the others, and its variance."""
         precision, share, solved = self._rows
         U = self._corrections[:-1]
         at_sites = self.factorisation.inverse_diagonal() - (U * U).sum(axis=0)
         diagonal = precision * (1 - share) + share**2 * at_sites[self.replicates.site_of_row]
         return solved / diagonal, 1 / diagonal
 
+    def cavities(self) -> tuple[Array, Array]:
+        """Return the mean and the variance of f at each row, given all the other rows."""
+        residuals, variances = self.leave_one_out()
+        z = self.data.z[self.data.rows] + self.likelihood.offset[self.replicates.site_of_row]
+        return z - residuals, np.maximum(variances - 1 / self._rows[0], 1e-12 * variances)
+
     def leave_out(self, groups: Sequence[Indices]) -> list[float]:
         """Return the joint log density of y at each group of rows, given all the other rows."""
-        return list(map(self._leave_out, groups))
+        ratios = self.data.log_ratios[self.data.rows]
+        return [self._leave_out(rows) + ratios[rows].sum() for rows in groups]
 
     def _leave_out(self, rows: Indices) -> float:
         rows = rows[self.replicates.site_of_row[rows].argsort()]

@@ -3,34 +3,37 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from bayesgp.arrays import Array
 from bayesgp.inference.conditioned import Conditioned
+from bayesgp.inference.pseudo_data import PseudoData
 from bayesgp.model.model import Model
+from bayesgp.model.parameters import Role
 
 _RELATIVE_STEP = 1e-4
 _PROBES = 32
 
 
-def gradient_by_differences(conditioned: Conditioned, *, rough: bool) -> Array:
-    """Return the log likelihood's gradient in the free parameters.
+def gradient_by_differences(
+    conditioned: Conditioned, data_at: Callable[[Array], PseudoData], *, rough: bool
+) -> Array:
+    """Return the log likelihood's gradient in the free parameters, given theta's pseudo-data.
 
     A `rough` one is for steering only: its error would move a mode by a tenth of an sd at most.
     """
     likelihood, theta = conditioned.likelihood, conditioned.theta
     above_floor = (conditioned.noise > 1e4 * likelihood.noise.floor(theta)).all()
-    may_rescale = above_floor and not (likelihood.grain and likelihood.grain.tilt)
+    may_rescale = above_floor and not (likelihood.solver.grain and likelihood.solver.grain.tilt)
     steps, is_period = _steps(likelihood.model, theta)
     gradient = np.zeros_like(theta)
 
     def exact(step: Array) -> float:
-        return Conditioned(likelihood, theta + step).log_likelihood
+        return Conditioned(likelihood, theta + step, data_at(theta + step)).log_likelihood
 
     quick: Callable[[Array], float] = exact
     here = conditioned.log_likelihood
     if rough and may_rescale and len(conditioned.b.mean) > 2 * _PROBES:
-        quick = _with_coefficients_held(conditioned)
+        quick = _with_coefficients_held(conditioned, data_at)
         here = quick(np.zeros_like(theta))
     for slot in likelihood.model.free:
         step = np.where(np.arange(len(theta)) == slot, steps, 0)
@@ -46,15 +49,17 @@ def _steps(model: Model, theta: Array) -> tuple[Array, Array]:
     """Return a step for each element of theta, and which of them are periods."""
     steps, is_period = _RELATIVE_STEP * theta, np.zeros_like(theta)
     for parameter in model.parameters:
-        if parameter.role == "noise_step":
+        if parameter.is_signed:
             steps[parameter.slots] = _RELATIVE_STEP
-        elif parameter.role == "period":  # Its effect adds up over all the cycles.
+        elif parameter.role is Role.PERIOD:  # Its effect adds up over all the cycles.
             steps[parameter.slots] /= 1 + parameter.columns[0].span / theta[parameter.slots]
             is_period[parameter.slots] = 1
     return steps, is_period
 
 
-def _with_coefficients_held(conditioned: Conditioned) -> Callable[[Array], float]:
+def _with_coefficients_held(
+    conditioned: Conditioned, data_at: Callable[[Array], PseudoData]
+) -> Callable[[Array], float]:
     """Return E log p(y | b, theta + step), over a few draws of b from its posterior at theta.
 
     That has the likelihood's gradient (Fisher's identity), but asks the solver about those few
@@ -62,14 +67,16 @@ def _with_coefficients_held(conditioned: Conditioned) -> Callable[[Array], float
     """
     likelihood, b, theta = conditioned.likelihood, conditioned.b, conditioned.theta
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(b.mean), _PROBES)) / _PROBES**0.5
-    root = np.linalg.cholesky(b.precision)
-    spread = solve_triangular(root, signs, trans="T", lower=True, check_finite=False)
+    spread = b.root.T @ signs
     fitted = np.column_stack([spread, b.mean]).T @ conditioned.vectors[:-1]
 
     def expected(step: Array) -> float:
-        sites = likelihood.collapsed(likelihood.noise.floored(theta + step))
+        data = data_at(theta + step)
+        sites = likelihood.replicates.collapse(data.means, data.squares, data.noise)
         R = np.vstack([fitted[:-1], sites.z - fitted[-1]])
         solved = likelihood.solver.factorise(theta + step, sites.noise, R)
-        return float(sites.log_ratio - (solved.log_determinant + solved.gram.trace()) / 2)
+        return float(
+            sites.log_ratio + data.log_ratio - (solved.log_determinant + solved.gram.trace()) / 2
+        )
 
     return expected

@@ -14,6 +14,7 @@ import pandas as pd
 from bayesgp.data.table import Data
 from bayesgp.model.covariance import Factor
 from bayesgp.model.model import Model
+from bayesgp.model.parameters import Role
 from bayesgp.model.priors import Prior
 
 VARIABLE = "fingerprint"
@@ -62,12 +63,23 @@ class Fingerprint:
             "responses": int(rows.sum()),
             "kernel": sorted(terms),
             "mean": (model.mean.size, sorted(names.index(c.name) for c in model.mean.columns)),
-            "noise": (model.noise.quantity, list(map(names.index, model.noise.columns))),
+            "noise": _observation(model, names),
             "priors": _priors(model),
             "order": hashlib.sha256(rows.tobytes()).hexdigest(),
         }
         digests = {part: hashlib.sha256(repr(parts[part]).encode()).hexdigest() for part in PARTS}
         return cls({part: digest[:5] for part, digest in digests.items()}, approximate)
+
+
+def _observation(model: Model, names: list[str]) -> tuple[object, ...]:
+    family, noise = model.family, model.noise
+    columns = [*(noise.columns if noise else ()), *filter(None, [family.column])]
+    return (
+        type(family).__name__,
+        family.link.name,
+        noise and noise.quantity,
+        *map(names.index, columns),
+    )
 
 
 def _form(factor: Factor, names: list[str]) -> str:
@@ -82,7 +94,7 @@ def _form(factor: Factor, names: list[str]) -> str:
 def _priors(model: Model) -> list[tuple[str, str]]:
     """List every prior and fixed value, without the last digits, which depend on the machine."""
     own = [
-        (parameter.name if parameter.role != "noise_step" else "", _rounded(setting))
+        (parameter.name if parameter.role is not Role.NOISE_STEP else "", _rounded(setting))
         for parameter in model.parameters
         for _, setting in sorted(zip(parameter.labels, parameter.settings, strict=True))
     ]

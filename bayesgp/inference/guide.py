@@ -9,8 +9,8 @@ from bayesgp.data.columns import Column
 from bayesgp.inference.density import Density
 from bayesgp.model import defaults
 from bayesgp.model.covariance import Term
-from bayesgp.model.model import Parameter
 from bayesgp.model.noise import VARIANCE_POWER
+from bayesgp.model.parameters import Parameter, Role
 
 _WIDEST_STEP = 4.5
 _FORBIDDEN = 15.0
@@ -40,9 +40,9 @@ class Guide:
         free = [elements[slot] for slot in model.free]
         roles = np.array([parameter.role for parameter, _ in free])
         self.lengthscales, self.amplitudes, self.noise = (
-            roles == role for role in ("lengthscale", "amplitude", "noise")
+            roles == role for role in (Role.LENGTHSCALE, Role.AMPLITUDE, Role.NOISE)
         )
-        self.noise_power = VARIANCE_POWER[model.noise.quantity] / 2 if self.noise.any() else 1.0
+        self.noise_power = VARIANCE_POWER[model.noise.quantity] / 2 if model.noise else 1.0
         self.columns = {
             place: (p.columns[element],) if p.dimension else p.columns
             for place, (p, element) in enumerate(free)
@@ -100,7 +100,7 @@ class Guide:
         return u
 
     def _follow_the_data(self, place: int, parameter: Parameter) -> None:
-        scale, slack = self.model.schema.response.sd, 1.5 * self.spread[place]
+        scale, slack = self.model.scale.sd, 1.5 * self.spread[place]
         if self.amplitudes[place]:
             usual = scale
         elif self.noise[place] and scale:

@@ -26,9 +26,12 @@ class Hyperprior:
         self.model, self.size = model, len(model.free)
         self.centre, self.spread = np.zeros(self.size), np.ones(self.size)
         self._linear = model.signed[model.free]
+        self._shift = np.zeros(self.size)
         self._others: dict[int, AnyPrior] = {}
         for place, prior in enumerate(s for s in model.settings if isinstance(s, Prior)):
             keywords = dict(prior.keywords)
+            if prior.distribution == "LogNormal":
+                self._shift[place] = keywords.pop("shift", 0.0)
             log_normal = prior.distribution == "LogNormal" and list(keywords) == ["mu", "sigma"]
             usable = log_normal and keywords["sigma"] > 0 and np.isfinite(sum(keywords.values()))
             if self._linear[place] or usable:
@@ -43,7 +46,7 @@ class Hyperprior:
 
     def theta(self, u: Array) -> Array:
         """Return theta in the data's units, fixed values included."""
-        values = np.where(
+        values = self._shift + np.where(
             self._linear, u, np.exp(np.maximum(np.minimum(u, _LOG_RANGE), -_LOG_RANGE))
         )
         for place, other in self._others.items():
@@ -57,7 +60,7 @@ class Hyperprior:
         """Invert `theta`. A value outside its prior's support gives NaN."""
         values = theta[:, self.model.free]
         with np.errstate(all="ignore"):
-            u = np.where(self._linear, values, np.log(values))
+            u = np.where(self._linear, values, np.log(values - self._shift))
             for place, other in self._others.items():
                 u[:, place] = other.unconstrained(values[:, place])
         return u
@@ -71,7 +74,7 @@ class Hyperprior:
 
     def slopes(self, u: Array) -> tuple[Array, Array]:
         """Return each parameter's derivative in its own u, and the gradient of `log_density`."""
-        stretch = np.where(self._linear, 1.0, self.theta(u)[:, self.model.free])
+        stretch = np.where(self._linear, 1.0, self.theta(u)[:, self.model.free] - self._shift)
         gradient = (self.centre - u) / self.spread**2
         for place, other in self._others.items():
             stretch[:, place], gradient[:, place] = other.slopes(u[:, place])

@@ -1,43 +1,190 @@
 """p(y | X, theta) with F and the mean integrated out, for one data set and many thetas."""
 
-from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
-from bayesgp.arrays import Array
+from bayesgp.arrays import Array, Indices, Mask
 from bayesgp.errors import InputError
 from bayesgp.inference.conditioned import Conditioned, log_density
 from bayesgp.inference.differences import gradient_by_differences
-from bayesgp.inference.reduction import ReducedLikelihood
-from bayesgp.runtime.cores import parallel_map
-from bayesgp.solvers.choice import CAP_REMEDY
-from bayesgp.solvers.dense import Dense
+from bayesgp.inference.process import Process
+from bayesgp.inference.pseudo_data import Cavities, Match, PseudoData, matched
+from bayesgp.model.families import Given, Marginals
+from bayesgp.model.model import Model
+from bayesgp.solvers.base import Differentiable
 from bayesgp.solvers.linear import covariance_root, integrate_out
+from bayesgp.solvers.replicates import Replicates
+from bayesgp.solvers.vecchia.grain import Grain
 
 _BATCH_ENTRIES = 1 << 22
+_STEP = 3e-4
+"""Relative. The log density of a count of a billion has only six decimals."""
 
 
-class Likelihood(ReducedLikelihood):
-    """A model's likelihood at inputs `X` (n, d) and responses `y` (n,)."""
+class Likelihood(Process):
+    """A model's likelihood at inputs `X` (n, d) and responses `y` (n,).
+
+    It is exact for normal noise. For any other family it is that of a Gaussian stand-in, which
+    `cavities` define: crude ones until `inference.anchors` has fitted them to the posterior.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        X: Array,
+        y: Array,
+        solver: str | Grain,
+        cores: int = 1,
+        cavities: Cavities | None = None,
+    ) -> None:
+        self.X = X
+        super().__init__(model, _replicates(model, X, y), solver, cores)
+        self._observe(y)
+        self._use(cavities)
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
-        return type(self), (self.model, self.X, self.y, self.grain or self.solver.name, self.cores)
+        return type(self), (self.model, self.X, self.y, self.recipe, self.cores, self.cavities)
 
     def _observe(self, y: Array) -> None:
-        super()._observe(y)
+        model, replicates, self.y = self.model, self.replicates, y
+        self.noise = model.noise_at(replicates.cells)
+        self.given = model.given_at(replicates.cells)
+        self.cell_y = y[replicates.examples]
+        column = None if model.family_place is None else self.X[:, model.family_place]
+        self.on_link = model.family.on_link(y, Given(column=column))
+        # Taking out the least-squares fit, and moving b's prior mean to match, changes nothing
+        # but keeps the Woodbury identity from cancelling when the mean explains nearly all of y.
+        H = self.linear.mean_design[replicates.site_of_row]
+        ridge = 1e-9 * model.mean.width**2 * np.eye(H.shape[1])
+        self.shift = np.linalg.solve(H.T @ H + ridge, (self.on_link - model.mean.centre) @ H)
+        self.offset = model.mean.centre + self.linear.mean_design @ self.shift
+
+    def _use(self, cavities: Cavities | None) -> None:
+        """Take these cavities, and work out the pseudo-data now if theta cannot change them."""
+        model, cells = self.model, len(self.cell_y)
+        if cavities is None and not model.family.is_conjugate:
+            wide = np.full(cells, model.scale.centre), np.full(cells, model.scale.sd**2)
+            cavities = Cavities.frozen(*wide)
+        self.cavities = cavities
         self._coefficients: dict[bytes, tuple[Array, Array]] = {}
+        self._fixed: PseudoData | None = None
+        self._fixed_vectors: Array | None = None
+        if not len(self.moving_slots) and (cavities is None or cavities.is_frozen):
+            self._fixed = self.pseudo_data(np.where(np.isnan(model.fixed), 1e-20, model.fixed))
 
-    def map[T, R](self, function: Callable[[T], R], items: Sequence[T], work: float = 1) -> list[R]:
-        """Apply a function that costs about `work` factorisations to each item, on all cores."""
-        solver = self.solver
-        return parallel_map(
-            function, items, self.cores, work * solver.seconds, solver.splits_across_threads
+    def _copy(self) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def standing_in(self, cavities: Cavities | None) -> Self:
+        """Return the same likelihood with other cavities, sharing the solver."""
+        other = self._copy()
+        other._use(cavities)
+        return other
+
+    def observing(self, y: Array) -> Self:
+        """Return the likelihood of other responses at the same inputs, sharing the solver."""
+        other = self._copy()
+        if self.cavities:
+            other.replicates = _replicates(self.model, self.X, y)
+        other._observe(y)
+        other._use(None)
+        return other
+
+    def solved_by(self, solver: str | Grain) -> Self:
+        """Return the same likelihood with another solver."""
+        other = self._copy()
+        other._choose(solver)
+        other._use(self.cavities)
+        return other
+
+    def of_rows(self, rows: Indices | Mask) -> Self:
+        """Return the likelihood of some rows, under the same priors and cavities."""
+        part = type(self)(self.model, self.X[rows], self.y[rows], self.recipe, self.cores)
+        if self.cavities:
+            cells = self.replicates.cell_of_row[rows][part.replicates.examples]
+            part._use(replace(self.cavities, table=self.cavities.table[..., cells]))
+        return part
+
+    @property
+    def needs_latent(self) -> bool:
+        """Whether f is sampled too. An approximate solver stops at the stand-in."""
+        return self.cavities is not None and self.solver.is_exact
+
+    @property
+    def moving_slots(self) -> Indices:
+        """The free elements of theta that change the pseudo-data, other than as a plain noise."""
+        model = self.model
+        if self.cavities:
+            return model.observation_slots
+        return np.intersect1d(model.free, list(model.family_slots.values())).astype(np.intp)
+
+    def pseudo_data(self, theta: Array, near: Array | None = None) -> PseudoData:
+        """Return the Gaussian regression for theta, with any cavities taken at `near` instead."""
+        if self.cavities and self._fixed:
+            return self._fixed
+        if self.cavities:
+            return self.standing_for(self.match(theta, *self.cavities_at(theta, near)))
+        noise = self.noise.floored(theta)
+        if self._fixed:
+            return self._fixed._replace(noise=noise)
+        link, given = self.model.family.link, self.model.given(theta)
+        return self.regression(link.forward(self.y, given), noise, link.log_jacobian(self.y, given))
+
+    def cavities_at(self, theta: Array, near: Array | None = None) -> tuple[Array, Array]:
+        """Return the mean and the variance of each cell's cavity."""
+        assert self.cavities is not None
+        mean, variance = self.cavities.at(self.model, theta if near is None else near)
+        return mean + self._drift(theta), variance
+
+    def frozen_at(self, theta: Array, mean: Array, variance: Array) -> Self:
+        """Return the likelihood whose cavities are these at `theta`, and do not follow it."""
+        assert self.cavities is not None
+        mean = mean - self._drift(theta)
+        return self.standing_in(Cavities.frozen(mean, variance, self.cavities.nodes))
+
+    def _drift(self, theta: Array) -> Array | float:
+        """Return how far a transform's own parameter moves each cell. Its cavity goes with it."""
+        link = self.model.family.link
+        if link.axis is link:
+            return 0.0
+        moved = link.forward(self.cell_y, self.model.given(theta))
+        return np.asarray(moved - self.on_link[self.replicates.examples])
+
+    def regression(self, z: Array, noise: Array, log_ratios: Array | float = 0.0) -> PseudoData:
+        """Return the pseudo-data for a value of z in each row, and a noise in each cell."""
+        z, each = z - self.offset[self.replicates.site_of_row], np.broadcast_to(log_ratios, len(z))
+        return PseudoData(z, *self.replicates.summarise(z), noise, each, each.sum(), slice(None))
+
+    def match(self, theta: Array, mean: Array, variance: Array) -> Match:
+        """Match a normal likelihood to each cell's, given its cavity."""
+        assert self.cavities is not None
+        cavities = Marginals(self.model.family, mean, variance, self.given(theta))
+        return matched(cavities, self.cell_y, self.cavities.nodes, self.noise.floor(theta))
+
+    def standing_for(self, match: Match) -> PseudoData:
+        """Return the pseudo-data for a match in each cell."""
+        replicates = self.replicates
+        z, total = (
+            match.z - self.offset[replicates.site_of_cell],
+            replicates.counts @ match.log_ratios,
         )
+        return PseudoData(z, z, 0 * z, match.noise, match.log_ratios, total, replicates.cell_of_row)
 
-    def condition(self, theta: Array, noise: Array | None = None) -> Conditioned:
-        """Factorise for one theta. `noise` replaces the model's own noise variance."""
-        return Conditioned(self, theta, noise)
+    def vectors(self, theta: Array, z: Array) -> Array:
+        """Return what the solver is asked about, (k + 1, n): the linear terms' columns, then z."""
+        if self.linear.terms or not self._fixed or z is not self._fixed.means:
+            return self.linear.beside(z, theta).T
+        if self._fixed_vectors is None:
+            self._fixed_vectors = self.linear.beside(z, theta).T
+        return self._fixed_vectors
+
+    def condition(self, theta: Array, data: PseudoData | None = None) -> Conditioned:
+        """Factorise for one theta. `data` replaces the model's own pseudo-data."""
+        return Conditioned(self, theta, data or self.pseudo_data(theta))
 
     def value(self, theta: Array) -> float:
         """Return the log likelihood; −∞ where it cannot be computed."""
@@ -53,10 +200,13 @@ class Likelihood(ReducedLikelihood):
 
         On small data Python's overhead rivals the factorisation, so all the rest is one batch.
         """
-        if self.linear.terms or len(thetas) * len(self.cell_means) > _BATCH_ENTRIES:
+        data = self._fixed
+        if not data or self.linear.terms or len(thetas) * len(data.means) > _BATCH_ENTRIES:
             return np.array(self.map(self.value, list(thetas)))
-        noise = self.noise.floored(thetas)
-        collapsed = self.collapsed(noise)
+        noise = (
+            np.tile(data.noise, (len(thetas), 1)) if self.cavities else self.noise.floored(thetas)
+        )
+        collapsed = self.replicates.collapse(data.means, data.squares, noise)
         size = self.model.mean.size + 1
         log_determinants, grams = np.full(len(thetas), np.inf), np.zeros((len(thetas), size, size))
 
@@ -73,7 +223,7 @@ class Likelihood(ReducedLikelihood):
             b = integrate_out(grams, -self.shift)
         except np.linalg.LinAlgError:  # One wild theta must not spoil the others.
             return np.array(list(map(self.value, thetas)))
-        values = log_density(log_determinants, b, collapsed)
+        values = log_density(log_determinants, b, collapsed) + data.log_ratio
         known = np.isfinite(values)
         for i in known.nonzero()[0]:
             self._coefficients[thetas[i].tobytes()] = b.mean[i], b.precision[i]
@@ -84,19 +234,39 @@ class Likelihood(ReducedLikelihood):
 
         A `rough` gradient is cheaper, and good enough to steer a sampler by.
         """
+
+        def data_at(moved: Array) -> PseudoData:
+            same = self.cavities and (moved == theta)[self.model.observation_slots].all()
+            return conditioned.data if same else self.pseudo_data(moved, near=theta)
+
         try:
             conditioned = self.condition(theta)
             value = conditioned.log_likelihood
             gradient = (
-                conditioned.gradient()
-                if isinstance(self.solver, Dense)
-                else gradient_by_differences(conditioned, rough=rough)
+                self._gradient(conditioned)
+                if isinstance(conditioned.factorisation, Differentiable)
+                else gradient_by_differences(conditioned, data_at, rough=rough)
             )
         except np.linalg.LinAlgError:
             return -np.inf, np.zeros_like(theta)
         if np.isfinite(value) and np.isfinite(gradient).all():
             return value, gradient
         return -np.inf, np.zeros_like(theta)
+
+    def _gradient(self, conditioned: Conditioned) -> Array:
+        """Return the gradient with the cavities held still, to which they add almost nothing."""
+        theta, (gradient, by_noise) = conditioned.theta, conditioned.gradient()
+        if not self.cavities:
+            gradient += self.noise.pullback(theta, conditioned.noise, by_noise)
+        for slot in () if self._fixed else self.moving_slots:
+            step = np.zeros_like(theta)
+            step[slot] = _STEP * (1 if self.model.signed[slot] else theta[slot])
+            up, down = (
+                conditioned.change_towards(self.pseudo_data(moved, near=theta), by_noise)
+                for moved in (theta + step, theta - step)
+            )
+            gradient[slot] += (up - down) / (2 * step[slot])
+        return gradient
 
     def draw_coefficients(self, thetas: Array, rng: np.random.Generator | None) -> Array:
         """Draw the mean's coefficients given y and each theta, in the data's units.
@@ -117,14 +287,12 @@ class Likelihood(ReducedLikelihood):
             b += np.vecmat(rng.standard_normal(b.shape), covariance_root(precision))
         return self.model.mean.coefficients(b + self.shift)
 
-    def simulate(self, theta: Array, rng: np.random.Generator, *, noisy: bool = True) -> Array:
-        """Draw y, or without noise f, at the training inputs from the model given theta."""
-        if reason := self.beyond_cap(theta):
-            raise InputError(f"{reason} {CAP_REMEDY}")
-        H = self.linear.beside(np.zeros(len(self.replicates.sites)), theta)[:, :-1]
-        mean = self.model.mean.centre + H @ rng.standard_normal(H.shape[1])
-        f = (mean + self.solver.simulate(theta, rng))[self.replicates.site_of_row]
-        if not noisy:
-            return np.asarray(f)
-        noise = np.broadcast_to(self.noise.floored(theta), self.cell_means.shape)
-        return rng.normal(f, np.sqrt(noise)[self.replicates.cell_of_row])
+    def simulate(self, theta: Array, rng: np.random.Generator, f: Array | None = None) -> Array:
+        """Draw y at the training inputs given theta, and given f unless that is to be drawn too."""
+        f = self.draw_f(theta, rng) if f is None else f
+        return self.model.family.draw(f, self.model.given_at(self.X)(theta), rng)
+
+
+def _replicates(model: Model, X: Array, y: Array) -> Replicates:
+    """Rows share a stand-in only if they share their response too."""
+    return Replicates(X, model.function_places, None if model.family.is_conjugate else y)

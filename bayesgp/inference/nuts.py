@@ -14,6 +14,7 @@ from pymc.step_methods.hmc.quadpotential import QuadPotentialDiagAdapt, QuadPote
 
 from bayesgp.arrays import Array
 from bayesgp.inference.any_prior import INTERPRETED
+from bayesgp.inference.pymc_model import in_float64
 from bayesgp.sampling.chains import Draws
 from bayesgp.sampling.moves import Jump, Walkers
 from bayesgp.sampling.target import Target
@@ -41,6 +42,7 @@ class NutsChains:
 
     name = "nuts"
 
+    @in_float64
     def __init__(
         self,
         model: pm.Model,
@@ -76,6 +78,7 @@ class NutsChains:
         step.target, step.jump = self.target, self.plan.jump
         return step
 
+    @in_float64
     def advance(self, draws: int, tick: Callable[[], object]) -> Draws:
         """Tune, then continue every chain by `draws` draws."""
         names = [name for name, *_ in self._template.point_map_info]

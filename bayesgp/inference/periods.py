@@ -9,6 +9,7 @@ from bayesgp.data.columns import Column
 from bayesgp.inference.guide import Guide
 from bayesgp.inference.periodogram import Peaks, periodogram
 from bayesgp.model.defaults import width
+from bayesgp.model.parameters import Role
 from bayesgp.sampling.hints import Start
 
 _CYCLES_A_GAP = 48
@@ -28,7 +29,7 @@ def free_periods(guide: Guide) -> list["FreePeriod"]:
     return [
         FreePeriod(guide, int(guide.model.free.searchsorted(p.start)), p.columns[0])
         for p in guide.model.parameters
-        if p.role == "period" and p.is_free and not p.columns[0].is_constant
+        if p.role is Role.PERIOD and p.is_free and not p.columns[0].is_constant
     ]
 
 
@@ -50,7 +51,7 @@ class FreePeriod:
         self._alone = len(terms) == len(guide.model.covariance.terms)
         short = guide.density.centre[[place]] - 3 * guide.density.spread[place]
         self._highest = max(_CYCLES_A_GAP / column.gap, 2 / guide.values(place, short)[0])
-        self._in_data = self._ranked_peaks(guide.density.likelihood.y)
+        self._in_data = self._ranked_peaks(guide.density.likelihood.on_link)
         self._in_residuals: dict[bytes, list[Array]] = {}
         if not self._alone:
             self._in_data += self._peaks_left_by(self._backgrounds()[-1])

@@ -2,9 +2,11 @@
 
 θ, β  ~ hyperpriors
 F | X ~ N(mean, K)
-Y | F ~ N(F, β⁻¹I)
+Y | F ~ N(F, β⁻¹I), or another family
 """
 
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -17,19 +19,26 @@ from bayesgp.errors import InputError
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.inference.marked_model import MarkedModel
 from bayesgp.inference.ops import CovarianceMatrix, LogLikelihood, Simulate
-from bayesgp.model.model import Model, Parameter
+from bayesgp.model.model import Model
 from bayesgp.model.names import identifier
 from bayesgp.model.noise import LATENT_JITTER
+from bayesgp.model.parameters import Parameter
 from bayesgp.model.priors import Prior
 from bayesgp.solvers.dense import Dense
 
 
-def in_float64() -> Any:
-    """Override PyTensor's floatX, as a decorator or a context. K needs every digit."""
-    return pytensor.config.change_flags(floatX="float64")
+def in_float64[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Override PyTensor's floatX while a function runs. K needs every digit."""
+
+    @wraps(function)
+    def wrapped(*arguments: P.args, **keywords: P.kwargs) -> R:
+        with pytensor.config.change_flags(floatX="float64"):
+            return function(*arguments, **keywords)
+
+    return wrapped
 
 
-@in_float64()
+@in_float64
 def marginal_model(likelihood: Likelihood) -> pm.Model:
     """Return the model with F integrated out: Y ~ N(mean, K + β⁻¹I)."""
 
@@ -55,13 +64,15 @@ def marginal_model(likelihood: Likelihood) -> pm.Model:
     return model
 
 
-@in_float64()
+@in_float64
 def latent_model(likelihood: Likelihood) -> pm.Model:
     """Return the literal model, with F as a named variable in non-centred form."""
     gp, replicates = likelihood.model, likelihood.replicates
     assert isinstance(likelihood.solver, Dense)
-    if gp.noise.setting == 0 and (
-        gp.known_place is None or not likelihood.X[:, gp.known_place].all()
+    if (
+        gp.noise
+        and gp.noise.setting == 0
+        and (gp.known_place is None or not likelihood.X[:, gp.known_place].all())
     ):
         raise InputError("With no noise, Y equals F and F cannot be sampled. Use latent=False.")
     noise, sites = gp.noise_at(likelihood.X), len(replicates.sites)
@@ -75,8 +86,8 @@ def latent_model(likelihood: Likelihood) -> pm.Model:
         white = pm.Normal("F_white", shape=sites)
         at_sites = mean + pt.linalg.cholesky(K) @ white
         F = pm.Deterministic("F", at_sites[replicates.site_of_row], dims="observation")
-        sd = pt.sqrt(noise.stated(theta, pt.exp))
-        pm.Normal("Y", mu=F, sigma=sd, observed=likelihood.y, dims="observation")
+        given = gp.given(theta, noise.stated(theta, pt.exp), likelihood.X)
+        gp.family.observe(F, given, observed=likelihood.y, dims="observation")
     return model
 
 
@@ -100,7 +111,7 @@ def _empty_model(likelihood: Likelihood) -> pm.Model:
 def _hyperpriors(gp: Model) -> Any:
     """Add a named variable for each free parameter, and return theta."""
     variables = {parameter.name: _variable(parameter) for parameter in gp.parameters}
-    if gp.noise_parameter.is_free:
+    if gp.noise_parameter and gp.noise_parameter.is_free:
         for name, value in gp.derived(variables[gp.noise_parameter.name]).items():
             pm.Deterministic(name, value)
     return pt.concatenate([pt.atleast_1d(variable) for variable in variables.values()])
@@ -134,4 +145,9 @@ def scalar_variable(name: str, setting: Prior | float) -> Any:
 def _distributed(distribution: str, name: str, **keywords: Any) -> Any:
     if distribution == "LogitNormal":  # PyMC gives it no transform, so samplers would leave (0, 1).
         keywords["default_transform"] = pm.distributions.transforms.logodds
+    if distribution == "LogNormal" and "shift" in keywords:
+        shift, excess = keywords.pop("shift"), f"{name}_excess"
+        return pm.Deterministic(
+            name, shift + pm.LogNormal(excess, **keywords), dims=keywords.get("dims")
+        )
     return getattr(pm, distribution)(name, **keywords)

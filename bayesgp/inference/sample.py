@@ -7,9 +7,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from bayesgp.arrays import Array
-from bayesgp.errors import InputError, require_count
+from bayesgp.errors import MOST_ASKED, InputError, require_count
 from bayesgp.inference.density import Density
 from bayesgp.inference.landmarks import landmarks
+from bayesgp.inference.latent_chains import LatentChains
+from bayesgp.model.model import Model
 from bayesgp.runtime.progress import progress_bar
 from bayesgp.sampling.chains import Draws, SurrogateChains
 from bayesgp.sampling.hints import Landmarks, Start
@@ -17,6 +19,7 @@ from bayesgp.sampling.warmup import WarmUp
 
 SAMPLERS = ("auto", "nuts")
 FIRST_DRAWS = 500
+MOST_CHAINS = 256
 MOST_DRAWS = {"surrogate_hmc": 16_000, "nuts": 4_000}
 """For each chain. NUTS's draws cost twenty times as much, so it stops sooner."""
 POOR_ACCEPTANCE = 0.2
@@ -39,16 +42,22 @@ class Options:
 
     def __post_init__(self) -> None:
         if self.draws is not None:
-            require_count(self.draws, "draws")
-        require_count(self.chains, "chains")
+            require_count(self.draws, "draws", most=MOST_ASKED)
+        require_count(self.chains, "chains", most=MOST_CHAINS)
+        require_count(self.chains * (self.draws or 1), "chains × draws", most=4 * MOST_ASKED)
         if self.sampler not in SAMPLERS:
             raise InputError(f"sampler must be one of {SAMPLERS}, not {self.sampler!r}.")
 
-    def solver(self, name: str) -> str:
+    def has_latent_model(self, model: Model) -> bool:
+        """Say whether NUTS is to run on the PyMC model that has F."""
+        return self.latent or (self.sampler == "nuts" and not model.family.is_conjugate)
+
+    def solver(self, name: str, model: Model) -> str:
         """Return the solver to prepare when `name` is asked for."""
-        if self.latent and name in ("statespace", "vecchia"):
+        latent = self.has_latent_model(model)
+        if latent and name in ("statespace", "vecchia"):
             raise InputError('The latent model needs the whole of K. Use solver="dense" or "auto".')
-        return "dense" if self.latent and name == "auto" else name
+        return "dense" if latent and name == "auto" else name
 
     def changed(self) -> dict[str, Any]:
         """Return the options that affect the draws and are not at their defaults."""
@@ -161,7 +170,10 @@ def _start(
     """Return chains that are ready to draw, and a note if NUTS had to take over."""
     starts = plan.starts(options.chains) if plan else np.empty((options.chains, 0))
     notes: list[str] = []
-    if plan and options.sampler == "auto" and not options.latent:
+    latent = options.has_latent_model(density.likelihood.model)
+    if density.likelihood.needs_latent and not latent:
+        return LatentChains(density, plan, starts, rng, tick), notes
+    if plan and options.sampler == "auto" and not latent:
         chains = SurrogateChains(density, plan.glide, plan.jump, starts, rng)
         burn_in = chains.advance(_BURN_IN, tick)
         if plan.search_again_from(burn_in.highest):
@@ -177,5 +189,5 @@ def _start(
     from bayesgp.inference.nuts import NutsChains
     from bayesgp.inference.pymc_model import latent_model, marginal_model
 
-    model = (latent_model if options.latent else marginal_model)(density.likelihood)
+    model = (latent_model if latent else marginal_model)(density.likelihood)
     return NutsChains(model, density, plan, starts, density.likelihood.cores, rng), notes

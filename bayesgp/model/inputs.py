@@ -6,8 +6,10 @@ from functools import reduce
 from operator import add
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from bayesgp.arrays import Mask
 from bayesgp.data.columns import Column
 from bayesgp.data.copies import copied_rows
 from bayesgp.data.frames import copies_of, split_response
@@ -15,10 +17,13 @@ from bayesgp.data.kinds import Kind, holds_codes, kind_of
 from bayesgp.data.labels import label_text, warn_of_lookalikes
 from bayesgp.data.table import Data, Schema, complete_rows, training_data
 from bayesgp.errors import DataWarning, InputError, warn
+from bayesgp.model.families import Bernoulli, Family, Given, Normal
 from bayesgp.model.kernels import Group, Kernel, Matern52
 from bayesgp.model.mean import MEAN
 from bayesgp.model.noise import Noise
+from bayesgp.model.parameters import require_few_parameters
 from bayesgp.model.priors import Prior
+from bayesgp.model.response import coded, is_yes_or_no
 
 MOST_DISTINCT_LABELS = 0.9
 """With more labels than this share of the rows, group levels cannot be told from noise."""
@@ -32,27 +37,30 @@ class Selection:
     schema: Schema
     data: Data
     notes: list[str]
+    family: Family
 
 
 def select_inputs(
     kernel: Kernel | None,
     trend: Sequence[str],
-    noise: Noise,
+    noise: Noise | None,
+    family: Family | None,
     X: Any,
     y: Any,
-    *,
-    keep_copies: bool = False,
 ) -> Selection:
-    """Read the columns that the kernel, the mean's `trend` and the noise need.
-
-    If the noise is free, copied rows count once, unless told to `keep_copies`.
-    """
+    """Read the columns that the kernel, the mean's `trend`, the noise and the family need."""
     frame, response, named = split_response(X, y)
-    inputs = _inputs(frame, response, noise, implicit=named and takes_all_columns(kernel))
-    response = response.rename(str(response.name or "y"))
+    family = family or (Bernoulli() if noise is None and is_yes_or_no(response) else Normal())
+    noise = noise or Noise()
+    own = [name for name in (noise.known_sd, family.column) if name]
+    inputs = _inputs(frame, response, own, implicit=named and takes_all_columns(kernel))
+    response, labels = coded(response.rename(str(response.name or "y")), family)
     leaves = list(kernel.leaves()) if kernel else []
-    asked = [*(name for leaf in leaves for name in leaf.columns or ()), *trend, *noise.columns]
+    in_kernel = [name for leaf in leaves for name in leaf.columns or ()]
+    asked = [*in_kernel, *trend, *noise.columns, *own]
     inputs = inputs if takes_all_columns(kernel) else []
+    if kernel is None or any(map(_scales_by_each_column, leaves)):
+        require_few_parameters(len(inputs))  # Reading thousands of columns would take a while.
     if isinstance(y, str) and y in asked:
         raise InputError(f"{y!r} is the response, so it cannot be an input as well.")
     rows, left_out = complete_rows(frame, response, [*inputs, *asked])
@@ -71,12 +79,13 @@ def select_inputs(
     kernel = with_columns(kernel, inputs)
     kinds = {name: kinds[name] for name in [*inputs, *asked]}
     kinds |= dict.fromkeys(label_columns(kernel, trend), "label")
+    kinds |= {family.column: "number"} if family.column else {}
     schema, data = training_data(frame, response, kinds, rows, named)
     for name in (name for name, kind in kinds.items() if kind == "label"):
         warn_of_lookalikes(frame[name].iloc[rows])
 
     noise_is_free = noise.setting is None or isinstance(noise.setting, Prior)
-    if noise_is_free and not keep_copies and (copied := copied_rows(data.X, data.y)).any():
+    if noise_is_free and (copied := _copies(schema, data, family)).any():
         left_out.append(
             f"Left out {copied.sum()} of {len(frame)} rows that copy an earlier row's inputs and "
             "response, which chance does not explain and which would make the noise seem too small."
@@ -84,7 +93,19 @@ def select_inputs(
         first = data.labels[copied][0]
         warn(f"{left_out[-1]} The first is row {first}. A fixed noise keeps them.", DataWarning)
         schema, data = training_data(frame, response, kinds, rows[~copied], named)
-    return Selection(kernel, schema, data, notes + left_out)
+    if labels:
+        schema = replace(schema, response=replace(schema.response, levels=labels))
+        notes.append(f"In {response.name!r}, {labels[1]!r} counts as 1 and {labels[0]!r} as 0.")
+    return Selection(kernel, schema, data, notes + left_out, family)
+
+
+def _copies(schema: Schema, data: Data, family: Family) -> Mask:
+    """Mark the copied rows. Counts, and values at a limit, tie without being copies."""
+    column = data.X[:, schema.index(family.column)] if family.column else None
+    measured, copied = ~family.is_mass(data.y, Given(column=column)), np.zeros(len(data.y), bool)
+    if measured.any():
+        copied[measured] = copied_rows(data.X[measured], data.y[measured])
+    return copied
 
 
 def takes_all_columns(kernel: Kernel | None) -> bool:
@@ -106,9 +127,9 @@ def label_columns(kernel: Kernel, trend: Sequence[str]) -> list[str]:
     return sorted(labels - numbers - set(trend))
 
 
-def _inputs(frame: pd.DataFrame, response: pd.Series, noise: Noise, implicit: bool) -> list[str]:
+def _inputs(frame: pd.DataFrame, response: pd.Series, own: list[str], implicit: bool) -> list[str]:
     """Return what a kernel that names no columns is on: never the response under another guise."""
-    inputs = [name for name in frame.columns if name != noise.known_sd]
+    inputs = [name for name in frame.columns if name not in own]
     if not inputs:
         raise InputError("There is no input column besides the response. Add at least one.")
     copies = copies_of(response, frame) if implicit else []

@@ -52,7 +52,7 @@ class Mean:
     def root(self) -> Array:
         """The lower triangular map from b to the coefficients in the data's units."""
         sds = np.array([1.0, *(column.sd for column in self.columns)])[: self.size]
-        return self.width * self._mixing / sds[:, None]
+        return np.asarray(self.width * self._mixing / sds[:, None])
 
     def coefficients(self, b: Array) -> Array:
         """Return the intercept, which is the value at the inputs' centre, and then the slopes."""

@@ -1,7 +1,6 @@
 """A model with nothing left to decide: every column, name and prior is explicit."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,53 +12,22 @@ from bayesgp.data.table import Schema
 from bayesgp.errors import InputError
 from bayesgp.model import defaults
 from bayesgp.model.covariance import Covariance, Factor, Term
+from bayesgp.model.families import Family, Given, LinkScale
 from bayesgp.model.kernels import Elementary, Kernel
 from bayesgp.model.mean import Mean
 from bayesgp.model.names import identifiers
 from bayesgp.model.noise import SPLINE_STEPS, VARIANCE_POWER, Noise, NoiseAt, step_basis
+from bayesgp.model.parameters import IN_UNIT, Parameter, Role
 from bayesgp.model.priors import Prior
 
 NOISE_NAMES = {"beta": "beta", "variance": "noise_variance", "sd": "noise_sd"}
-
-
-@dataclass(frozen=True)
-class Parameter:
-    """A named part of theta, with a prior or a fixed value for each element.
-
-    `role` is a kernel's keyword (such as "lengthscale"), "noise" or "noise_step". `columns` are
-    those along which it is measured: it has their unit.
-    """
-
-    name: str
-    role: str
-    settings: tuple[Prior | float, ...]
-    start: int
-    columns: tuple[Column, ...] = ()
-
-    @property
-    def slots(self) -> slice:
-        """Its place in theta."""
-        return slice(self.start, self.start + len(self.settings))
-
-    @property
-    def is_free(self) -> bool:
-        """Whether any element is sampled."""
-        return any(isinstance(setting, Prior) for setting in self.settings)
-
-    @property
-    def is_signed(self) -> bool:
-        """Whether it can be negative. Every other parameter is positive."""
-        return self.role == "noise_step"
-
-    @property
-    def dimension(self) -> str | None:
-        """The name of its dimension, if it has an element for each of several columns."""
-        return f"{self.name}_column" if len(self.settings) > 1 else None
-
-    @property
-    def labels(self) -> list[str]:
-        """A name for each element, as in ArviZ's tables."""
-        return [f"{self.name}[{c.name}]" for c in self.columns] if self.dimension else [self.name]
+NOISE_MEANINGS = {
+    "beta": "noise precision: one over the noise variance",
+    "noise_variance": "variance of the noise",
+    "noise_sd": f"typical size of the noise, {IN_UNIT}",
+}
+_AMPLITUDE = f"typical size of the term, {IN_UNIT}"
+_STEP = "a step in the logarithm of the noise precision"
 
 
 class Model:
@@ -67,8 +35,8 @@ class Model:
 
     Parameters
     ----------
-    schema, kernel, noise, mean
-        As `bayesgp.model.resolve` leaves them.
+    schema, kernel, noise, mean, family, scale
+        As `bayesgp.model.resolve` leaves them. `noise` is None if the family has none.
     step_offsets
         The training mean of each function that log β is built from.
     """
@@ -77,22 +45,28 @@ class Model:
         self,
         schema: Schema,
         kernel: Kernel,
-        noise: Noise,
+        noise: Noise | None,
         mean: Mean,
         step_offsets: Sequence[float],
+        family: Family,
+        scale: LinkScale,
     ) -> None:
         self.schema, self.kernel, self.noise, self.mean = schema, kernel, noise, mean
-        self.step_offsets = tuple(step_offsets)
+        self.step_offsets, self.family, self.scale = tuple(step_offsets), family, scale
         self.parameters: list[Parameter] = []
         self.covariance = self._lay_out_kernel()
-        self.noise_parameter = self._add(NOISE_NAMES[noise.quantity], "noise", (noise.setting,))
-        self.noise_places = [schema.index(name) for name in noise.varies_with or ()]
-        for place, name in zip(
-            self.noise_places, identifiers(noise.varies_with or ()), strict=True
-        ):
-            for step in range(len(schema.columns[place].levels) or SPLINE_STEPS):
-                self._add(f"noise_{name}_{step + 1}", "noise_step", (defaults.NOISE_STEP,))
-        self.known_place = None if noise.known_sd is None else schema.index(noise.known_sd)
+        self.family_slots = {
+            name: self._add(
+                name, Role.FAMILY, family.meanings[name], (getattr(family, name),)
+            ).start
+            for name in family.parameters
+        }
+        self.family_place = None if family.column is None else schema.index(family.column)
+        self.noise_parameter: Parameter | None = None
+        self.noise_places: list[int] = []
+        self.known_place: int | None = None
+        if noise:
+            self._lay_out_noise(noise)
         slopes = [f"slope_{name}" for name in identifiers([column.name for column in mean.columns])]
         self.coefficients = ["intercept", *slopes][: mean.size]
         names = [parameter.name for parameter in self.parameters] + self.coefficients
@@ -102,10 +76,37 @@ class Model:
             )
 
     def _add(
-        self, name: str, role: str, settings: tuple[Any, ...], columns: tuple[Column, ...] = ()
+        self,
+        name: str,
+        role: Role,
+        meaning: str,
+        settings: tuple[Any, ...],
+        columns: tuple[Column, ...] = (),
     ) -> Parameter:
-        self.parameters.append(Parameter(name, role, settings, self.size, columns))
+        self.parameters.append(Parameter(name, role, meaning, settings, self.size, columns))
         return self.parameters[-1]
+
+    def _lay_out_noise(self, noise: Noise) -> None:
+        schema, varying = self.schema, noise.varies_with or ()
+        level = NOISE_NAMES[noise.quantity]
+        self.noise_parameter = self._add(level, Role.NOISE, NOISE_MEANINGS[level], (noise.setting,))
+        self.noise_places = list(map(schema.index, varying))
+        for place, name in zip(self.noise_places, identifiers(varying), strict=True):
+            for step in range(len(schema.columns[place].levels) or SPLINE_STEPS):
+                self._add(
+                    f"noise_{name}_{step + 1}", Role.NOISE_STEP, _STEP, (defaults.NOISE_STEP,)
+                )
+        self.known_place = None if noise.known_sd is None else schema.index(noise.known_sd)
+
+    def _visible(self, factor: Factor, theta: Array) -> float:
+        """Return a share of a factor's variance that is lost in the noise, even over all rows."""
+        noise = self.scale.noise
+        if self.noise and self.noise_parameter:
+            noise = theta[self.noise_parameter.start] ** VARIANCE_POWER[self.noise.quantity]
+        if self.known_place is not None:
+            noise += self.schema.columns[self.known_place].low ** 2
+        signal = sum(theta[t.amplitude] ** 2 for t in self.covariance.terms if factor in t.factors)
+        return float(0.01 * noise / (signal * factor.columns[0].distinct))
 
     def _lay_out_kernel(self) -> Covariance:
         factors, amplitudes = [], {}
@@ -115,12 +116,15 @@ class Model:
             places = tuple(self.schema.index(name) for name in leaf.columns or ())
             columns = tuple(self.schema.columns[place] for place in places)
             if leaf.amplitude is not None:
-                amplitudes[number] = self._add(f"{prefix}amplitude", "amplitude", (leaf.amplitude,))
+                amplitudes[number] = self._add(
+                    f"{prefix}amplitude", Role.AMPLITUDE, _AMPLITUDE, (leaf.amplitude,)
+                )
             start = self.size
-            for role in leaf.shape:
-                along = columns if role in leaf.in_column_units else ()
-                self._add(prefix + role, role, leaf.settings(role), along)
-            factors.append(Factor(leaf, columns, places, slice(start, self.size)))
+            for name in leaf.shape:
+                along = columns if name in leaf.in_column_units else ()
+                role, meaning = leaf.roles.get(name, (Role.SHAPE, name))
+                self._add(prefix + name, role, meaning, leaf.settings(name), along)
+            factors.append(Factor(leaf, columns, places, slice(start, self.size), self._visible))
         return Covariance(
             tuple(
                 Term(
@@ -172,21 +176,47 @@ class Model:
         """The columns of X that f depends on."""
         return sorted({*self.covariance.places, *self.mean.places})
 
+    @cached_property
+    def observation_slots(self) -> Indices:
+        """The free elements of theta that belong to the family or the noise."""
+        own = [p.start for p in self.parameters if p.is_observational]
+        return np.intersect1d(self.free, own).astype(np.intp)
+
     def noise_at(self, X: Array) -> NoiseAt:
-        """Prepare the noise variance at the points X."""
+        """Prepare the noise variance at the points X, or without noise, what stands in for it."""
         columns, level = self.schema.columns, self.noise_parameter
+        amplitudes = np.array([term.amplitude for term in self.covariance.terms])
+        if self.noise is None or level is None:
+            return NoiseAt(None, 1.0, slice(0), amplitudes, None, np.array([self.scale.noise]))
         bases = [step_basis(columns[place], X[:, place]) for place in self.noise_places]
         return NoiseAt(
             slot=level.start,
             power=VARIANCE_POWER[self.noise.quantity],
             steps=slice(level.start + 1, self.size),
-            amplitudes=np.array([term.amplitude for term in self.covariance.terms]),
+            amplitudes=amplitudes,
             basis=np.hstack(bases) - self.step_offsets if bases else None,
             known=None if self.known_place is None else X[:, self.known_place] ** 2,
         )
 
+    def given(self, theta: Any, noise: Any = 0.0, X: Array | None = None) -> Given:
+        """Return what the family needs besides f, for one theta or a (draws, size) array."""
+        own = {
+            name: theta[slot] if theta.ndim == 1 else theta[:, slot, None]
+            for name, slot in self.family_slots.items()
+        }
+        column = None if X is None or self.family_place is None else X[:, self.family_place]
+        return Given(noise, column, own, self.scale.centre)
+
+    def given_at(self, X: Array) -> Callable[[Array], Given]:
+        """Prepare `given` for observations at the points X."""
+        if self.noise is None:
+            return lambda theta: self.given(theta, 0.0, X)
+        noise = self.noise_at(X)
+        return lambda theta: self.given(theta, noise.floored(theta), X)
+
     def derived(self, noise: Any) -> dict[str, Any]:
         """Restate the noise parameter, an array or a PyTensor variable, as β and as an sd."""
+        assert self.noise is not None
         power = VARIANCE_POWER[self.noise.quantity]
         wanted = ["sd"] if self.noise.setting == 0 else ["beta", "sd"]
         others = [quantity for quantity in wanted if quantity != self.noise.quantity]

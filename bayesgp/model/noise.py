@@ -85,11 +85,11 @@ class Noise:
 class NoiseAt:
     """The noise variance at m points, as a function of theta.
 
-    `basis` (m, steps) and `known` (m,) are None where the model has no such part. Without
-    either, variances have a last axis of length one and broadcast over the points.
+    `slot`, `basis` (m, steps) and `known` (m,) are None where the model has no such part. Without
+    the last two, variances have a last axis of length one and broadcast over the points.
     """
 
-    slot: int
+    slot: int | None
     power: float
     steps: slice
     amplitudes: Indices
@@ -98,6 +98,8 @@ class NoiseAt:
 
     def learnt(self, theta: Any, exp: Any = np.exp) -> Any:
         """Return 1/β(x) for theta of shape (..., parameters): an array or a PyTensor variable."""
+        if self.slot is None:
+            return 0 * theta[..., :1]
         variance = theta[..., self.slot, None] ** self.power
         if self.basis is None:
             return variance
@@ -126,7 +128,7 @@ class NoiseAt:
         """Return ∇θ Σ weights · floored, given `floored` at this theta."""
         scaled, learnt, gradient = weights / floored, self.learnt(theta), np.zeros_like(theta)
         by_log_learnt = scaled * (learnt * (learnt if self.known is None else learnt + self.known))
-        if theta[self.slot] > 0:
+        if self.slot is not None and theta[self.slot] > 0:
             gradient[self.slot] = self.power * by_log_learnt.sum() / theta[self.slot]
         if self.basis is not None:
             gradient[self.steps] = -by_log_learnt @ self.basis

@@ -3,7 +3,8 @@
 This happens once. Refits, calibration and saved fits reuse the result.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,54 +13,83 @@ import numpy as np
 import pandas as pd
 
 from bayesgp.arrays import Array
+from bayesgp.data.columns import Column
 from bayesgp.data.table import Data, Schema
 from bayesgp.errors import InputError
 from bayesgp.model import defaults
+from bayesgp.model.families import Family, Given, LinkScale
 from bayesgp.model.inputs import select_inputs
 from bayesgp.model.kernels import Elementary, Kernel
 from bayesgp.model.mean import MEAN, NO_MEAN, Mean
 from bayesgp.model.model import Model, component_name
 from bayesgp.model.noise import MOST_NOISE_LEVELS, Noise, step_basis
+from bayesgp.model.parameters import require_few_parameters
 from bayesgp.model.priors import Prior, as_number, is_duration
-
-MOST_PARAMETERS = 200
-"""The warm-up's time grows with the fourth power of their number."""
+from bayesgp.model.response import refuse_faults, warn_if_discrete
 
 
 def resolve(
-    kernel: Kernel | None, mean: str | Sequence[str], noise: Noise, X: Any, y: Any
+    kernel: Kernel | None,
+    mean: str | Sequence[str],
+    noise: Noise | None,
+    family: Family | None,
+    X: Any,
+    y: Any,
 ) -> tuple[Model, Data, list[str]]:
-    """Return the resolved model, its training data, and notes on anything that was left out."""
+    """Return the resolved model, its training data, and notes on how the data were read."""
     trend = [] if isinstance(mean, str) else list(mean)
-    chosen = select_inputs(kernel, trend, noise, X, y)
-    schema, data = chosen.schema, chosen.data
+    chosen = select_inputs(kernel, trend, noise, family, X, y)
+    schema, data, notes = chosen.schema, chosen.data, chosen.notes
+    if family is None and not chosen.family.is_discrete:
+        notes = notes + warn_if_discrete(data.y, schema.response.name)
+    check_observed_columns(noise, chosen.family, schema, data.X, data.labels)
+    family, link = _with_data(chosen.family, schema, data)
     # Only a default prior needs the scale, so a constant response is fine if there is none.
-    scale = partial(defaults.response_scale, schema.response, centred=mean != "zero")
+    scale = partial(_response_scale, schema.response, family, link, centred=mean != "zero")
 
-    leaves = _named(list(chosen.kernel.leaves()))
+    leaves = _named(list(chosen.kernel.leaves()), family)
     for owner in (monomial.owner for monomial in chosen.kernel.expand()):
-        amplitude = leaves[owner].amplitude or defaults.amplitude(scale())
+        amplitude = leaves[owner].amplitude or family.amplitude_prior(scale())
         leaves[owner] = replace(leaves[owner], amplitude=amplitude)
     kernel = chosen.kernel.with_leaves(_with_shape(leaf, schema) for leaf in leaves)
 
+    noise = _with_level(noise or Noise(), scale) if family.has_noise else None
+    resolved_mean = NO_MEAN
+    if mean != "zero":
+        resolved_mean = _mean(trend, schema, data, link.centre, family.mean_width(scale()))
+    offsets = _step_offsets(noise, schema, data) if noise else []
+    model = Model(schema, kernel, noise, resolved_mean, offsets, family, link)
+    require_few_parameters(len(model.free))
+    return model, data, notes
+
+
+def _with_data(family: Family, schema: Schema, data: Data) -> tuple[Family, LinkScale]:
+    """Check the responses, fill in the family's priors, and find the scale of f."""
+    given = Given(column=data.X[:, schema.index(family.column)] if family.column else None)
+    refuse_faults(family.faults(data.y, given), data.y, data.labels, schema.response.name)
+    family = family.with_defaults(data.y)
+    plain: dict[str, Any] = {
+        name: _plain(getattr(family, name), name, dated=False) for name in family.parameters
+    }
+    return replace(family, **plain), family.link_scale(data.y, given)
+
+
+def _response_scale(response: Column, family: Family, link: LinkScale, *, centred: bool) -> float:
+    if family.is_discrete:  # Even all zeros say something about f.
+        return link.sd if centred else math.hypot(link.centre, link.sd)
+    on_link = response if response.is_constant else replace(response, mean=link.centre, sd=link.sd)
+    return defaults.response_scale(on_link, centred=centred)
+
+
+def _with_level(noise: Noise, scale: Callable[[], float]) -> Noise:
     if noise.setting is None:
         noise = replace(noise, beta=defaults.noise_precision(scale()))
     level: dict[str, Any] = {noise.quantity: _plain(noise.setting, "The noise", dated=False)}
-    noise = replace(noise, **level)
-    check_known_errors(noise, schema, data.X, data.labels)
-
-    resolved_mean = NO_MEAN if mean == "zero" else _mean(trend, schema, data, scale())
-    model = Model(schema, kernel, noise, resolved_mean, _step_offsets(noise, schema, data))
-    if len(model.free) > MOST_PARAMETERS:
-        raise InputError(
-            f"The model has {len(model.free):,} free parameters, and at most {MOST_PARAMETERS} can "
-            "be sampled. Use fewer columns, or let them share a lengthscale with ard=False."
-        )
-    return model, data, chosen.notes
+    return replace(noise, **level)
 
 
-def _named(leaves: list[Elementary]) -> list[Elementary]:
-    """Give distinct names to unnamed kernels, unless there is only one."""
+def _named(leaves: list[Elementary], family: Family) -> list[Elementary]:
+    """Give distinct names to unnamed kernels, unless one alone can do without."""
     taken = [leaf.name for leaf in leaves if leaf.name]
     if MEAN in taken:
         raise InputError(f"{MEAN!r} is the mean's own component. Give the kernel another name.")
@@ -71,7 +101,8 @@ def _named(leaves: list[Elementary]) -> list[Elementary]:
         base = component_name(leaves[place])
         choices = (f"{base}_{count}" if count > 1 else base for count in range(1, len(leaves) + 1))
         taken.append(next(name for name in choices if name not in taken))
-        if len(unnamed) > 1 or taken[-1] != base:
+        clashes = set(leaves[place].shape) & set(family.parameters)
+        if len(unnamed) > 1 or taken[-1] != base or clashes:
             result[place] = replace(leaves[place], name=taken[-1])
     return result
 
@@ -105,18 +136,22 @@ def _plain(setting: Any, what: str, dated: bool) -> Prior | float | None:
     return as_number(setting, what)
 
 
-def _mean(trend: list[str], schema: Schema, data: Data, scale: float) -> Mean:
+def _mean(trend: list[str], schema: Schema, data: Data, centre: float, width: float) -> Mean:
     places = tuple(schema.index(name) for name in trend)
     columns = tuple(defaults.varying(schema.columns[place], "slope") for place in places)
     if labels := [column.name for column in columns if column.kind == "label"]:
         raise InputError(f"The mean needs numbers, but {labels[0]!r} holds labels. Use bg.Group.")
-    mean = Mean(schema.response.mean, defaults.MEAN_WIDTH * scale, columns, places)
-    return mean.widened_for(data.X)
+    return Mean(centre, width, columns, places).widened_for(data.X)
 
 
-def check_known_errors(noise: Noise, schema: Schema, X: Array, rows: pd.Index) -> None:
-    """Refuse measurement errors in X that are not standard deviations."""
-    if noise.known_sd is None:
+def check_observed_columns(
+    noise: Noise | None, family: Family, schema: Schema, X: Array, rows: pd.Index
+) -> None:
+    """Refuse unusable values in the family's column, and errors that are not sds."""
+    if family.column:
+        values = X[:, schema.index(family.column)]
+        refuse_faults(family.column_faults(values), values, rows, family.column)
+    if noise is None or noise.known_sd is None:
         return
     place = schema.index(noise.known_sd)
     if schema.columns[place].kind != "number":

@@ -59,6 +59,9 @@ def residuals(posterior: Posterior) -> Figure:
             x[rows], loo.z[rows], ".", color=BLUE, markersize=np.clip(50 / len(rows) ** 0.5, 1.5, 5)
         )
         panel.locator_params(axis="x", nbins=4)
+    if posterior.model.family.link.name == "log" and (across[0] > 0).all():
+        axes[0].set_xscale("log")
+        axes[0].xaxis.set_minor_formatter("")
     axes[0].set_xlabel(f"predicted {text(schema.response.name)}")
     for panel, column in zip(axes[1:], columns, strict=True):
         name_axis(panel.xaxis, column)

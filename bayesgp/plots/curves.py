@@ -36,15 +36,18 @@ _SAMPLE_CURVES = 5
 _CLOSE_UP = "close-up of the last stretch"
 
 
-def draw(axes: Axes, x: Array, prediction: Prediction, prob: float, column: Column) -> None:
-    """Draw a prediction's mean and interval at the codes `x`, and hatch any extrapolation."""
+def draw(
+    axes: Axes, x: Array, quantity: Quantity, prediction: Prediction, prob: float, column: Column
+) -> None:
+    """Draw a prediction's centre and interval at the codes `x`, and hatch any extrapolation."""
     (lower, upper), label = prediction.interval(prob), f"{100 * prob:g}% interval"
+    middle, name = grids.centre(quantity, prediction)
     if column.kind == "label":
         axes.vlines(x, lower, upper, color=BLUE, alpha=0.6, label=label)
-        axes.plot(x, prediction.mean, "o", color=BLUE, markersize=4, label="posterior mean")
+        axes.plot(x, middle, "o", color=BLUE, markersize=4, label=name)
     else:
         axes.fill_between(x, lower, upper, color=BLUE, alpha=0.3, linewidth=0, label=label)
-        axes.plot(x, prediction.mean, color=BLUE, linewidth=1.4, label="posterior mean")
+        axes.plot(x, middle, color=BLUE, linewidth=1.4, label=name)
         axes.margins(x=0.01)
     if (far := prediction.extrapolation).any():
         style: dict[str, Any] = {
@@ -98,7 +101,7 @@ def curve(
             if finer := [name for name in following if not cases.settles(column.name, name)]:
                 rows &= _drawn_rows(quantity, frame, [column.name, *finer])
             _draw_observations(panel, quantity, column, (x[0], x[-1]), rows)
-        if with_data and not column.levels:
+        if with_data and not column.levels and _has_observation_band(quantity):
             lower, upper = quantity.predict(frame, grids.DRAWS, noisy=True).interval(prob)
             label = f"{100 * prob:g}% interval for a new observation"
             label += _noise_case(quantity, column, cases, held)
@@ -108,7 +111,7 @@ def curve(
                 x, prediction.draws(_SAMPLE_CURVES, seed=0).T, color=BLUE, linewidth=0.4, alpha=0.6
             )
             lines[0].set_label("sample curves")
-        draw(panel, x, prediction, prob, column)
+        draw(panel, x, quantity, prediction, prob, column)
         title = [
             cases.words(held, names, 80 // min(len(axes), 3)),
             cases.remark(column.name, quantity.columns),
@@ -120,9 +123,16 @@ def curve(
     return with_room(figure)
 
 
+def _has_observation_band(quantity: Quantity) -> bool:
+    """Say whether a new observation's interval is on the curve's scale, and worth seeing."""
+    family = quantity.posterior.model.family
+    return not family.is_discrete or (family.column is None and family.link.high == np.inf)
+
+
 def _noise_case(quantity: Quantity, column: Column, cases: Cases, held: Case) -> str:
     """Name the held columns on which only the noise depends."""
-    noisy = quantity.posterior.model.noise.columns
+    noise = quantity.posterior.model.noise
+    noisy = noise.columns if noise else []
     names = [name for name in noisy if name not in (column.name, *quantity.columns)]
     return f"\nat {cases.words(held, names, 40)}" if names else ""
 
@@ -148,7 +158,17 @@ def _draw_observations(
         return
     rows = np.flatnonzero(wanted)[shown_rows(int(wanted.sum()))]
     size, label = np.clip(60 / len(rows) ** 0.5, 1.5, 5), observed_label(int(wanted.sum()))
-    axes.plot(x[rows], data.y[rows], ".", color=INK, markersize=size, label=label)
+    model = quantity.posterior.model
+    given = model.given(quantity.posterior.thetas[0], X=data.X[rows])
+    x, y = x[rows], data.y[rows] / model.family.size(given)
+    side = given.column if model.family.column and model.family.has_noise else np.zeros(len(y))
+    for value, marker, name in ((0, ".", label), (-1, "v", "below"), (1, "^", "above")):
+        if (own := side == value).any():
+            style: dict[str, Any] = (
+                {"markerfacecolor": "none", "label": f"{name} this limit"} if value else {}
+            )
+            style = {"color": INK, "markersize": size, "label": name} | style
+            axes.plot(x[own], y[own], marker, **style)
 
 
 def _slice(
@@ -156,7 +176,7 @@ def _slice(
 ) -> None:
     x = cases.possible(column, grids.along(quantity, column, points, (column.low, column.high)))
     frame = cases.inputs({column.name: x}, cases.typical({}))
-    draw(axes, x, quantity.predict(frame, grids.DRAWS), prob, column)
+    draw(axes, x, quantity, quantity.predict(frame, grids.DRAWS), prob, column)
     close_up = not column.levels and x[0] > column.low
     remark = _CLOSE_UP if close_up else cases.remark(column.name, quantity.columns)
     axes.set_title(remark, loc="right", fontsize="small")
@@ -215,6 +235,6 @@ def components(whole: Quantity, at: Mapping[str, Any] | None, prob: float) -> Fi
         moving = [column.name, *cases.followers(column.name, quantity.columns)]
         held = cases.words(cases.typical({}), [c.name for c in ranked if c.name not in moving], 60)
         panel.set_title(text(name) + f", at {held}" * bool(held), loc="left", fontsize="medium")
-    figure.supylabel(f"Contribution to {text(whole.name)}", fontsize="medium")
+    figure.supylabel(f"Contribution to {text(whole.link.name)}", fontsize="medium")
     legend(figure, axes)
     return with_room(figure)

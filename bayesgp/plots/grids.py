@@ -10,6 +10,7 @@ from bayesgp.data.columns import Column
 from bayesgp.errors import InputError
 from bayesgp.plots.canvas import shown_rows
 from bayesgp.posterior.draws import Posterior
+from bayesgp.prediction.prediction import Prediction
 from bayesgp.prediction.quantity import Quantity
 
 DRAWS = 100
@@ -46,6 +47,21 @@ def along(quantity: Quantity, column: Column, least: int, ends: tuple[float, flo
     if (features := (high - low) / detail) > MOST_FEATURES:
         return np.linspace(high - _CLOSE_UP_FEATURES * detail, high, 4 * _CLOSE_UP_FEATURES)
     return np.linspace(low, high, int(np.clip(2 * features, least, MOST_FEATURES)))
+
+
+def centre(quantity: Quantity, prediction: Prediction) -> tuple[Array, str]:
+    """Return the line to draw, and its name. Past a link, rare huge values can sway a mean."""
+    if quantity.is_past_link:
+        return prediction.quantile(0.5), "posterior median"
+    return prediction.mean, "posterior mean"
+
+
+def spread(quantity: Quantity, prediction: Prediction) -> tuple[Array, str]:
+    """Return the uncertainty to draw, and its name."""
+    if quantity.is_past_link:
+        lower, upper = prediction.interval(0.68)
+        return (upper - lower) / 2, "half the 68% interval"
+    return prediction.sd, "posterior sd"
 
 
 def training_inputs(posterior: Posterior, most: int) -> pd.DataFrame:

@@ -56,11 +56,15 @@ def can_map(columns: list[Column]) -> bool:
 
 
 def maps(quantity: Quantity, across: Column, up: Column, cases: Cases) -> Figure:
-    """Plot the posterior mean and sd side by side, with the places of the observations."""
+    """Plot the estimate and its uncertainty side by side, with the places of the observations."""
     surface, name = Surface(quantity, across, up, cases), text(quantity.name)
     figure, (left, right) = panels(2, 2, 4.0, sharey=True)
-    surface.draw(left, surface.prediction.mean, "viridis", f"posterior mean of {name}", "top")
-    surface.draw(right, surface.prediction.sd, "magma", f"posterior sd of {name}", "top")
+    for panel, summary, colours in (
+        (left, grids.centre, "viridis"),
+        (right, grids.spread, "magma"),
+    ):
+        values, label = summary(quantity, surface.prediction)
+        surface.draw(panel, values, colours, f"{label} of {name}", "top")
     right.set_ylabel("")
     if surface.held:
         figure.suptitle(f"At {surface.held}", fontsize="medium")

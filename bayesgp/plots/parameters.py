@@ -11,6 +11,7 @@ from matplotlib.ticker import FuncFormatter
 
 from bayesgp.arrays import Array
 from bayesgp.errors import InputError, quiet_arviz
+from bayesgp.model.parameters import Role
 from bayesgp.plots.canvas import BLUE, GREY, text
 from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.inference_data import dataset, posterior_dataset, prior_dataset
@@ -27,15 +28,15 @@ def _on_plot_scale(
     if not len(model.free):
         raise InputError("Every parameter is fixed, so there are no draws to plot.")
     # The noise's sd is easier to read than its precision, and it must survive the cut to `most`.
-    parameters = sorted(model.parameters, key=lambda p: (p.role != "noise", p.role == "noise_step"))
+    parameters = sorted(model.parameters, key=lambda p: (p.role is not Role.NOISE, p.is_signed))
     for parameter in (parameter for parameter in parameters if parameter.is_free):
-        name = "noise_sd" if parameter.role == "noise" else parameter.name
+        name = "noise_sd" if parameter.role is Role.NOISE else parameter.name
         values = draws[name].values.reshape(*draws[name].shape[:2], -1)
         labels = parameter.labels if parameter.dimension else [name]
         for i, label in enumerate(labels):
             chosen = names is None or {label, name, parameter.name} & set(np.atleast_1d(names))
             if chosen and parameter.start + i in model.free:
-                signed = parameter.role == "noise_step"
+                signed = parameter.is_signed
                 title = _title(label, signed)
                 title = f"({i + 1}) {title}" if title in scalars else title
                 scalars[title] = values[..., i] if signed else np.log10(values[..., i])

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayesgp.arrays import Array, Indices, starts_run
 from bayesgp.data.table import Data
@@ -13,6 +14,7 @@ from bayesgp.errors import InputError
 from bayesgp.inference.conditioned import Conditioned
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.inference.likelihood import Likelihood
+from bayesgp.inference.pseudo_data import Cavities
 from bayesgp.model.model import Model
 from bayesgp.model.noise import LATENT_JITTER
 from bayesgp.posterior import approximation
@@ -22,6 +24,7 @@ from bayesgp.runtime.progress import progress_bar
 from bayesgp.sampling import convergence
 from bayesgp.solvers.choice import dense_is_affordable
 from bayesgp.solvers.functional import Functional
+from bayesgp.solvers.normal import ROOT_JITTER
 
 MOST_EXACT_SITES = 12_000
 """Up to this, what an approximation cannot answer goes to the dense solver, at seconds a draw."""
@@ -52,7 +55,11 @@ class Record:
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """Draws with leading dimensions (chain, draw): theta, the mean's coefficients, and maybe F."""
+    """Draws with leading dimensions (chain, draw): theta, the mean's coefficients, and maybe F.
+
+    `latent` is F at the sites, for each chain's draws numbered `kept`, or by default for all.
+    `cavities` define the Gaussian stand-in of a family that needs one.
+    """
 
     model: Model
     data: Data
@@ -61,6 +68,8 @@ class Posterior:
     latent: Array | None
     statistics: dict[str, Array]
     record: Record
+    cavities: Cavities | None = None
+    kept: Indices | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -76,11 +85,11 @@ class Posterior:
         cores = min(self.record.cores, available_cores())
         outcome = self.record.approximation
         solver = (outcome.grain or "dense") if outcome else self.record.solver
-        return Likelihood(self.model, self.data.X, self.data.y, solver, cores)
+        return Likelihood(self.model, self.data.X, self.data.y, solver, cores, self.cavities)
 
     def using(self, likelihood: Likelihood) -> Self:
         """Take over a solver that is already prepared."""
-        vars(self)["likelihood"] = likelihood.observing(likelihood.y)
+        vars(self)["likelihood"] = likelihood.standing_in(self.cavities)
         return self
 
     def answering(self, functional: Functional) -> "Posterior":
@@ -89,7 +98,7 @@ class Posterior:
         The Vecchia solver predicts from nearby data, which does only for f's own values.
         """
         likelihood = self.likelihood
-        if likelihood.grain is None or functional.is_local(likelihood.solver.covariance):
+        if likelihood.solver.is_exact or functional.is_local(likelihood.solver.covariance):
             return self
         return self._exact
 
@@ -114,8 +123,19 @@ class Posterior:
 
     def thinned(self, count: int) -> Indices:
         """Return the numbers of at most `count` evenly spaced draws."""
-        total = len(self.thetas)
-        return np.arange(min(count, total)) * total // min(count, total)
+        return evenly(np.arange(len(self.thetas)), count)
+
+    @cached_property
+    def complete(self) -> Indices:
+        """The numbers of the draws that predictions can use: those whose F is kept, if any is."""
+        numbers = np.arange(len(self.thetas)).reshape(self.theta.shape[:2])
+        return (numbers if self.kept is None else numbers[:, self.kept]).ravel()
+
+    def without_latent(self) -> "Posterior":
+        """Return the same draws, to be conditioned on y and not on F."""
+        if self.latent is None:
+            return self
+        return replace(self, latent=None, kept=None).using(self.likelihood)
 
     @cached_property
     def distinct(self) -> tuple[Indices, Indices]:
@@ -125,8 +145,8 @@ class Posterior:
 
     @cached_property
     def log_likelihood(self) -> Array:
-        """log p(y | theta) for every draw."""
-        if self.record.sampler != "surrogate_hmc":
+        """log p(y | theta) for every draw, by the stand-in if there is one."""
+        if self.record.sampler != "surrogate_hmc" or not len(self.model.free):
             distinct, index = self.distinct
             return self.likelihood.values(self.thetas[distinct])[index]
         prior = Hyperprior(self.model)
@@ -145,12 +165,15 @@ class Posterior:
         if self.latent is None:
             return self.given_y(draw)
         theta, likelihood = self.thetas[draw], self.likelihood
-        F = self.latent.reshape(-1, len(self.data.y))[draw]
+        F = self.latent.reshape(len(self.complete), -1)[self.complete.searchsorted(draw)]
         # F has one value a site, so the rows there must add up to one observation of it.
         replicates = likelihood.replicates
         rows = np.bincount(replicates.site_of_row)[replicates.site_of_cell]
-        jitter = LATENT_JITTER * likelihood.noise.signal_variance(theta)
-        return likelihood.observing(F).condition(theta, jitter * rows)
+        share = ROOT_JITTER if self.record.sampler == "surrogate_hmc" else LATENT_JITTER
+        jitter = share * likelihood.noise.signal_variance(theta)
+        return likelihood.condition(
+            theta, likelihood.regression(F[replicates.site_of_row], jitter * rows)
+        )
 
     def each[R](
         self, function: Callable[[int], R], draws: Indices, task: str, work: float, batch: int = 32
@@ -168,6 +191,12 @@ class Posterior:
         return named_variables(self.model, self.theta, self.coefficients)
 
 
+def evenly[T: np.generic](values: NDArray[T], count: int) -> NDArray[T]:
+    """Return at most `count` evenly spaced rows."""
+    count = min(count, len(values))
+    return values[np.arange(count) * len(values) // count]
+
+
 def named_variables(model: Model, theta: Array, coefficients: Array) -> dict[str, Array]:
     """Split (chain, draw, ...) arrays by name. Fixed parameters appear only if all are fixed."""
     variables = {}
@@ -182,8 +211,11 @@ def named_variables(model: Model, theta: Array, coefficients: Array) -> dict[str
 
 def sampled_scalars(model: Model, theta: Array, coefficients: Array) -> dict[str, Array]:
     """Return each reported number that varies between draws, as a (chain, draw) array."""
-    if not len(model.free):
-        return {}
+    if not len(model.free):  # Then only a sampled F makes the coefficients vary.
+        varying = theta.shape[1] > 1
+        return dict(
+            zip(model.coefficients * varying, np.moveaxis(coefficients, -1, 0), strict=False)
+        )
     vectors = {parameter.name for parameter in model.parameters if parameter.dimension}
     scalars = {
         k: v for k, v in named_variables(model, theta, coefficients).items() if k not in vectors

@@ -13,7 +13,8 @@ from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.model.model import Model
 from bayesgp.model.names import identifiers
 from bayesgp.posterior.draws import Posterior, named_variables
-from bayesgp.posterior.leave_one_out import held, log_densities
+from bayesgp.posterior.leave_one_out import HELD, held
+from bayesgp.solvers.replicates import Replicates
 
 POINTWISE = (
     "Pointwise, not joint: each entry conditions on all the other observations and on one draw of "
@@ -36,9 +37,26 @@ def dataset(model: Model, variables: Mapping[str, Array]) -> xr.Dataset:
     return result.assign_coords(labels)
 
 
+def has_whole_latent(posterior: Posterior) -> bool:
+    """Say whether there is an F for every draw, and room to repeat it for every row."""
+    values = len(posterior.thetas) * len(posterior.data.y)
+    if posterior.latent is None or len(posterior.complete) < len(posterior.thetas):
+        return False
+    return posterior.kept is None or values <= 2 * posterior.latent.size + HELD
+
+
+def latent_at_rows(posterior: Posterior) -> Array:
+    """Return the kept draws of F, with a value for each row."""
+    assert posterior.latent is not None
+    sites = Replicates(posterior.data.X, posterior.model.function_places).site_of_row
+    return posterior.latent[..., sites]
+
+
 def posterior_dataset(posterior: Posterior) -> xr.Dataset:
-    """Return the parameters' draws, and F's if it was sampled."""
-    latent = {} if posterior.latent is None else {"F": posterior.latent}
+    """Return the parameters' draws, and F's if it is held for every draw."""
+    latent = {}
+    if has_whole_latent(posterior):
+        latent["F"] = latent_at_rows(posterior)
     mark = Fingerprint.of(posterior.model, posterior.data, bool(posterior.record.approximation))
     draws = dataset(posterior.model, posterior.variables() | latent)
     return draws.assign_attrs({DIMENSION: str(mark)})
@@ -72,18 +90,23 @@ def _constants(posterior: Posterior) -> xr.Dataset:
 
 def _pointwise(posterior: Posterior) -> dict[str, xr.Dataset]:
     """Return the log likelihood and the predictive draws, unless they would be very large."""
-    if (normals := held(posterior)) is None:
+    if (marginals := held(posterior)) is None:
         return {}
-    residuals, variances = (array.reshape(*posterior.theta.shape[:2], -1) for array in normals)
-    rng = np.random.default_rng([posterior.record.seed, 3])
+    rng, shape = np.random.default_rng([posterior.record.seed, 3]), (*posterior.theta.shape[:2], -1)
     arrays = {
-        "log_likelihood": log_densities(residuals, variances),
-        "posterior_predictive": rng.normal(posterior.data.y - residuals, np.sqrt(variances)),
+        "log_likelihood": marginals.log_density(posterior.data.y),
+        "posterior_predictive": _typed(posterior, marginals.draw(rng)),
     }
     return {
-        k: dataset(posterior.model, {"Y": v}).assign_attrs(note=POINTWISE)
+        k: dataset(posterior.model, {"Y": v.reshape(shape)}).assign_attrs(note=POINTWISE)
         for k, v in arrays.items()
     }
+
+
+def _typed(posterior: Posterior, y: Array) -> Any:
+    """Copy responses, as integers if they are counts: ArviZ tells them apart by that."""
+    discrete = posterior.model.family.is_discrete
+    return np.minimum(y, 2.0**62).astype(np.int64) if discrete else y.copy()
 
 
 def inference_data(posterior: Posterior) -> xr.DataTree:
@@ -93,7 +116,7 @@ def inference_data(posterior: Posterior) -> xr.DataTree:
         "posterior": posterior_dataset(posterior),
         "sample_stats": dataset(posterior.model, posterior.statistics),
         "prior": prior_dataset(posterior),
-        "observed_data": xr.Dataset({"Y": ("observation", posterior.data.y.copy())}),
+        "observed_data": xr.Dataset({"Y": ("observation", _typed(posterior, posterior.data.y))}),
         "constant_data": _constants(posterior),
         **pointwise,
     }

@@ -12,7 +12,7 @@ _DIFFERENCES = {
     "responses": "were fitted to other responses",
     "kernel": "come from a model with another kernel",
     "mean": "come from a model with another mean",
-    "noise": "come from a model with another form of noise",
+    "noise": "come from a model with another family or form of noise",
     "priors": "come from a model with other priors or fixed values",
     "order": "hold F for these rows in another order",
 }
@@ -82,6 +82,7 @@ def _is_own(name: str, model: Model) -> bool:
         if parameter.dimension
         for i in range(len(parameter.settings))
     )
+    whole |= {f"{name}_excess" for name in whole}
     return (
         name in {*whole, *model.coefficients, *NOISE_NAMES.values(), "F", "F_white", VARIABLE}
         or name.startswith(elements)

@@ -8,6 +8,7 @@ from bayesgp.arrays import Array
 from bayesgp.data.table import Data
 from bayesgp.errors import InputError
 from bayesgp.model.model import Model
+from bayesgp.solvers.replicates import Replicates
 
 
 def read_external(
@@ -29,7 +30,7 @@ def read_external(
                 f"This GP fixes {parameter.name}, but the draws differ. Use the GP that made them."
             )
     theta = read_theta(model, draws)
-    latent = read_variable(draws, "F", len(data.y)) if "F" in draws else None
+    latent = read_latent(model, data, draws)
     stats = groups["sample_stats"].data_vars if "sample_stats" in groups else {}
     statistics = {
         k: v.values
@@ -37,6 +38,14 @@ def read_external(
         if v.shape == theta.shape[:2] and v.dtype.kind in "bif"
     }
     return theta, latent, statistics
+
+
+def read_latent(model: Model, data: Data, draws: Any) -> Array | None:
+    """Return F at the sites, if the draws have it for each row."""
+    if "F" not in draws:
+        return None
+    replicates = Replicates(data.X, model.function_places)
+    return read_variable(draws, "F", len(data.y))[..., replicates.row_of_site]
 
 
 def read_theta(model: Model, draws: Any) -> Array:

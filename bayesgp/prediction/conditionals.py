@@ -1,4 +1,4 @@
-"""One normal distribution for each posterior draw, at the rows of a functional."""
+"""One distribution for each posterior draw, at the rows of a functional."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -11,8 +11,9 @@ import numpy as np
 from bayesgp.arrays import Array, Indices
 from bayesgp.errors import InputError
 from bayesgp.inference.conditioned import Conditional
+from bayesgp.model.families import Family, Given, Marginals, Normal
 from bayesgp.posterior.draws import Posterior
-from bayesgp.prediction.mixture import NormalMixture, Summary
+from bayesgp.prediction.mixture import Mixture, Summary
 from bayesgp.runtime.cores import parallel_map
 from bayesgp.runtime.memory import require_memory
 from bayesgp.solvers.functional import Functional
@@ -24,7 +25,7 @@ _MOST_FULL_FACTORS = 400
 """Joint draws may cost this many factorisations of as many points as an exact solver takes."""
 _MOST_JOINT_VALUES = 400_000_000
 _BLOCK = 1 << 15
-_LEAST_SD = 1e-140
+_AS_IT_IS = Normal()
 _PREVIEW_WORK = 5e7
 """The most covariances that a display may evaluate: about half a second's worth."""
 
@@ -33,36 +34,44 @@ _PREVIEW_WORK = 5e7
 class Conditionals:
     """The conditionals of `functional`'s rows `index` (which may repeat), over `draws`.
 
-    With `noisy_at`, the inputs of each row, they are those of y* and not of f*.
+    Each is a normal for f, which `family` turns into what is predicted. With `noisy_at`, the
+    inputs of each row, that is a new observation.
     """
 
     posterior: Posterior
     functional: Functional
     index: Indices
     draws: Indices
+    family: Family = _AS_IT_IS
     noisy_at: Array | None = None
 
     def __getstate__(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
-    def at_best_draw(self) -> "Conditionals":
-        """Keep only the posterior draw with the highest likelihood, conditioned on y."""
-        best = self.posterior.log_likelihood.argmax(keepdims=True)
-        posterior = (
-            self.posterior
-            if self.posterior.latent is None
-            else replace(self.posterior, latent=None)
-        )
-        return replace(self, posterior=posterior, draws=best)
+    def __len__(self) -> int:
+        return len(self.index)
 
-    def noise(self, rows: slice = slice(None)) -> Callable[[int], Array]:
-        """Return the noise variance at `rows` as a function of the draw."""
-        if self.noisy_at is None:
-            return lambda draw: np.zeros(1)
-        noise = self.posterior.model.noise_at(self.noisy_at[rows])
-        return lambda draw: noise.floored(self.posterior.thetas[draw])
+    @property
+    def is_noisy(self) -> bool:
+        """Whether these are new observations."""
+        return self.noisy_at is not None
 
-    def mixtures(self) -> Iterator[tuple[slice, NormalMixture]]:
+    @property
+    def is_linear(self) -> bool:
+        """Whether what is predicted is f itself, plus any noise."""
+        return self.family.link.name is None
+
+    def given_y(self, draws: Indices) -> "Conditionals":
+        """Keep some posterior draws, conditioned on y and not on any F."""
+        return replace(self, posterior=self.posterior.without_latent(), draws=draws)
+
+    def _given(self, rows: slice = slice(None)) -> Callable[[Indices | int], Given]:
+        """Return what the family needs at `rows`, as a function of one draw or several."""
+        model, thetas = self.posterior.model, self.posterior.thetas
+        at = model.given if self.noisy_at is None else model.given_at(self.noisy_at[rows])
+        return lambda draws: at(thetas[draws])
+
+    def mixtures(self) -> Iterator[tuple[slice, Mixture]]:
         """Yield the rows a chunk at a time, each with its mixture."""
         # Each chunk factorises again, so one with fewer rows than there are sites would waste time.
         step = max(HELD // len(self.draws), len(self.posterior.likelihood.replicates.sites))
@@ -72,7 +81,7 @@ class Conditionals:
         for start in range(0, len(self.index), step):
             yield slice(start, start + step), self._mixture(slice(start, start + step))
 
-    def preview(self, rows: int) -> NormalMixture | None:
+    def preview(self, rows: int) -> Mixture | None:
         """Return the mixture at the first rows, unless finding it would keep a display waiting."""
         posterior, parts = self.posterior, self.functional.parts
         nodes = sum(min(rows, len(part.points)) * part.points.shape[1] for part in parts)
@@ -85,7 +94,7 @@ class Conditionals:
         return self._mixture(slice(rows))
 
     @cached_property
-    def _whole(self) -> NormalMixture:
+    def _whole(self) -> Mixture:
         return self._mixture(slice(None))
 
     def _moments(self, functional: Functional, draw: int) -> Array:
@@ -106,42 +115,46 @@ class Conditionals:
             known[key] = table
         return np.asarray(table)
 
-    def _mixture(self, rows: slice) -> NormalMixture:
+    def _mixture(self, rows: slice) -> Mixture:
         distinct, index = np.unique(self.index[rows], return_inverse=True)
-        functional, noise = self.functional.take(distinct), self.noise(rows)
+        functional, given, count = (
+            self.functional.take(distinct),
+            self._given(rows),
+            len(self.draws),
+        )
 
-        def spread(draw: int, mean: Array, variance: Array) -> tuple[Array, Array]:
-            return mean[index], np.maximum(np.sqrt(variance[index] + noise(draw)), _LEAST_SD)
-
-        def normal(draw: int) -> tuple[Array, Array]:
-            return spread(draw, *self._moments(functional, draw))
+        def moments(draw: int) -> Array:
+            return self._moments(functional, draw)[:, index]
 
         def stream(summary: Summary) -> Iterator[Array]:
             def one(draw: int) -> Array:
-                mean, sd = normal(draw)
-                return summary(mean[None], sd[None])
+                mean, variance = moments(draw)
+                return summary(Marginals(self.family, mean[None], variance[None], given(draw)))
 
             return self._each(one, self.draws, functional.size, batch=1)
 
-        if len(index) * len(self.draws) > HELD:
-            return NormalMixture(stream, len(self.draws))
-        means, sds = np.empty((2, len(self.draws), len(index)))
-        if rows == slice(None) and 2 * means.size <= HELD:
-            normals: Iterator[tuple[Array, Array]] = map(
-                spread, self.draws.tolist(), *self._noise_free
-            )
+        if len(index) * count > HELD:
+            return Mixture(self.family, stream, count)
+        if rows == slice(None) and 2 * len(index) * count <= HELD:
+            table = self._noise_free[..., index]
         else:
-            normals = self._each(normal, self.draws, functional.size)
-        for i, pair in enumerate(normals):
-            means[i], sds[i] = pair
+            table = np.empty((2, count, len(index)))
+            for i, pair in enumerate(self._each(moments, self.draws, functional.size)):
+                table[:, i] = pair
         step, cores = max(16, _BLOCK // len(index)), self.posterior.likelihood.cores
-        blocks = [(means[i : i + step], sds[i : i + step]) for i in range(0, len(means), step)]
-        seconds = 1e-8 * blocks[0][0].size
+        spans = [slice(start, start + step) for start in range(0, count, step)]
+        seconds = 1e-8 * table[0, :step].size
+
+        family, draws = self.family, self.draws  # A cycle through self would keep the table alive.
 
         def visit(summary: Summary) -> list[Array]:
-            return parallel_map(lambda block: summary(*block), blocks, cores, seconds)
+            def block(span: slice) -> Array:
+                mean, variance = table[:, span]
+                return summary(Marginals(family, mean, variance, given(draws[span])))
 
-        return NormalMixture(visit, len(self.draws))
+            return parallel_map(block, spans, cores, seconds)
+
+        return Mixture(self.family, visit, count)
 
     def _each[R](
         self, function: Callable[[int], R], draws: Indices, rows: int, batch: int = 32
@@ -175,7 +188,7 @@ class Conditionals:
     def require_joint_draws(self, count: int) -> None:
         """Refuse joint draws that would take hours."""
         solver = self.posterior.likelihood.solver
-        share = 0 if solver.grain else self.functional.size / solver.most_nodes
+        share = self.functional.size / solver.most_nodes if solver.is_exact else 0
         factors = min(count, len(self.draws)) * share**3
         if factors > _MOST_FULL_FACTORS or count * len(self.index) > _MOST_JOINT_VALUES:
             raise InputError(
@@ -187,27 +200,28 @@ class Conditionals:
         self, count: int, rng: np.random.Generator, summary: Callable[[Array], Array]
     ) -> Array:
         """Make `count` joint draws, and return `summary` of each (draws, m) block, stacked."""
+        given = self._given()
+
+        def observed(f: Array, draw: int, rng: np.random.Generator) -> Array:
+            return summary(self.family.draw(f, given(draw), rng))
+
+        return self.draws_of_f(count, rng, observed)[rng.permutation(count)]
+
+    def draws_of_f(
+        self,
+        count: int,
+        rng: np.random.Generator,
+        use: Callable[[Array, int, np.random.Generator], Array],
+    ) -> Array:
+        """Draw f `count` times, and stack what `use` makes of each posterior draw's share."""
         self.require_joint_draws(count)
         # Every posterior draw is used equally often, as far as the count allows.
-        chosen = np.resize(rng.permutation(self.draws), count)
-        used, repeats = np.unique(chosen, return_counts=True)
-        plan = dict(
-            zip(
-                used.tolist(),
-                zip(
-                    repeats,
-                    np.random.default_rng(rng.integers(2**62)).spawn(len(used)),
-                    strict=True,
-                ),
-                strict=True,
-            )
-        )
-        noise = self.noise()
+        used, repeats = np.unique(np.resize(rng.permutation(self.draws), count), return_counts=True)
+        streams = np.random.default_rng(rng.integers(2**62)).spawn(len(used))
 
         def one(draw: int) -> Array:
-            repeat, own = plan[draw]
-            f = self._conditional(draw).draws(repeat, own)[:, self.index]
-            return summary(f if self.noisy_at is None else own.normal(f, np.sqrt(noise(draw))))
+            place = used.searchsorted(draw)
+            f = self._conditional(draw).draws(repeats[place], streams[place])
+            return use(f[:, self.index], draw, streams[place])
 
-        stacked = np.concatenate(list(self._each(one, used, self.functional.size)))
-        return np.asarray(stacked[rng.permutation(count)])
+        return np.concatenate(list(self._each(one, used, self.functional.size)))

@@ -1,4 +1,4 @@
-"""An equal-weight mixture of normals at each of m points.
+"""An equal-weight mixture of a family's distributions at each of m points.
 
 Every summary is a sum over the components, so they can be visited a block at a time and need
 never be in memory together.
@@ -9,30 +9,39 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from bayesgp.arrays import Array, Indices
+from bayesgp.model.families import Family, Given, Marginals
 
-type Summary = Callable[[Array, Array], Array]
-"""Maps the means and sds of a block of components, each (components, m), to an array."""
+type Summary = Callable[[Marginals], Array]
+"""Maps a block of components, (components, m), to an array."""
 
-_ROOT_2PI = np.sqrt(2 * np.pi)
+_WIDEST_AXIS = 750.0
+"""Beyond this, a logarithm or a logit stands for the end of y's range."""
 
 
 @dataclass(frozen=True)
-class NormalMixture:
+class Mixture:
     """`count` components. `visit` applies a summary to each block and yields the results."""
 
+    family: Family
     visit: Callable[[Summary], Iterable[Array]]
     count: int
 
     @cached_property
     def moments(self) -> Array:
         """Three rows: the mean, the mean of the variances, and the variance of the means."""
+        with np.errstate(all="ignore"):
+            moments = self._pooled(Marginals.moments)
+        return np.where(np.isnan(moments), np.inf, moments)
 
-        def block(means: Array, sds: Array) -> Array:
-            size = np.full(means.shape[1], len(means))
-            return np.array([means.mean(axis=0), (sds**2).mean(axis=0), means.var(axis=0), size])
+    def _pooled(self, moments: Callable[[Marginals], tuple[Array, Array]]) -> Array:
+        def block(marginals: Marginals) -> Array:
+            with np.errstate(all="ignore"):  # A heavy tail may have no moments.
+                means, variances = moments(marginals)
+                size = np.full(means.shape[1], len(means))
+                return np.array([means.mean(0), variances.mean(0), means.var(0), size])
 
         def pool(a: Array, b: Array) -> Array:
             share, gap = b[3] / (a[3] + b[3]), b[0] - a[0]
@@ -43,60 +52,95 @@ class NormalMixture:
 
         return reduce(pool, self.visit(block))[:3]
 
+    def _mean_of(self, each: Summary) -> Array:
+        return np.asarray(sum(self.visit(lambda block: each(block).sum(axis=-2))) / self.count)
+
+    def noise(self) -> Array:
+        """Return the mean of the variance that would remain if f were known."""
+        return self._mean_of(Marginals.noise)
+
     def above(self, threshold: Array) -> Array:
         """Return the probability of exceeding `threshold`."""
-        blocks = self.visit(lambda means, sds: ndtr((means - threshold) / sds).sum(axis=0))
-        return np.asarray(sum(blocks) / self.count)
+        return self._mean_of(lambda block: block.tail(threshold, -1))
 
     def log_density(self, y: Array) -> Array:
-        """Return the log density at `y`."""
-
-        def block(means: Array, sds: Array) -> Array:
-            # Not SciPy's logsumexp: it looks at JAX, and PyMC's lazy import of that is not
-            # safe to trigger from several threads.
-            each = -(((y - means) / sds) ** 2) / 2 - np.log(sds)
-            return np.asarray(np.logaddexp.reduce(each))
-
-        return np.asarray(reduce(np.logaddexp, self.visit(block)) - np.log(self.count * _ROOT_2PI))
+        """Return the log density, or the log mass, at `y`."""
+        # Not SciPy's logsumexp: it looks at JAX, and PyMC's lazy import of that is not safe to
+        # trigger from several threads.
+        blocks = self.visit(lambda block: np.logaddexp.reduce(block.log_density(y)))
+        return np.asarray(reduce(np.logaddexp, blocks) - np.log(self.count))
 
     def quantiles(self, probabilities: Array) -> Array:
-        """Solve the distribution function for each probability. Return (probabilities, m).
+        """Solve the distribution function for each probability. Return (probabilities, m)."""
+        if self.family.is_discrete:
+            return self._whole_quantiles(probabilities[:, None])
+        return self._real_quantiles(probabilities[:, None])
 
-        Newton's method runs on the probit scale, where the function is nearly straight, and
-        falls back on bisection. An upper quantile is the lower one of the mirrored mixture.
-        """
+    def _whole_quantiles(self, p: Array) -> Array:
+        """Find the least count whose distribution function reaches p, by bisection."""
         mean, sd = self.moments[0], np.sqrt(self.moments[1:].sum(axis=0))
-        sign = np.where(probabilities > 0.5, -1.0, 1.0)[:, None]
-        p = np.minimum(probabilities, 1 - probabilities)[:, None]
-        # Cantelli's inequality brackets a quantile of any distribution.
-        low, high = sign * mean - sd * np.sqrt((1 - p) / p), sign * mean + sd * np.sqrt(p / (1 - p))
-        x, unsolved = sign * mean + sd * ndtri(p), np.ones(low.shape, bool)
+        with np.errstate(invalid="ignore"):  # Cantelli's inequality brackets any quantile.
+            low = np.fmax(np.floor(mean - 1.01 * sd * np.sqrt((1 - p) / p)) - 1, -1)
+            high = np.fmin(np.ceil(mean + 1.01 * sd * np.sqrt(p / (1 - p))), 1e100)
+        for row, probability in enumerate(p):
+            while (points := np.flatnonzero(high[row] - low[row] > 1 + 1e-12 * high[row])).size:
+                a, b = low[row, points], high[row, points]
+                middle = np.floor(np.where(b > 9 * (a + 2), np.sqrt((a + 2) * b), (a + b) / 2))
+                reached = self._at_most(middle, points) >= probability
+                low[row, points] = np.where(reached, a, middle)
+                high[row, points] = np.where(reached, middle, b)
+        return np.asarray(high)
+
+    def _at_most(self, y: Array, points: Indices) -> Array:
+        return self._mean_of(lambda block: block.take(points).tail(y, 1))
+
+    def _real_quantiles(self, probabilities: Array) -> Array:
+        """Run Newton's method on the probit scale, where the function is nearly straight.
+
+        It falls back on bisection. An upper quantile is the lower one of the mirrored mixture.
+        """
+        axis = self.family.link.axis
+        rough = self._pooled(lambda block: (block.mean, block.variance + block.given.noise))
+        sign = np.where(probabilities > 0.5, -1.0, 1.0)
+        target = ndtri(np.minimum(probabilities, 1 - probabilities))
+        sd = np.sqrt(rough[1:].sum(axis=0))
+        x = sign * rough[0] + sd * target
+        limit, unsolved = _WIDEST_AXIS if axis.name else np.inf, np.ones(x.shape, bool)
+        low, high = np.full(x.shape, -np.inf), np.full(x.shape, np.inf)
         for iteration in range(200):
             if not (points := np.flatnonzero(unsolved.any(axis=0))).size:
                 break
             here = np.s_[:, points]
-            below, density = self._distribution(x[here], sign, points)
+            below, density = self._distribution(sign * x[here], sign[:, 0], points)
             with np.errstate(all="ignore"):
                 probit = ndtri(below)
-                error = probit - ndtri(p)
+                error = probit - target
                 newton = x[here] - error * np.exp(-(probit**2) / 2) / density
-            low[here] = np.where(error < 0, x[here], low[here])
-            high[here] = np.where(error > 0, x[here], high[here])
-            inside = (low[here] <= newton) & (newton <= high[here]) & (iteration < 20)
-            close, middle = np.abs(error) < 1e-8, (low[here] + high[here]) / 2
-            step = np.where(inside, newton, np.where(close, x[here], middle))
+                low[here] = np.where(error < 0, x[here], low[here])
+                high[here] = np.where(error > 0, x[here], high[here])
+                # Until the quantile is bracketed, steps may only double.
+                reach = sd[points] * 2.0 ** min(iteration, 100)
+                start = np.where(np.isinf(low[here]), x[here] - 2 * reach, low[here])
+                end = np.where(np.isinf(high[here]), x[here] + 2 * reach, high[here])
+            inside = (start <= newton) & (newton <= end) & (iteration < 20)
+            close = np.abs(error) < 1e-8
+            step = np.where(inside, newton, np.where(close, x[here], (start + end) / 2))
+            step = np.clip(step, -limit, limit)
             moving = unsolved[here] & (step != x[here])
             x[here], unsolved[here] = np.where(moving, step, x[here]), moving & ~close
-        return np.asarray(sign * x)
+        return np.asarray(axis.inverse(sign * x, Given()))
 
-    def _distribution(self, x: Array, sign: Array, points: Indices) -> Array:
-        """Return the (mirrored) distribution function at x, and √(2π) times the density."""
+    def _distribution(self, x: Array, signs: Array, points: Indices) -> Array:
+        """Return each sign's tail at x on the axis, and √(2π) times the density there."""
+        axis = self.family.link.axis
+        y = axis.inverse(x, Given())
 
-        def block(means: Array, sds: Array) -> Array:
-            if len(points) < means.shape[1]:
-                means, sds = means[:, points], sds[:, points]
-            z = (x[:, None] - sign[:, None] * means) / sds
-            bell = np.exp(-(np.minimum(np.abs(z), 37) ** 2) / 2)
-            return np.array([ndtr(z).sum(axis=1), (bell / sds).sum(axis=1)])
+        def both(block: Marginals) -> Array:
+            block = block.take(points) if len(points) < block.mean.shape[1] else block
+            tails = [block.tail(*row).sum(axis=0) for row in zip(y, signs, strict=True)]
+            logs = (np.maximum(block.log_density(row), -700) for row in y)
+            return np.array([tails, [np.exp(each).sum(axis=0) for each in logs]])
 
-        return np.asarray(sum(self.visit(block)) / self.count)
+        result = np.asarray(sum(self.visit(both)) / self.count)
+        result[1] *= np.sqrt(2 * np.pi) * axis.derivatives(x, Given())[0]
+        return result

@@ -12,9 +12,13 @@ from bayesgp.arrays import Array, Mask, Seed
 from bayesgp.card import ROWS, Card, counted
 from bayesgp.data.frames import aligned
 from bayesgp.data.grids import as_dataset
+from bayesgp.data.labels import label_codes
 from bayesgp.errors import InputError, require_count
+from bayesgp.model.families import Given
+from bayesgp.model.families.transforms import TRANSFORMS
 from bayesgp.prediction.conditionals import Conditionals
-from bayesgp.prediction.mixture import NormalMixture
+from bayesgp.prediction.derived import SAMPLES, Derived, Sample
+from bayesgp.prediction.mixture import Mixture
 from bayesgp.runtime.memory import require_memory
 
 if TYPE_CHECKING:
@@ -24,7 +28,7 @@ BAND_DRAWS = 8000
 
 
 class Prediction:
-    """A mixture of normals at m points: the analytic conditional, mixed over posterior draws.
+    """The posterior at m points: the analytic conditional, mixed over posterior draws.
 
     Results are arrays of length m in the data's units, unless stated, and are computed when
     first asked for.
@@ -38,13 +42,17 @@ class Prediction:
     """
 
     def __init__(
-        self, conditionals: Conditionals, name: str, inputs: pd.DataFrame, far: Callable[[], Mask]
+        self,
+        source: Conditionals | Derived,
+        name: str,
+        inputs: pd.DataFrame,
+        far: Callable[[], Mask],
     ) -> None:
-        self._conditionals, self.name, self.inputs, self._far = conditionals, name, inputs, far
+        self._source, self.name, self.inputs, self._far = source, name, inputs, far
         self._moments = np.full((3, len(self)), np.nan)
 
     def __len__(self) -> int:
-        return len(self._conditionals.index)
+        return len(self._source)
 
     def __repr__(self) -> str:
         return self._card().text()
@@ -54,16 +62,16 @@ class Prediction:
 
     def _card(self) -> Card:
         """List the first points, with their means and sds if those are known or cost little."""
-        conditionals, moments = self._conditionals, self._moments[:, :ROWS]
-        noise = "" if conditionals.noisy_at is None else " with noise"
+        source, moments = self._source, self._moments[:, :ROWS]
+        noise = " with noise" if source.is_noisy else ""
         title = (
             f"Prediction of {self.name}{noise} at {counted(len(self), 'point')}, "
-            f"mixed over {counted(len(conditionals.draws), 'draw')}"
+            f"mixed over {counted(len(source.draws), 'draw')}"
         )
-        notes = ["The fit did NOT CONVERGE."] if conditionals.posterior.record.shortfalls else []
+        notes = ["The fit did NOT CONVERGE."] if source.posterior.record.shortfalls else []
         table = self.inputs.head(ROWS)
         footer = f"The first {ROWS} points. " if len(self) > ROWS else ""
-        if np.isnan(moments).any() and (first := conditionals.preview(ROWS)) is not None:
+        if np.isnan(moments).any() and (first := source.preview(ROWS)) is not None:
             moments[:] = first.moments
         if np.isnan(moments).any():
             footer += "Values are computed when asked for, as by .mean or .to_dataframe()."
@@ -72,10 +80,10 @@ class Prediction:
             table = pd.concat([table, pd.DataFrame(values, table.index)], axis=1)
         return Card(title, notes, table, footer.strip())
 
-    def _compute(self, summary: Callable[[NormalMixture, slice], Array]) -> Array:
+    def _compute(self, summary: Callable[[Mixture | Sample, slice], Array]) -> Array:
         """Join a summary over the chunks of rows, keeping any moments found along the way."""
         results = []
-        for rows, mixture in self._conditionals.mixtures():
+        for rows, mixture in self._source.mixtures():
             results.append(summary(mixture, rows))
             if "moments" in vars(mixture):
                 self._moments[:, rows] = mixture.moments
@@ -119,22 +127,37 @@ class Prediction:
         The pointwise interval is widened about the median until it holds that share of 8,000
         joint draws. The result is the same on every call.
         """
-        self._conditionals.require_joint_draws(BAND_DRAWS)
-        lower, upper, median = self.quantile([*tails(prob), 0.5])
-        least = np.finfo(float).eps * np.abs(median) + 1e-100
+        self._source.require_joint_draws(BAND_DRAWS)
+        family, given = self._source.family, Given()
+        # Widening on the scale of f keeps a rate positive and a probability below one.
+        axis = TRANSFORMS[None] if family.is_discrete else family.link.axis
+
+        def on_axis(values: Array) -> Array:
+            return np.asarray(axis.forward(axis.within(values), given))
+
+        lower, upper, median = on_axis(self.quantile([*tails(prob), 0.5]))
+        least = 0.5 if family.is_discrete else np.finfo(float).eps * np.abs(median) + 1e-100
         below, above = np.maximum(median - lower, least), np.maximum(upper - median, least)
 
         def reach(curves: Array) -> Array:
-            return np.asarray(
-                np.maximum((curves - median) / above, (median - curves) / below).max(1)
-            )
+            gaps = on_axis(curves) - median
+            return np.asarray(np.maximum(gaps / above, -gaps / below).max(axis=1))
 
-        reaches = self._conditionals.joint_draws(BAND_DRAWS, np.random.default_rng(0), reach)
+        reaches = self._source.joint_draws(BAND_DRAWS, np.random.default_rng(0), reach)
         factor = max(1.0, float(np.quantile(reaches, prob)))
-        return median - factor * below, median + factor * above
+        lower, upper = axis.inverse(
+            np.array([median - factor * below, median + factor * above]), given
+        )
+        if not family.is_discrete:
+            return lower, upper
+        most = np.maximum(self.quantile(1 - 1e-9), median)
+        return np.maximum(np.ceil(lower - 1e-9), 0), np.minimum(np.floor(upper + 1e-9), most)
 
     def log_density(self, y: Any) -> Array:
-        """Return the log density of each point's value in `y`, separately."""
+        """Return the log density of each point's value in `y`, or for counts its log mass."""
+        labels = self._source.posterior.model.schema.response.levels
+        if labels and self._source.is_noisy and np.asarray(y).dtype.kind in "OSU":
+            y = label_codes(pd.Series(np.ravel(aligned(y, self.inputs, "y")), name="y"), labels)
         values = self._per_point(y, "y")
         return self._compute(lambda mixture, rows: mixture.log_density(values[rows]))
 
@@ -160,20 +183,30 @@ class Prediction:
 
     @cached_property
     def _noise(self) -> Array:
-        draws, noise = self._conditionals.draws, self._conditionals.noise()
-        return np.broadcast_to(sum(map(noise, draws)) / len(draws), (len(self),))
+        if not self._source.is_noisy:
+            return np.zeros(len(self))
+        return self._compute(lambda mixture, rows: mixture.noise())
 
     def cov(self) -> Array:
-        """Return the (m, m) posterior covariance."""
-        covariance = self._conditionals.covariance()
-        covariance[np.diag_indices(len(self))] += self._noise
-        return covariance
+        """Return the (m, m) posterior covariance. Past a link, its correlations are from draws."""
+        if isinstance(self._source, Conditionals) and self._source.is_linear:
+            covariance = self._source.covariance()
+            covariance[np.diag_indices(len(self))] += self._noise
+            return covariance
+        job = f"The covariance of {len(self):,} points"
+        require_memory(24 * len(self) ** 2, job, "Use .sd, or fewer points.")
+        curves = self.draws(SAMPLES, seed=0)
+        curves -= curves.mean(axis=0)
+        curves /= np.maximum(np.linalg.norm(curves, axis=0), 1e-300)
+        correlation = curves.T @ curves
+        np.fill_diagonal(correlation, 1)
+        return np.asarray(correlation * np.outer(self.sd, self.sd))
 
     def draws(self, k: int, seed: Seed = None) -> Array:
         """Return (k, m) joint draws: each row is one possible curve."""
         require_count(k, "The number of draws")
         require_memory(24 * k * len(self), f"{k:,} draws at {len(self):,} points", "Ask for fewer.")
-        return self._conditionals.joint_draws(k, np.random.default_rng(seed), lambda curves: curves)
+        return self._source.joint_draws(k, np.random.default_rng(seed), lambda curves: curves)
 
     def variance_parts(self, *, plug_in: bool = False) -> pd.DataFrame:
         """Split sd² into three columns that add up to it.
@@ -183,7 +216,13 @@ class Prediction:
         a fourth column holds the variance that the best single hyperparameter value would claim.
         """
         _, within, between = self._known_moments()
-        function = np.maximum(within - self._noise, 0)
+        source, function = self._source, np.maximum(within - self._noise, 0)
+        # The draws of F that a family needs hold f's own uncertainty too.
+        if source.posterior.cavities and source.posterior.latent is not None:
+            given_y = Prediction(source.given_y(source.draws), self.name, self.inputs, self._far)
+            total = function + between
+            between = np.minimum(given_y._known_moments()[2], total)
+            function = total - between
         parts = {"function": function, "hyperparameters": between, "noise": self._noise}
         if plug_in:
             parts["plug_in"] = self.plug_in().sd ** 2
@@ -195,7 +234,8 @@ class Prediction:
         That value is the draw with the highest marginal likelihood, close to what an optimiser
         would report.
         """
-        return Prediction(self._conditionals.at_best_draw(), self.name, self.inputs, self._far)
+        best = self._source.posterior.log_likelihood.argmax(keepdims=True)
+        return Prediction(self._source.given_y(best), self.name, self.inputs, self._far)
 
     def to_dataframe(self, prob: float = 0.95) -> pd.DataFrame:
         """Return the inputs, `mean`, `sd`, the ends of an interval, and `extrapolation`.

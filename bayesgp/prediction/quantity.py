@@ -11,10 +11,12 @@ import pandas as pd
 from bayesgp.arrays import Array, Indices
 from bayesgp.errors import InputError, require_count
 from bayesgp.model.covariance import Covariance
+from bayesgp.model.families import Normal
 from bayesgp.model.mean import MEAN, NO_MEAN, Mean
-from bayesgp.model.resolve import check_known_errors
-from bayesgp.posterior.draws import Posterior
+from bayesgp.model.resolve import check_observed_columns
+from bayesgp.posterior.draws import Posterior, evenly
 from bayesgp.prediction.conditionals import Conditionals
+from bayesgp.prediction.derived import Derived, stacked
 from bayesgp.prediction.extrapolation import far_from_data
 from bayesgp.prediction.prediction import Prediction
 from bayesgp.prediction.quadrature import finest_detail, quadrature
@@ -29,17 +31,23 @@ HIGHEST_DERIVATIVE = 2
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Quantity:
-    """f, or its component `part`, differentiated along the columns of X at `along`."""
+    """f, or its component `part`, differentiated along the columns of X at `along`.
+
+    The whole function is in y's units unless it is `on_link`. A component is always on f's scale.
+    """
 
     posterior: Posterior
     part: str | None = None
     along: tuple[int, ...] = ()
+    on_link: bool = False
 
     @property
     def name(self) -> str:
         """What this is, in words."""
-        schema = self.posterior.model.schema
-        name = schema.response.name + (f" ({self.part})" if self.part else "")
+        schema, family = self.posterior.model.schema, self.posterior.model.family
+        name = family.value_name(schema.response)
+        name = name if self.is_past_link else family.link.words.format(name)
+        name += f" ({self.part})" if self.part else ""
         return name + "".join(f" per {schema.columns[place].unit}" for place in self.along)
 
     @property
@@ -54,8 +62,19 @@ class Quantity:
 
     @property
     def is_whole(self) -> bool:
-        """Whether this is f itself, and so comparable with the observations."""
-        return self.part is None and not self.along
+        """Whether this is the whole function, on the scale of the observations."""
+        return self.part is None and not self.along and not self.on_link
+
+    @property
+    def is_past_link(self) -> bool:
+        """Whether this goes through the inverse of a link or a transform."""
+        curved = self.posterior.model.family.link.name is not None
+        return curved and self.part is None and not self.on_link
+
+    @property
+    def link(self) -> "Quantity":
+        """The same on the scale of f."""
+        return replace(self, on_link=True) if self.is_past_link else self
 
     def detail(self, column: str) -> float:
         """Return the size of the finest features along `column`: a guide to a grid's spacing."""
@@ -98,7 +117,7 @@ class Quantity:
                     f"A {kind} function is too rough to have a {nth} along {column!r}. Use a "
                     "smoother kernel or another component, or contrast() for a change over a step."
                 )
-        return Quantity(self.posterior, self.part, along)
+        return replace(self, along=along)
 
     def _numeric_place(self, column: str) -> int:
         schema = self.posterior.model.schema
@@ -109,17 +128,29 @@ class Quantity:
     def predict(self, X: Any, draws: int = DRAWS, *, noisy: bool = False) -> Prediction:
         """Return the posterior at each row of X: of a new observation there, if `noisy`."""
         model = self.posterior.model
-        needed = sorted({*self._places, *(model.noise_places if noisy else ())})
-        optional = [model.known_place] if noisy and model.known_place is not None else []
+        family, needed, optional = model.family, self._places, []
+        if noisy:
+            sizes = (
+                [model.schema.index(family.column)] if family.is_discrete and family.column else []
+            )
+            needed = sorted({*needed, *model.noise_places, *sizes})
+            optional = [] if model.known_place is None else [model.known_place]
         inputs = model.schema.match(X, needed, optional)
         points = model.schema.encode(inputs)
-        if noisy:
-            check_known_errors(model.noise, model.schema, points, inputs.index)
+        if self.is_past_link and self.along:
+            source = self._sum(points[:, None], np.ones(1), draws)
+            return self._prediction(source, self.name, inputs, points[:, None])
         examples, index = distinct_rows(points[:, self._places or [0]])
-        functional = self._functional(points[examples, None], np.ones(1))
-        conditionals = self._conditionals(functional, index, draws)
-        conditionals = replace(conditionals, noisy_at=points if noisy else None)
-        return self._prediction(conditionals, self.name, inputs, points[:, None])
+        source = self._conditionals(
+            self._functional(points[examples, None], np.ones(1)), index, draws
+        )
+        name = model.schema.response.name if noisy else self.name
+        if noisy:
+            check_observed_columns(model.noise, family, model.schema, points, inputs.index)
+            source = replace(source, family=family, noisy_at=points)
+        elif self.is_past_link:
+            source = replace(source, family=Normal(family.link.name))
+        return self._prediction(source, name, inputs, points[:, None])
 
     def contrast(self, X_a: Any, X_b: Any, draws: int) -> Prediction:
         """Return the posterior of f(a) − f(b), row by row."""
@@ -131,14 +162,13 @@ class Quantity:
             )
         both = schema.encode_together([a, b])
         points = np.stack(np.broadcast_arrays(*both), axis=1)
-        functional = self._functional(points, np.array([1.0, -1.0]))
         sides = [
             frame.iloc[np.arange(len(points)) % len(frame)].reset_index(drop=True)
             for frame in (a, b)
         ]
         inputs = sides[0].add_suffix("_a").join(sides[1].add_suffix("_b"))
-        conditionals = self._conditionals(functional, np.arange(len(points)), draws)
-        return self._prediction(conditionals, f"difference in {self.name}", inputs, points)
+        source = self._sum(points, np.array([1.0, -1.0]), draws)
+        return self._prediction(source, f"difference in {self.name}", inputs, points)
 
     def integral(self, column: str, low: Any, high: Any, at: Any, draws: int) -> Prediction:
         """Return the posterior of the integral along `column`, at each row of `at`."""
@@ -171,9 +201,17 @@ class Quantity:
                 abs(end - start) / math.prod(spans),
             )
         points, name = spread(rows, nodes), f"integral of {self.name} over {column}"
-        functional = integrand._functional(points, weights)
-        conditionals = self._conditionals(functional, np.arange(len(points)), draws)
-        return self._prediction(conditionals, name, inputs, points)
+        return self._prediction(integrand._sum(points, weights, draws), name, inputs, points)
+
+    def _sum(self, points: Array, weights: Array, draws: int) -> Conditionals | Derived:
+        """Return the posterior of Σ weights · this quantity, over the nodes of each row."""
+        functional = self._functional(points, weights)
+        if not self.is_past_link:
+            return self._conditionals(functional, np.arange(len(points)), draws)
+        (part,) = functional.parts
+        nodes = stacked(part, self.along)
+        of_f = self._conditionals(nodes, np.arange(nodes.size), draws)
+        return Derived(of_f, part.weights, len(self.along))
 
     def _functional(self, points: Array, weights: Array) -> Functional:
         """Return Σ weights · this quantity, over the nodes of each row of `points`."""
@@ -193,10 +231,10 @@ class Quantity:
     def _conditionals(self, functional: Functional, index: Indices, draws: int) -> Conditionals:
         require_count(draws, "draws")
         posterior = self.posterior.answering(functional)
-        return Conditionals(posterior, functional, index, posterior.thinned(draws))
+        return Conditionals(posterior, functional, index, evenly(posterior.complete, draws))
 
     def _prediction(
-        self, conditionals: Conditionals, name: str, inputs: pd.DataFrame, points: Array
+        self, source: Conditionals | Derived, name: str, inputs: pd.DataFrame, points: Array
     ) -> Prediction:
         far = partial(far_from_data, self.posterior, self._covariance, self._places, points)
-        return Prediction(conditionals, name, inputs, far)
+        return Prediction(source, name, inputs, far)

@@ -12,7 +12,12 @@ from scipy.special import ndtri
 
 from bayesgp.errors import InputError
 from bayesgp.posterior.draws import Posterior
-from bayesgp.posterior.inference_data import dataset, inference_data, posterior_dataset
+from bayesgp.posterior.inference_data import (
+    dataset,
+    inference_data,
+    latent_at_rows,
+    posterior_dataset,
+)
 from bayesgp.prediction.quantity import Quantity
 
 _LATENT_DRAWS = 2000
@@ -94,8 +99,10 @@ def _of_chains(draws: xr.Dataset, options: dict[str, Any]) -> Any:
 def _of_latent(posterior: Posterior, draws: xr.Dataset, options: dict[str, Any]) -> Any:
     if "F" in draws:
         return _of_chains(draws[["F"]], options)
+    if posterior.latent is not None:
+        return _of_chains(dataset(posterior.model, {"F": latent_at_rows(posterior)}), options)
     inputs = posterior.model.schema.decode(posterior.data.X)
-    F = Quantity(posterior).predict(inputs).draws(_LATENT_DRAWS, seed=posterior.record.seed)
+    F = Quantity(posterior).link.predict(inputs).draws(_LATENT_DRAWS, seed=posterior.record.seed)
     # These are independent draws given theta, not chains, so they have no R-hat or ESS.
     kind = "stats_median" if options["kind"].endswith("median") else "stats"
     independent = options | {"kind": kind, "sample_dims": ["chain", "draw"]}

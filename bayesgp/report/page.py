@@ -47,7 +47,7 @@ def _contents(posterior: Posterior) -> dict[str, Any]:
     rows = len(posterior.data.y)
     sampled = len(model.free) > 0 and posterior.theta.shape[1] >= 10
     several = len(whole.components) > 2 or bool(model.mean.columns)
-    approximate = posterior.likelihood.grain is not None
+    approximate = not posterior.likelihood.solver.is_exact
     separate = several and not approximate
     return {
         "columns": whole.columns,
@@ -60,7 +60,9 @@ def _contents(posterior: Posterior) -> dict[str, Any]:
         "diagnosis": diagnose(posterior),
         "terms": words.terms(model),
         "mean": words.mean(model),
-        "noise": words.noise(model),
+        "observations": words.observations(model),
+        "name": whole.name,
+        "link": model.family.link.name and words.link_name(model),
         "priors": words.priors(model),
         "meanings": words.meanings(model),
         "summary": summary(posterior, latent=False, options={"ci_kind": "eti"}),

@@ -5,11 +5,12 @@ from itertools import chain
 
 import numpy as np
 
-from bayesgp.arrays import Array
+from bayesgp.arrays import Array, Indices
 from bayesgp.checks.importance import smoothed_weights
+from bayesgp.model.families import Marginals
 from bayesgp.plots.canvas import shown_rows
 from bayesgp.posterior.draws import Posterior
-from bayesgp.posterior.leave_one_out import log_densities
+from bayesgp.posterior.leave_one_out import stacked
 
 _DRAWS = 100
 
@@ -29,31 +30,35 @@ class Spread:
         return self.noise + self.function + self.hyperparameters
 
 
-def left_out_spread(posterior: Posterior) -> Spread:
-    """Split the variance of each observation given all the others.
+def left_out_spread(posterior: Posterior) -> Spread | None:
+    """Split the variance of each observation given all the others, if it has one.
 
     A prediction at the training inputs would not do: it has seen the answers, and with little
     noise it claims almost no uncertainty.
     """
     rows, draws = shown_rows(len(posterior.data.y)), posterior.thinned(_DRAWS)
-    noise_at = posterior.model.noise_at(posterior.data.X[rows])
+    X, y = posterior.data.X[rows], posterior.data.y[rows]
 
     def at_draw(draw: int) -> Array:
-        residuals, variances = posterior.given_y(draw).leave_one_out()
-        noise = noise_at.floored(posterior.thetas[draw])
-        return np.array(np.broadcast_arrays(residuals[rows], variances[rows], noise))
+        return np.array([values[rows] for values in posterior.given_y(draw).cavities()])
 
-    batches = posterior.each(at_draw, draws, "Leaving one out", 2)
-    residuals, variances, noise = np.stack(list(chain.from_iterable(batches)), axis=1)
-    every = len(posterior.thetas) // len(draws)
-    weights = np.exp(smoothed_weights(posterior, log_densities(residuals, variances), every)[0])
+    def at_draws(draws: Indices) -> Marginals:
+        cavities = chain.from_iterable(posterior.each(at_draw, draws, "Leaving one out", 2))
+        return stacked(posterior, posterior.thetas[draws], np.array(list(cavities)), X)
+
+    marginals, every = at_draws(draws), len(posterior.thetas) // len(draws)
+    means, variances = marginals.moments()
+    if not np.isfinite(variances).all():
+        return None
+    weights = np.exp(smoothed_weights(posterior, marginals.log_density(y), every)[0])
 
     def average(values: Array) -> float:
         return float((weights * values).sum(axis=0).mean())
 
+    noise = marginals.noise()
     return Spread(
         noise=average(noise),
         function=average(np.maximum(variances - noise, 0)),
-        hyperparameters=average((residuals - (weights * residuals).sum(axis=0)) ** 2),
-        plug_in=float(at_draw(int(posterior.log_likelihood.argmax()))[1].mean()),
+        hyperparameters=average((means - (weights * means).sum(axis=0)) ** 2),
+        plug_in=float(at_draws(posterior.log_likelihood.argmax(keepdims=True)).moments()[1].mean()),
     )

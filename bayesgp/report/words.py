@@ -6,20 +6,10 @@ import numpy as np
 
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.model.covariance import Term
-from bayesgp.model.model import Model, Parameter
+from bayesgp.model.model import NOISE_MEANINGS, Model
+from bayesgp.model.parameters import IN_UNIT, Parameter
 from bayesgp.model.priors import Prior
 from bayesgp.posterior.draws import Posterior
-
-_MEANINGS = {
-    "amplitude": "typical size of the term, in the response's unit",
-    "lengthscale": "distance over which the term changes",
-    "period": "length of one cycle",
-    "alpha": "small values mix many lengthscales",
-    "noise_step": "a step in the logarithm of the noise precision",
-    "beta": "noise precision: one over the noise variance",
-    "noise_sd": "typical size of the noise, in the response's unit",
-    "noise_variance": "variance of the noise",
-}
 
 
 def number(value: float, precision: float | None = None) -> str:
@@ -66,15 +56,14 @@ def mean(model: Model) -> str:
     return "a constant level" if model.mean.size else "zero"
 
 
-def noise(model: Model) -> str:
-    """Describe the noise."""
+def observations(model: Model) -> str:
+    """Say how the observations depend on the function."""
+    if model.noise is None:
+        return model.family.meaning
     varies, known = model.noise.varies_with, model.noise.known_sd
-    size = (
-        f"whose size changes with {', '.join(varies)}" if varies else "of the same size everywhere"
-    )
-    return f"independent normal noise {size}" + (
-        f", plus the known errors in {known}" if known else ""
-    )
+    size = f"its size changes with {', '.join(varies)}" if varies else "of the same size everywhere"
+    errors = f" The known errors in {known} are added to it." if known else ""
+    return f"{model.family.meaning} The noise is independent, and {size}.{errors}"
 
 
 def meanings(model: Model) -> dict[str, str]:
@@ -82,22 +71,25 @@ def meanings(model: Model) -> dict[str, str]:
     own = {
         label: _meaning(parameter, i)
         for parameter in model.parameters
-        if parameter.role != "noise"
         for i, label in enumerate(parameter.labels)
     }
     slopes = [f"change in the mean per {column.unit}" for column in model.mean.columns]
-    coefficients = ["the mean at the centre of the inputs", *slopes]
-    return _MEANINGS | own | dict(zip(model.coefficients, coefficients, strict=False))
+    coefficients = (f"{text}, {IN_UNIT}" for text in ["the mean at the inputs' centre", *slopes])
+    texts = NOISE_MEANINGS | own | dict(zip(model.coefficients, coefficients, strict=False))
+    scale = f"on the scale of {link_name(model)}" if model.family.link.name else IN_UNIT
+    return {name: text.replace(IN_UNIT, scale) for name, text in texts.items()}
+
+
+def link_name(model: Model) -> str:
+    """Say what the function f is of."""
+    return model.family.link.words.format(model.family.value_name(model.schema.response))
 
 
 def _meaning(parameter: Parameter, element: int) -> str:
-    if parameter.role == "lengthscale" and not parameter.columns:
-        return "smoothness of the cycle: small values allow more detail"
-    meaning = _MEANINGS.get(parameter.role, parameter.role)
     if not parameter.columns:
-        return meaning
+        return parameter.meaning
     column = parameter.columns[element]
-    return f"{meaning}, in {'days' if column.in_days else f'units of {column.name}'}"
+    return f"{parameter.meaning}, in {'days' if column.in_days else f'units of {column.name}'}"
 
 
 def priors(model: Model) -> list[tuple[str, str, str]]:
@@ -129,7 +121,7 @@ def code(posterior: Posterior) -> str:
     trend = [column.name for column in model.mean.columns]
     kind = trend or ("constant" if model.mean.size else "zero")
     kernels = {type(leaf).__name__ for leaf in model.kernel.leaves()}
-    names = sorted({"GP", "Noise", "Prior", "between", *kernels})
+    names = sorted({"GP", "Noise", "Prior", "between", type(model.family).__name__, *kernels})
     options = {
         "seed": record.seed,
         "cores": record.cores,
@@ -140,6 +132,6 @@ def code(posterior: Posterior) -> str:
     return (
         f"from bayesgp import {', '.join(names)}\n\n"
         f"kernel = {model.kernel!r}\n"
-        f"gp = GP(kernel, mean={kind!r}, noise={model.noise!r})\n"
+        f"gp = GP(kernel, mean={kind!r}, noise={model.noise!r}, family={model.family!r})\n"
         f"fit = gp.fit(data, {model.schema.response.name!r}, {keywords})"
     )

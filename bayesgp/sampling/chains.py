@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -43,6 +44,20 @@ class Draws:
         )
 
 
+def glide_statistics(
+    lp: Array, log_ratio: Array, kinetic: Array, steps: Any, jumped: Any
+) -> dict[str, Array]:
+    """Name what is recorded about each draw, as ArviZ does."""
+    return {
+        "lp": lp,
+        "acceptance_rate": np.exp(np.minimum(log_ratio, 0)),
+        "energy": kinetic - lp,
+        "diverging": np.isfinite(log_ratio) & (log_ratio < -DIVERGENCE),
+        "n_steps": steps,
+        "jumped": jumped,
+    }
+
+
 class SurrogateChains:
     """Each draw is some jumps and then one glide, all judged on the exact density."""
 
@@ -73,15 +88,7 @@ class SurrogateChains:
         u, lp, log_ratio, kinetic, steps, jumped = (
             np.stack(column, axis=1) for column in zip(*rows, strict=True)
         )
-        statistics = {
-            "lp": lp,
-            "acceptance_rate": np.exp(np.minimum(log_ratio, 0)),
-            "energy": kinetic - lp,
-            "diverging": np.isfinite(log_ratio) & (log_ratio < -DIVERGENCE),
-            "n_steps": steps,
-            "jumped": jumped,
-        }
-        return Draws(u, statistics)
+        return Draws(u, glide_statistics(lp, log_ratio, kinetic, steps, jumped))
 
     def _glide(self) -> tuple[Array, ...]:
         flight = self.glide.propose(self.walkers.u, self.rng)

@@ -6,7 +6,7 @@ columns and then the response. It knows nothing of means, replicates or priors.
 """
 
 from collections.abc import Iterator
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -37,13 +37,10 @@ class Projection(Protocol):
 class Factorisation(Protocol):
     """C for one theta."""
 
-    @property
-    def log_determinant(self) -> float:
-        """log |C|."""
-
-    @property
-    def gram(self) -> Array:
-        """R C⁻¹ Rᵀ, (k, k)."""
+    log_determinant: float
+    """log |C|."""
+    gram: Array
+    """R C⁻¹ Rᵀ, (k, k)."""
 
     @property
     def solved(self) -> Array:
@@ -63,6 +60,14 @@ class Factorisation(Protocol):
 
     def project(self, functional: Functional) -> Projection:
         """Condition a functional on the sites."""
+
+
+@runtime_checkable
+class Differentiable(Protocol):
+    """A factorisation with a gradient in closed form. For any other, finite differences serve."""
+
+    def gradient(self, vectors: Array) -> tuple[Array, Array]:
+        """Return ½ tr((VᵀV − C⁻¹) ∂C) for V = `vectors`, in theta and in each site's noise."""
 
 
 class PriorRoot(Protocol):
@@ -90,6 +95,10 @@ class Solver(Protocol):
     """Whether one factorisation gains from several BLAS threads."""
     most_nodes: int
     """How many points an integral may be spread over."""
+    is_exact: bool
+    """If not, a fit checks itself, and stops at a family's stand-in."""
+    has_cap: bool
+    """Whether `choice.beyond_cap` limits its own terms, as it does the linear ones."""
 
     @property
     def grain(self) -> Grain | None:
@@ -102,4 +111,4 @@ class Solver(Protocol):
         """Draw f at the sites from N(0, K)."""
 
     def prior_root(self, theta: Array) -> PriorRoot:
-        """Return a root of K, or raise `np.linalg.LinAlgError`."""
+        """Return a root of K, or raise `np.linalg.LinAlgError`. Only an exact solver has one."""

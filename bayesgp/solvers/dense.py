@@ -25,6 +25,7 @@ class Dense:
 
     name = "dense"
     grain = None
+    is_exact, has_cap = True, False
     most_nodes = 4096
     splits_across_threads = True
 

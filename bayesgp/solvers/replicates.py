@@ -21,14 +21,21 @@ def distinct_rows(X: Array | Indices) -> tuple[Indices, Indices]:
 
 
 class Replicates:
-    """Which rows of X share a cell and a site. Both are sorted by the columns at `places`."""
+    """Which rows of X share a cell and a site. Both are sorted by the columns at `places`.
 
-    def __init__(self, X: Array, places: list[int]) -> None:
+    Rows whose values in `apart` differ are in different cells. `examples` has a row of each cell.
+    """
+
+    def __init__(self, X: Array, places: list[int], apart: Array | None = None) -> None:
         others = [place for place in range(X.shape[1]) if place not in places]
-        examples, self.cell_of_row = distinct_rows(X[:, places + others])
-        self.cells = X[examples]
+        keys = X[:, places + others]
+        self.examples, self.cell_of_row = distinct_rows(
+            keys if apart is None else np.column_stack([keys, apart])
+        )
+        self.cells = X[self.examples]
         self.first_cells, self.site_of_cell = distinct_rows(self.cells[:, places])
         self.sites = self.cells[self.first_cells]
+        self.row_of_site = self.examples[self.first_cells]
         self.site_of_row = self.site_of_cell[self.cell_of_row]
         self.counts = np.bincount(self.cell_of_row).astype(float)
         self.any = len(self.sites) < len(X)

@@ -6,6 +6,7 @@ from typing import Any
 from bayesgp.data.columns import Column
 from bayesgp.data.table import Schema
 from bayesgp.errors import InputError
+from bayesgp.model.families import Family, LinkScale, Normal
 from bayesgp.model.kernels import Elementary, Kernel, Product, Sum
 from bayesgp.model.mean import Mean
 from bayesgp.model.model import Model
@@ -19,6 +20,8 @@ def describe(model: Model) -> dict[str, Any]:
         "schema": asdict(model.schema),
         "kernel": _encode(model.kernel),
         "noise": _encode(model.noise),
+        "family": _encode(model.family),
+        "scale": asdict(model.scale),
         "mean": {
             "centre": model.mean.centre,
             "width": model.mean.width,
@@ -45,13 +48,15 @@ def rebuild(description: dict[str, Any]) -> Model:
         _decode(description["noise"]),
         Mean(mean["centre"], mean["width"], trend, tuple(mean["places"]), mixing),
         description["step_offsets"],
+        _decode(description.get("family")) or Normal(),
+        LinkScale(**description.get("scale", {"centre": response.mean, "sd": response.sd})),
     )
 
 
 def _encode(value: Any) -> Any:
     if isinstance(value, Prior):
         return {"type": "Prior", "distribution": value.distribution, **dict(value.keywords)}
-    if isinstance(value, Kernel | Noise):
+    if isinstance(value, Kernel | Noise | Family):
         members = {field.name: _encode(getattr(value, field.name)) for field in fields(value)}  # type: ignore[arg-type]
         return {"type": type(value).__name__, **members}
     return list(map(_encode, value)) if isinstance(value, tuple) else value
@@ -68,9 +73,10 @@ def _decode(value: Any) -> Any:
         "Sum": Sum,
         "Product": Product,
         **Elementary.registry,
+        **Family.registry,
     }
     if value["type"] not in classes:
         raise InputError(
-            f"The fit uses the kernel {value['type']!r}. Import the module that defines it first."
+            f"The fit uses the class {value['type']!r}. Import the module that defines it first."
         )
     return classes[value["type"]](**{key: _decode(v) for key, v in value.items() if key != "type"})

@@ -15,10 +15,11 @@ from xarray.backends import H5NetCDFStore
 
 from bayesgp.data.table import Data
 from bayesgp.errors import InputError
+from bayesgp.inference.pseudo_data import Cavities
 from bayesgp.posterior.approximation import Approximation
 from bayesgp.posterior.draws import Posterior, Record
-from bayesgp.posterior.inference_data import dataset, posterior_dataset
-from bayesgp.posterior.reading import read_theta, read_variable
+from bayesgp.posterior.inference_data import dataset, has_whole_latent, posterior_dataset
+from bayesgp.posterior.reading import read_latent, read_theta, read_variable
 from bayesgp.runtime.memory import require_memory
 from bayesgp.storage.atomic import replacing
 from bayesgp.storage.description import describe, rebuild
@@ -26,6 +27,13 @@ from bayesgp.storage.seal import is_safe_to_parse, seal
 
 FORMAT = "bayesgp fit"
 VERSION = 3
+_GROUPS = ("posterior", "sample_stats", "training_data", "cavities", "latent")
+_CAVITIES = {
+    "table": ("anchor", "term", "moment", "cell"),
+    "centres": ("anchor", "parameter"),
+    "whitening": ("anchor", "parameter", "direction"),
+    "nodes": (),
+}
 
 
 def write(posterior: Posterior, path: Path, fingerprint: str = "") -> None:
@@ -45,6 +53,7 @@ def write(posterior: Posterior, path: Path, fingerprint: str = "") -> None:
             "posterior": posterior_dataset(posterior),
             "sample_stats": dataset(posterior.model, posterior.statistics),
             "training_data": xr.Dataset(training),
+            **_family_groups(posterior),
         }
     )
     tree.attrs = {
@@ -59,6 +68,18 @@ def write(posterior: Posterior, path: Path, fingerprint: str = "") -> None:
     content = _as_bytes(tree)
     with replacing(path) as temporary, temporary.open("wb") as file:
         file.writelines([content, seal(content)])
+
+
+def _family_groups(posterior: Posterior) -> dict[str, xr.Dataset]:
+    """Return the cavities, and any draws of F that the posterior group has no room for."""
+    groups = {}
+    if cavities := posterior.cavities:
+        arrays = {name: (dims, getattr(cavities, name)) for name, dims in _CAVITIES.items()}
+        groups["cavities"] = xr.Dataset(arrays)
+    if posterior.latent is not None and not has_whole_latent(posterior):
+        F = ("chain", "kept_draw", "site"), posterior.latent
+        groups["latent"] = xr.Dataset({"F": F, "kept": ("kept_draw", posterior.kept)})
+    return groups
 
 
 def _as_bytes(tree: xr.DataTree) -> bytes:
@@ -145,19 +166,25 @@ def _posterior(tree: xr.DataTree) -> Posterior:
     coefficients = np.dstack(
         [theta[..., :0], *(read_variable(draws, name, 1) for name in model.coefficients)]
     )
-    latent = read_variable(draws, "F", len(data.y)) if "F" in draws else None
+    latent, kept, cavities = read_latent(model, data, draws), None, None
+    if "latent" in tree:
+        latent, kept = (tree["latent"].to_dataset()[name].values for name in ("F", "kept"))
+    if "cavities" in tree:
+        stored = tree["cavities"].to_dataset()
+        table, centres, whitening, nodes = (stored[name].values for name in _CAVITIES)
+        cavities = Cavities(table, centres, whitening, int(nodes))
     statistics = {
         str(name): values.values for name, values in tree["sample_stats"].data_vars.items()
     }
     plain = json.loads(tree.attrs["record"])
     outcome = plain.pop("approximation", None)
     record = Record(**plain, approximation=outcome and Approximation.from_plain(outcome))
-    return Posterior(model, data, theta, coefficients, latent, statistics, record)
+    return Posterior(model, data, theta, coefficients, latent, statistics, record, cavities, kept)
 
 
 def _checksum(tree: xr.DataTree) -> str:
     digest = hashlib.sha256((tree.attrs["model"] + tree.attrs["record"]).encode())
-    for group in ("posterior", "sample_stats", "training_data"):
+    for group in filter(tree.__contains__, _GROUPS):
         for name, variable in sorted(tree[group].data_vars.items()):
             digest.update(str(name).encode() + variable.values.astype("<f8").tobytes())
     return digest.hexdigest()

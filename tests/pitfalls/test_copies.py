@@ -16,7 +16,7 @@ def surface(rows=40, digits=15):
 
 
 def rows_used(frame, **model):
-    return bg.GP(bg.Matern52(), **model).resolve(frame, "y")[1].rows
+    return bg.GP(bg.Matern52(), family=bg.Normal(), **model).resolve(frame, "y")[1].rows
 
 
 def test_copied_rows_give_the_fit_of_the_table_without_them():

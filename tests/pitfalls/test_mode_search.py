@@ -5,6 +5,7 @@ import pytest
 from scipy import special, stats
 
 import bayesgp as bg
+from bayesgp.fitting.infer import prepare, ready_to_sample
 from tests import oracle
 
 SMOOTH, CYCLE = bg.GP(bg.Matern52()), bg.GP(bg.Periodic())
@@ -156,3 +157,12 @@ def test_the_search_changes_with_the_units_as_they_do():
         np.log(fit.posterior.lengthscale).mean(("chain", "draw")) for fit in (plain, scaled)
     )
     assert (second - first).values == pytest.approx(np.log([1e-6, 1e5]), abs=0.05)
+
+
+@pytest.mark.slow
+def test_an_approximation_is_laid_out_for_the_main_mode():
+    rng = np.random.default_rng(0)
+    X = rng.random((600, 2)) * [180, 1]
+    model, data, _ = SMOOTH.resolve(X, np.sin(X[:, 0]) + 2 * X[:, 1] + rng.normal(0, 0.15, 600))
+    grain = ready_to_sample(prepare(model, data, "vecchia", 1)).grain
+    assert grain.theta[-1] ** -0.5 == pytest.approx(0.15, rel=0.2)

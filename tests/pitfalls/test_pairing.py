@@ -1,6 +1,7 @@
 """Values for each row follow the rule by which `fit` pairs X and y."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -26,3 +27,9 @@ def test_groups_of_the_complete_rows_in_another_order_are_refused(wave):
         fit = GP.fit(wave.assign(y=wave.y[1:]), "y")
     with pytest.raises(bg.InputError, match="different order"):
         fit.loo(groups=(wave.x[1:] // 3)[::-1])
+
+
+def test_a_group_spelled_in_two_ways_is_one_group(wave):
+    frame = wave.assign(g=pd.Series([1, "1.0", "b ", "b"] * 10, dtype=object))
+    assert list(bg.fit_many(frame, "y", by="g", gp=GP, cores=1)) == [1, "b "]
+    assert GP.fit(frame, "y").loo(groups="g").n_data_points == 2

@@ -26,6 +26,15 @@ KERNELS = {
         bg.Linear(amplitude=1) * bg.Matern52(lengthscale=300),
         precise.times(precise.linear(X.mean(), X.std(), 1), precise.matern(3, 300, 1)),
     ),
+    "a season": (
+        bg.Periodic(amplitude=1, period=3, lengthscale=1)
+        + bg.Matern52(lengthscale=3, amplitude=1e-6),
+        precise.plus(precise.periodic(1, 3, 1), precise.matern(3, 3, 1e-6)),
+    ),
+    "a drifting season": (
+        bg.Periodic(amplitude=1, period=3, lengthscale=1) * bg.Matern52(lengthscale=3000),
+        precise.times(precise.periodic(1, 3, 1), precise.matern(3, 3000, 1)),
+    ),
     "a linear term": (
         bg.Linear(amplitude=1) + bg.Matern52(lengthscale=3, amplitude=1e-6),
         precise.plus(precise.linear(X.mean(), X.std(), 1), precise.matern(3, 3, 1e-6)),
@@ -60,6 +69,8 @@ def assert_matches(prediction, true, error):
 @pytest.mark.parametrize("name", KERNELS)
 def test_every_result_matches_precise_arithmetic(name, sd, solver):
     (y, true), error = problem(name, sd), ERROR[solver] * 1e-6 / sd
+    if "season" in name:  # The series of harmonics ends at a hundredth of what the data can show.
+        error = max(error, 0.01)
     fit = bg.GP(KERNELS[name][0], noise=bg.Noise(sd=sd)).fit(X, y, solver=solver)
     assert_allclose(fit._draws.log_likelihood, true.log_likelihood, rtol=0, atol=error)
     together = fit.predict(NEW)
@@ -99,18 +110,21 @@ def test_many_points_fix_a_line_far_better_than_their_noise(solver):
 
 
 def roughness(fit):
-    """The scatter of the log likelihood about a cubic, over tiny changes in every parameter."""
+    """The scatter of the log likelihood about a cubic, as all but the periods change."""
     likelihood, steps = fit._draws.likelihood, np.linspace(-1e-4, 1e-4, 15)
-    values = np.array([likelihood.value(likelihood.model.fixed * (1 + step)) for step in steps])
+    theta = likelihood.model.fixed
+    change = theta * ["period" not in label for label in likelihood.model.labels]
+    values = np.array([likelihood.value(theta + step * change) for step in steps])
     return np.std(values - np.polynomial.Polynomial.fit(steps, values, 3)(steps))
 
 
-@pytest.mark.parametrize("name", ["nearly a line", "rougher", "a sum"])
+@pytest.mark.parametrize("name", ["nearly a line", "rougher", "a sum", "a linear term", "a season"])
 def test_the_likelihood_of_a_long_series_is_smooth(name):
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 10, 20_000)
-    y = x / 300 + rng.normal(0, 1e-6, len(x))
-    assert roughness(bg.GP(KERNELS[name][0], noise=bg.Noise(sd=1e-6)).fit(x, y)) < 1e-5
+    y = np.sin(2 * np.pi * x / 3) if name == "a season" else x / 300
+    gp = bg.GP(KERNELS[name][0], noise=bg.Noise(sd=1e-6))
+    assert roughness(gp.fit(x, y + rng.normal(0, 1e-6, len(x)))) < 1e-5
 
 
 def test_a_sampled_line_has_one_answer_at_each_point():

@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import bayesgp as bg
+from bayesgp.model.families import Given, Marginals
 from bayesgp.prediction import conditionals
-from bayesgp.prediction.mixture import NormalMixture
+from bayesgp.prediction.mixture import Mixture
 from tests import oracle
 from tests.cases import fixed
 
@@ -24,8 +25,11 @@ def test_quantiles_solve_any_mixtures_distribution_function(seed, count, unevenn
         rng.standard_cauchy((count, 6)),
         np.exp(unevenness * rng.uniform(-1, 1, (count, 6))),
     )
-    blocks = [(means[i : i + 7], sds[i : i + 7]) for i in range(0, count, 7)]
-    mixture = NormalMixture(lambda summary: (summary(*block) for block in blocks), count)
+    blocks = [
+        Marginals(bg.Normal(), means[i : i + 7], sds[i : i + 7] ** 2, Given())
+        for i in range(0, count, 7)
+    ]
+    mixture = Mixture(bg.Normal(), lambda summary: map(summary, blocks), count)
     (x,) = mixture.quantiles(np.array([q]))
     assert_allclose(stats.norm(means, sds).cdf(x).mean(axis=0), q, rtol=1e-6)
     assert_allclose(mixture.above(x), 1 - q, rtol=1e-6)

@@ -184,6 +184,13 @@ def test_auto_falls_back_on_the_exact_solver(crude, monkeypatch, exact_reference
     assert "failed its self-check" in fit.notes[0]
 
 
+def test_auto_refuses_a_failed_approximation_that_it_cannot_replace(crude, monkeypatch):
+    monkeypatch.setattr("bayesgp.solvers.choice.PRACTICAL_DENSE", 100)
+    monkeypatch.setattr("bayesgp.fitting.infer.MOST_EXACT_SITES", 100)
+    with pytest.raises(bg.InputError, match=r"too many for the exact solver.*Fit fewer rows"):
+        bg.GP(bg.RBF(ard=False)).fit(field(200), "z", seed=1)
+
+
 def test_the_pymc_model_is_the_one_that_from_posterior_checks(fits):
     frame, gp = field(600), bg.GP()
     model = gp.to_pymc(frame, "z", solver="vecchia")

@@ -14,7 +14,6 @@ from bayesgp.inference import sample as run
 from bayesgp.inference.density import Density
 from bayesgp.runtime import progress
 from bayesgp.sampling import convergence
-from bayesgp.sampling.moves import Flight, Jump
 from bayesgp.sampling.surrogate import Surrogate
 from bayesgp.sampling.training import Hill
 
@@ -133,19 +132,10 @@ def test_calibration_catches_a_sampler_that_returns_the_prior(wave, monkeypatch)
         u = density.prior.draw(400, rng).reshape(4, 100, -1)
         return run.Outcome(run.Draws(u, {}), "prior", [])
 
-    monkeypatch.setattr("bayesgp.fitting.infer.sample", from_prior)
+    monkeypatch.setattr("bayesgp.fitting.one_run.sample", from_prior)
     result = calibrated(wave)
     assert not result.ok
     assert result.p_values.idxmin() == "log_likelihood"
-
-
-def test_calibration_catches_a_sampler_with_the_wrong_acceptance_ratio(wave, monkeypatch):
-    monkeypatch.setattr(
-        Flight, "log_ratio", lambda self, start, end: np.fmax(5 * (end - start), -np.inf)
-    )
-    monkeypatch.setattr(Jump, "apply", lambda self, walkers, u, value, rng: np.zeros(len(u), bool))
-    monkeypatch.setattr(run, "POOR_ACCEPTANCE", 0)
-    assert not calibrated(wave, 30).ok
 
 
 def test_an_enormous_gradient_does_not_derail_the_warm_up(wave, monkeypatch):

@@ -1,7 +1,7 @@
 """What every kernel provides, and how kernels add and multiply."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, ClassVar, Self
 
@@ -10,6 +10,7 @@ import numpy as np
 from bayesgp.arrays import Array
 from bayesgp.data.columns import Column
 from bayesgp.errors import InputError
+from bayesgp.model.parameters import Role
 from bayesgp.model.priors import Setting, check_setting
 
 type Pullback = Callable[[Array], Array]
@@ -79,6 +80,11 @@ class Elementary(Kernel):
     """The parameters besides the amplitude."""
     in_column_units: ClassVar[tuple[str, ...]] = ()
     """Those of them that are measured along a column."""
+    roles: ClassVar[dict[str, tuple[Role, str]]] = {
+        "lengthscale": (Role.LENGTHSCALE, "distance over which the term changes"),
+        "period": (Role.PERIOD, "length of one cycle"),
+    }
+    """What each of them does, and what it means. Any other is only a `Role.SHAPE`."""
     smoothness: ClassVar[float] = np.inf
     """How many derivatives the function has."""
     one_column: ClassVar[bool] = False
@@ -274,6 +280,11 @@ def _operands(kernel: object, operation: type[_Combination]) -> tuple[Kernel, ..
 
 def column_names(columns: Any, what: str) -> tuple[str, ...]:
     """Return one name, or a collection of distinct names, as a tuple."""
+    if isinstance(columns, Mapping):
+        raise InputError(
+            f"{what} must be a list of names, such as {list(columns)}. A dict's values would go "
+            "unused."
+        )
     names = tuple(columns) if np.iterable(columns) and not isinstance(columns, str) else (columns,)
     if not names or not all(isinstance(n, str) for n in names) or len(set(names)) < len(names):
         raise InputError(

@@ -13,6 +13,7 @@ from bayesgp.arrays import Array
 from bayesgp.data.columns import Column
 from bayesgp.model import defaults
 from bayesgp.model.kernels.base import LARGEST_EXPONENT, Elementary, Pullback
+from bayesgp.model.parameters import Role
 from bayesgp.model.priors import Setting
 
 MOST_HARMONICS = 400
@@ -40,6 +41,9 @@ class Periodic(Elementary):
 
     shape = ("lengthscale", "period")
     in_column_units = ("period",)
+    roles = Elementary.roles | {
+        "lengthscale": (Role.LENGTHSCALE, "smoothness of the cycle: small values allow more detail")
+    }
     one_column = True
     formula = "exp(−2 sin²(πd/period) / lengthscale²)"
     meaning = "a repeating pattern in"

@@ -15,6 +15,7 @@ from bayesgp.data.columns import Column
 from bayesgp.errors import InputError
 from bayesgp.model import defaults
 from bayesgp.model.kernels.base import LARGEST_EXPONENT, Elementary, Pullback
+from bayesgp.model.parameters import Role
 from bayesgp.model.priors import Setting
 
 type Profile = Callable[[int], Array]
@@ -229,6 +230,7 @@ class RationalQuadratic(Radial):
     alpha: Setting = None
 
     shape = ("lengthscale", "alpha")
+    roles = Radial.roles | {"alpha": (Role.SHAPE, "small values mix many lengthscales")}
     formula = "(1 + r²/2α)^−α"
     meaning = "a smooth function, with features of many sizes, of"
     stretch = 0.5

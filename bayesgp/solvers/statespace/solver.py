@@ -22,6 +22,7 @@ class StateSpace:
 
     name = "statespace"
     grain = None
+    is_exact, has_cap = True, True
     most_nodes = 4_000_000
     splits_across_threads = False
 

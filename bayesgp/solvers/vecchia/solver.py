@@ -33,6 +33,7 @@ class Vecchia:
     """The sites X, with noise variance `noise` at the grain's theta, laid out at that grain."""
 
     name = "vecchia"
+    is_exact, has_cap = False, False
     most_nodes = Dense.most_nodes
     splits_across_threads = False
 

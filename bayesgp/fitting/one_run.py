@@ -1,0 +1,158 @@
+"""One run of a sampler on one likelihood, judged and recorded."""
+
+from functools import cache
+from importlib.metadata import version
+
+import numpy as np
+
+from bayesgp import __version__
+from bayesgp.arrays import Array
+from bayesgp.data.table import Data
+from bayesgp.errors import InputError
+from bayesgp.inference.anchors import anchored
+from bayesgp.inference.hyperprior import Hyperprior
+from bayesgp.inference.latent_chains import LatentDraws
+from bayesgp.inference.likelihood import Likelihood
+from bayesgp.inference.sample import Options, Outcome, sample
+from bayesgp.inference.stand_in import density_of
+from bayesgp.posterior.draws import Posterior, Record, sampled_scalars
+from bayesgp.runtime.progress import progress_bar
+from bayesgp.sampling.chains import Draws
+from bayesgp.sampling.convergence import divergences, shortfalls
+from bayesgp.sampling.hints import Start
+from bayesgp.solvers.choice import CAP_REMEDY
+
+
+def run_once(
+    likelihood: Likelihood,
+    data: Data,
+    options: Options,
+    seed: int,
+    notes: list[str],
+    starts: list[Start] | None = None,
+) -> Posterior:
+    """Sample until the draws are good. `starts` replaces the search for modes."""
+    prior, rng = Hyperprior(likelihood.model), np.random.default_rng(seed)
+    if likelihood.needs_latent:
+        with (
+            progress_bar("Finding modes", None, options.progress) as bar,
+            np.errstate(all="ignore"),
+        ):
+            likelihood, starts = anchored(likelihood, rng, lambda: bar.update(0), starts)
+    judged: dict[int, tuple[Array, Array, list[str]]] = {}
+
+    def judge(draws: Draws) -> tuple[Array, Array, list[str]]:
+        chains, length, d = draws.u.shape
+        if length not in judged:
+            theta = prior.theta(draws.u.reshape(chains * length, d)).reshape(chains, length, -1)
+            judged[length] = theta, *_judged(likelihood, theta, draws, seed)
+        return judged[length]
+
+    if prior.size or options.latent or likelihood.needs_latent:
+        density = density_of(prior, likelihood)
+        outcome = sample(density, options, rng, lambda draws: not judge(draws)[2], starts)
+    else:
+        outcome = Outcome(Draws(np.empty((1, 1, 0)), {}), "none", [])
+    draws = outcome.draws
+    theta, coefficients, failed = judge(draws)
+    _require_room(likelihood, theta)
+    if outcome.sampler == "nuts":
+        failed += divergences(draws.statistics["diverging"])
+    record = Record(
+        likelihood.solver.name,
+        outcome.sampler,
+        seed,
+        likelihood.cores,
+        versions(),
+        notes + outcome.notes + floor_notes(likelihood, theta),
+        failed,
+        options.progress,
+        options.changed(),
+    )
+    return Posterior(
+        likelihood.model,
+        data,
+        theta,
+        coefficients,
+        _at_sites(likelihood, draws),
+        draws.statistics,
+        record,
+        likelihood.cavities,
+        draws.kept if isinstance(draws, LatentDraws) else None,
+    ).using(likelihood)
+
+
+def _at_sites(likelihood: Likelihood, draws: Draws) -> Array | None:
+    """Return any draws of F at the sites. PyMC gives them for each row."""
+    if draws.latent is None or isinstance(draws, LatentDraws):
+        return draws.latent
+    return draws.latent[..., likelihood.replicates.row_of_site]
+
+
+def _judged(
+    likelihood: Likelihood, theta: Array, draws: Draws, seed: int
+) -> tuple[Array, list[str]]:
+    if not isinstance(draws, LatentDraws):
+        return completed(likelihood, theta, _at_sites(likelihood, draws), seed)
+    scalars = sampled_scalars(likelihood.model, theta, draws.coefficients)
+    rows = likelihood.replicates.row_of_site[draws.traced]
+    scalars |= {f"F[{rows[place]}]": draws.trace[..., place] for place in draws.slowest()}
+    return draws.coefficients, shortfalls(scalars)
+
+
+def completed(
+    likelihood: Likelihood, theta: Array, latent: Array | None, seed: int
+) -> tuple[Array, list[str]]:
+    """Draw the mean's coefficients, and check the convergence of all that will be reported."""
+    model, thetas = likelihood.model, theta.reshape(-1, theta.shape[-1])
+    # A lone draw stands for the whole posterior, so it is the coefficients' mean.
+    rng = np.random.default_rng([seed, 1]) if len(thetas) > 1 else None
+    coefficients = likelihood.draw_coefficients(thetas, rng).reshape(
+        *theta.shape[:2], model.mean.size
+    )
+    scalars = sampled_scalars(model, theta, coefficients)
+    if latent is not None:
+        scalars |= {
+            f"F[{row}]": latent[..., site]
+            for site, row in enumerate(likelihood.replicates.row_of_site)
+        }
+    return coefficients, shortfalls(scalars)
+
+
+def _require_room(likelihood: Likelihood, theta: Array) -> None:
+    """Refuse draws that come near a solver's cap on harmonics, which would have cut them short."""
+    shorter = theta.min(axis=(0, 1))
+    shorter[likelihood.model.free] *= 0.85
+    if reason := likelihood.beyond_cap(shorter):
+        raise InputError(f"The posterior reaches the limit of this solver. {reason} {CAP_REMEDY}")
+
+
+def floor_notes(likelihood: Likelihood, theta: Array) -> list[str]:
+    """Say if the noise is at its numerical floor, and refuse one that was fixed below it."""
+    if (level := likelihood.model.noise_parameter) is None:
+        return []
+    thetas = theta.reshape(-1, theta.shape[-1])
+    thetas = thetas[:: 1 + len(thetas) // 50]
+    floor = likelihood.noise.floor(thetas)[:, 0]
+    least = np.array([likelihood.noise.stated(one).min() for one in thetas])
+    if np.mean(least < 3 * floor) < 0.05:
+        return []
+    model = likelihood.model
+    forced = not level.is_free and np.isin(likelihood.noise.amplitudes, model.free).any()
+    if forced and np.median(floor) ** 0.5 > 1e-3 * model.scale.sd > 0:
+        raise InputError(
+            "No curve passes through these data with so little noise: rows with the same, or "
+            "nearly the same, inputs have different responses. Leave the noise free."
+        )
+    return [
+        f"The noise is at its numerical floor, an sd of about {np.median(floor) ** 0.5:.2g} (a "
+        "millionth of the amplitude). The fit interpolates, and smaller noise cannot be resolved."
+    ]
+
+
+@cache
+def versions() -> dict[str, str]:
+    """Return the versions of the libraries that decide the draws."""
+    return {"bayesgp": __version__} | {
+        name: version(name) for name in ("numpy", "scipy", "pymc", "arviz")
+    }

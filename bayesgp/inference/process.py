@@ -1,0 +1,60 @@
+"""The Gaussian process at the training inputs, prepared for a solver. It never sees y."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from bayesgp.arrays import Array
+from bayesgp.errors import InputError
+from bayesgp.model.model import Model
+from bayesgp.runtime.cores import parallel_map
+from bayesgp.solvers.choice import CAP_REMEDY, beyond_cap, choose_solver
+from bayesgp.solvers.linear import LinearTerms
+from bayesgp.solvers.replicates import Replicates
+from bayesgp.solvers.vecchia.grain import Grain
+
+
+class Process:
+    """The distinct sites, the linear terms and the solver: all that precedes a factorisation."""
+
+    def __init__(
+        self, model: Model, replicates: Replicates, solver: str | Grain, cores: int = 1
+    ) -> None:
+        self.model, self.replicates, self.cores = model, replicates, cores
+        self._choose(solver)
+
+    def _choose(self, solver: str | Grain) -> None:
+        model, self.choice = self.model, solver
+        self.solver = choose_solver(solver, model, self.replicates, self.cores)
+        left_out = [t for t in model.covariance.terms if t not in self.solver.covariance.terms]
+        self.linear = LinearTerms(model.mean, tuple(left_out), self.replicates.sites)
+
+    @property
+    def grain(self) -> Grain | None:
+        """How fine the solver's approximation is, or None if it is exact."""
+        return self.solver.grain
+
+    @property
+    def recipe(self) -> str | Grain:
+        """What makes the same solver again."""
+        return self.grain or self.solver.name
+
+    def beyond_cap(self, theta: Array) -> str | None:
+        """Return the reason, if the solver would need too many harmonics or states at `theta`."""
+        states = self.solver.covariance.terms if self.solver.has_cap else ()
+        return beyond_cap(self.model.covariance.only([*self.linear.terms, *states]), theta)
+
+    def map[T, R](self, function: Callable[[T], R], items: Sequence[T], work: float = 1) -> list[R]:
+        """Apply a function that costs about `work` factorisations to each item, on all cores."""
+        solver = self.solver
+        return parallel_map(
+            function, items, self.cores, work * solver.seconds, solver.splits_across_threads
+        )
+
+    def draw_f(self, theta: Array, rng: np.random.Generator) -> Array:
+        """Draw f at the training rows from its prior given theta."""
+        if reason := self.beyond_cap(theta):
+            raise InputError(f"{reason} {CAP_REMEDY}")
+        H = self.linear.beside(np.zeros(len(self.replicates.sites)), theta)[:, :-1]
+        mean = self.model.mean.centre + H @ rng.standard_normal(H.shape[1])
+        return np.asarray(mean + self.solver.simulate(theta, rng))[self.replicates.site_of_row]

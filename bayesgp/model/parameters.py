@@ -1,0 +1,81 @@
+"""A named part of theta, which says what it is."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from bayesgp.data.columns import Column
+from bayesgp.errors import InputError
+from bayesgp.model.priors import Prior
+
+MOST_PARAMETERS = 200
+"""The warm-up needs gradients in proportion to their number, and each costs as much again."""
+
+IN_UNIT = "in the response's unit"
+"""In a meaning, this stands for the scale of f."""
+
+
+class Role(Enum):
+    """What a parameter does, which tells the search for modes how to treat it."""
+
+    AMPLITUDE = auto()
+    LENGTHSCALE = auto()
+    PERIOD = auto()
+    SHAPE = auto()
+    FAMILY = auto()
+    NOISE = auto()
+    NOISE_STEP = auto()
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A named part of theta, with a prior or a fixed value for each element.
+
+    `meaning` is for a reader of the report. `columns` are those along which it is measured: it has
+    their unit.
+    """
+
+    name: str
+    role: Role
+    meaning: str
+    settings: tuple[Prior | float, ...]
+    start: int
+    columns: tuple[Column, ...] = ()
+
+    @property
+    def slots(self) -> slice:
+        """Its place in theta."""
+        return slice(self.start, self.start + len(self.settings))
+
+    @property
+    def is_free(self) -> bool:
+        """Whether any element is sampled."""
+        return any(isinstance(setting, Prior) for setting in self.settings)
+
+    @property
+    def is_signed(self) -> bool:
+        """Whether it can be negative. Every other parameter is positive."""
+        return self.role is Role.NOISE_STEP
+
+    @property
+    def is_observational(self) -> bool:
+        """Whether it describes how y depends on f, and not f itself."""
+        return self.role in (Role.FAMILY, Role.NOISE, Role.NOISE_STEP)
+
+    @property
+    def dimension(self) -> str | None:
+        """The name of its dimension, if it has an element for each of several columns."""
+        return f"{self.name}_column" if len(self.settings) > 1 else None
+
+    @property
+    def labels(self) -> list[str]:
+        """A name for each element, as in ArviZ's tables."""
+        return [f"{self.name}[{c.name}]" for c in self.columns] if self.dimension else [self.name]
+
+
+def require_few_parameters(count: int) -> None:
+    """Refuse more free parameters than can be sampled."""
+    if count > MOST_PARAMETERS:
+        raise InputError(
+            f"The model has {count:,} or more free parameters, and at most {MOST_PARAMETERS} can "
+            "be sampled. Use fewer columns, or let them share a lengthscale with ard=False."
+        )
