@@ -31,7 +31,7 @@ def _theta(model, log_normal, concatenate):
         if parameter.is_free:
             priors = [dict(prior.keywords) for prior in parameter.settings]
             mu, sigma = (np.array([prior[key] for prior in priors]) for key in ("mu", "sigma"))
-            parts.append(log_normal(parameter.name, mu, sigma))
+            parts.append(log_normal(parameter.name, mu, sigma) + priors[0].get("shift", 0))
         else:
             parts.append(np.array(parameter.settings))
     return concatenate(parts)
@@ -42,8 +42,8 @@ def centred(X, data):
     return X - data.X.mean(axis=0)
 
 
-def pymc_marginal(model, data):
-    """Return a `pm.Model` and its `pm.gp.Marginal`."""
+def _pymc_covariance(model, data):
+    """Add the hyperpriors to the current model, and return theta and the covariance."""
     import pymc as pm
     import pytensor.tensor as pt
 
@@ -63,20 +63,42 @@ def pymc_marginal(model, data):
                 return pm.gp.cov.ExpQuad(ls=values, **options)
         return getattr(pm.gp.cov, type(factor.kernel).__name__)(ls=values, **options)
 
+    theta = _theta(model, pm.LogNormal, pt.concatenate)
+    return theta, _kernel(model, theta, elementary) + model.mean.width**2
+
+
+def pymc_latent(model, data):
+    """Return a `pm.Model` with a `pm.gp.Latent` at the distinct inputs, and PyMC's own family."""
+    import pymc as pm
+
+    sites, index = np.unique(centred(data.X, data), axis=0, return_inverse=True)
     with pm.Model() as peer:
-        theta = _theta(model, pm.LogNormal, pt.concatenate)
-        gp = pm.gp.Marginal(cov_func=_kernel(model, theta, elementary) + model.mean.width**2)
+        theta, covariance = _pymc_covariance(model, data)
+        F = model.mean.centre + pm.gp.Latent(cov_func=covariance).prior("F", sites)[index]
+        noise = 1 / theta[model.noise_parameter.start] if model.noise else 0.0
+        model.family.observe(F, model.given(theta, noise, data.X), observed=data.y)
+    return peer
+
+
+def pymc_marginal(model, data):
+    """Return a `pm.Model` and its `pm.gp.Marginal`."""
+    import pymc as pm
+
+    with pm.Model() as peer:
+        theta, covariance = _pymc_covariance(model, data)
+        gp = pm.gp.Marginal(cov_func=covariance)
         sigma = theta[model.noise_parameter.start] ** -0.5
         gp.marginal_likelihood("Y", centred(data.X, data), data.y - model.mean.centre, sigma=sigma)
     return peer, gp
 
 
-def sample_pymc(model, data, draws, seed):
-    """Run four chains of nutpie on two cores, and return the posterior."""
+def sample_pymc(model, data, draws, seed, chains=4):
+    """Run chains of nutpie on two cores, and return the posterior."""
     import pymc as pm
 
-    with pymc_marginal(model, data)[0], threadpool_limits(1):
-        options = {"chains": 4, "cores": 2, "random_seed": seed, "progressbar": False}
+    peer = pymc_marginal(model, data)[0] if model.family.is_conjugate else pymc_latent(model, data)
+    with peer, threadpool_limits(1):
+        options = {"chains": chains, "cores": 2, "random_seed": seed, "progressbar": False}
         # By default PyMC lifts the limit again, and BLAS's threads then compete with the chains.
         idata = pm.sample(draws, tune=draws, nuts_sampler="nutpie", blas_cores=None, **options)
     return idata.posterior.dataset

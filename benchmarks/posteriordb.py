@@ -1,4 +1,4 @@
-"""The posterior of posteriordb's `gp_regr`, beside its reference draws.
+"""The posteriors of posteriordb's `gp_regr` and `gp_pois_regr`, beside their reference draws.
 
 python -m benchmarks.posteriordb DATA_FOLDER
 """
@@ -13,28 +13,36 @@ import pandas as pd
 import bayesgp as bg
 from benchmarks.timing import finish
 
-GP = bg.GP(
-    bg.RBF(
-        "x",
-        lengthscale=bg.Prior("Gamma", alpha=25, beta=4),
-        amplitude=bg.Prior("HalfNormal", sigma=2),
-    ),
-    mean="zero",
-    noise=bg.Noise(variance=bg.Prior("HalfNormal", sigma=1)),
+KERNEL = bg.RBF(
+    "x", lengthscale=bg.Prior("Gamma", alpha=25, beta=4), amplitude=bg.Prior("HalfNormal", sigma=2)
 )
-NAMES = {"rho": "lengthscale", "alpha": "amplitude", "sigma": "noise_variance"}
+NAMES = {"rho": "lengthscale", "alpha": "amplitude"}
+MODELS = {
+    "gp_regr": (
+        bg.GP(KERNEL, mean="zero", noise=bg.Noise(variance=bg.Prior("HalfNormal", sigma=1))),
+        "y",
+        NAMES | {"sigma": "noise_variance"},
+    ),
+    "gp_pois_regr": (
+        bg.GP(KERNEL, mean="zero", family=bg.Poisson()),
+        "k",
+        NAMES | {f"f[{i + 1}]": f"F[{i}]" for i in range(11)},
+    ),
+}
 
 
-def agrees(folder, **options):
+def agrees(folder, model, **options):
     """Say whether every mean is within four standard errors, and every quantile within 0.03."""
     reference = json.loads((folder / "posteriordb_gp.json").read_text())["posteriors"]
-    fit = GP.fit(pd.read_csv(folder / "gp_pois_regr.csv"), "y", seed=1, progress=False, **options)
-    table, good = fit.summary(), True
-    for theirs, name in NAMES.items():
-        known, row = reference["gp_pois_regr-gp_regr"]["parameters"][theirs], table.loc[name]
+    gp, y, names = MODELS[model]
+    fit = gp.fit(pd.read_csv(folder / "gp_pois_regr.csv"), y, seed=1, progress=False, **options)
+    table, good = fit.summary(latent="F" in fit.posterior), True
+    for theirs, name in names.items():
+        known, row = reference[f"gp_pois_regr-{model}"]["parameters"][theirs], table.loc[name]
+        draws = fit.posterior["F"][..., int(name[2:-1])] if name[0] == "F" else fit.posterior[name]
         z = (row["mean"] - known["mean"]) / np.hypot(row["mcse_mean"], known["mcse_mean"])
         gap = max(
-            abs(float((fit.posterior[name] < v).mean()) - float(q[:-1]) / 100)
+            abs(float((draws < v).mean()) - float(q[:-1]) / 100)
             for q, v in known["quantiles"].items()
         )
         print(
@@ -48,10 +56,10 @@ def agrees(folder, **options):
 
 
 if __name__ == "__main__":
-    samplers = ("auto", "nuts")
+    runs = [("gp_regr", "auto"), ("gp_regr", "nuts"), ("gp_pois_regr", "auto")]
     finish(
         {
-            f"sampler={s!r} agrees": agrees(Path(sys.argv[1]), sampler=s, draws=2000)
-            for s in samplers
+            f"{model} by {sampler}": agrees(Path(sys.argv[1]), model, sampler=sampler, draws=2000)
+            for model, sampler in runs
         }
     )
