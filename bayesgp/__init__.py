@@ -5,5 +5,5 @@ Names load on first use (see `__init__.pyi`), so importing the package costs not
 
 import lazy_loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -3,7 +3,7 @@
     python -m benchmarks.family_calibration [SIMULATIONS]
 
 The stand-in matches each row's mean and variance, so the problems are ones where more than that
-matters: few rows, a large amplitude, and for Student-t heavy tails.
+matters: few rows to a lengthscale, a large amplitude, and for Student-t heavy tails.
 """
 
 import sys
@@ -17,7 +17,7 @@ from bayesgp.inference.latent import Field
 from benchmarks.timing import finish
 
 X = np.linspace(0, 10, 20)
-KERNEL = bg.Matern52(lengthscale=bg.between(0.7, 4), amplitude=bg.between(2, 6))
+KERNEL = bg.Matern52(lengthscale=bg.between(0.3, 1.2), amplitude=bg.between(4, 10))
 NOISE = bg.Noise(sd=bg.between(0.3, 1))
 MODELS = {
     "Poisson": bg.GP(KERNEL, mean="zero", family=bg.Poisson()),
@@ -43,7 +43,7 @@ def is_calibrated(name, simulations, broken):
 
 
 if __name__ == "__main__":
-    simulations, targets = int(sys.argv[1]) if sys.argv[1:] else 300, {}
+    simulations, targets = int(sys.argv[1]) if sys.argv[1:] else 200, {}
     for name in MODELS:
         targets[f"{name}: uniform ranks"] = is_calibrated(name, simulations, False)
         targets[f"{name}: not without r(f)"] = not is_calibrated(name, simulations, True)

@@ -124,7 +124,7 @@ def sample(
                 continue
             if options.draws or length >= MOST_DRAWS[chains.name] or good(draws):
                 break
-            u, stays = draws.stays() if chains.name != "nuts" else (draws.u, np.zeros(1))
+            u, stays = draws.stays() if plan and chains.name != "nuts" else (draws.u, np.zeros(1))
             if plan and stays.max() > _STICKY * length and lessons < _MOST_LESSONS:
                 plan.learn_from(u, stays)
                 chains, notes = _start(density, plan, options, rng, tick)

@@ -42,3 +42,24 @@ def test_changing_noise():
     assert_allclose(
         fit.predict_y({"time": [2, 8]}).variance_parts().noise ** 0.5, [0.05, 0.5], rtol=0.4
     )
+
+
+def test_counts():
+    time, exposure = np.linspace(0, 10, 60), np.tile([20.0, 200.0], 30)
+    y = np.random.default_rng(0).poisson(exposure * np.exp(np.sin(time / 2)))
+    fit = read_model(MODELS / "counts.py").fit({"time": time, "exposure": exposure}, y, seed=1)
+    assert_allclose(fit.predict({"time": [np.pi, 2 * np.pi]}).mean, [np.e, 1], rtol=0.1)
+
+
+def test_outliers(wave):
+    spoilt = wave.assign(y=wave.y.mask(wave.index == 20, 99))
+    fit = read_model(MODELS / "outliers.py").fit(spoilt, "y", seed=1)
+    assert fit.predict(wave[20:21]).mean == pytest.approx(5 + np.sin(wave.x[20]), abs=0.25)
+
+
+def test_detection_limit():
+    time = np.linspace(0, 10, 60)
+    level = np.exp(np.sin(time) + np.random.default_rng(0).normal(0, 0.2, 60))
+    frame = {"time": time, "censored": -1 * (level < 0.6), "level": np.maximum(level, 0.6)}
+    fit = read_model(MODELS / "detection_limit.py").fit(frame, "level", seed=1)
+    assert fit.predict({"time": [1.5 * np.pi]}).prob_above(0.6) < 0.05

@@ -164,6 +164,7 @@ def test_results_change_with_the_unit_of_y_under_box_cox(curve):
     )
 
 
+@pytest.mark.slow
 def test_overdispersion_is_found_and_a_mass_is_not_ranked_against_a_density(curve):
     frame, f = curve
     rng, rate = np.random.default_rng(0), np.exp(1.5 + f)

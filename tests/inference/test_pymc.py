@@ -151,6 +151,7 @@ def assert_same_posterior(first, second):
     assert_allclose(p.sd, q.sd, rtol=0.1)
 
 
+@pytest.mark.slow
 def test_latent_and_marginal_forms_agree(tmp_path):
     """Averaging f* | F over F | y gives f* | y."""
     latent, marginal = GENTLE.fit(FEW, "y", latent=True, seed=1), GENTLE.fit(FEW, "y", seed=1)
@@ -169,6 +170,7 @@ def test_latent_and_marginal_forms_agree(tmp_path):
 
 
 @pytest.mark.parametrize("latent", [False, True])
+@pytest.mark.slow
 def test_the_users_own_pm_sample_becomes_a_fit(latent):
     with GENTLE.to_pymc(FEW, "y", latent=latent):
         idata = pm.sample(

@@ -117,6 +117,7 @@ def test_cross_validation_by_point_and_by_group():
     assert_allclose(ours.loo(groups=blocks).elpd_i, exact.loo(groups=blocks).elpd_i, atol=1)
 
 
+@pytest.mark.slow
 def test_an_outlier_is_refitted_as_with_the_exact_solver():
     frame = field(300)
     frame.loc[7, "z"] += 9

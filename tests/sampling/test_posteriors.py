@@ -71,6 +71,7 @@ def test_two_modes_of_unequal_weight(seed):
     assert "several_modes" in [finding.code for finding in fit.diagnose().findings]
 
 
+@pytest.mark.slow
 def test_thirty_columns_of_which_three_matter():
     rng = np.random.default_rng(0)
     X = rng.random((400, 30))

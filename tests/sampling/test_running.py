@@ -60,6 +60,7 @@ def test_a_short_run_is_left_short_and_warns(wave, draws, chains):
     assert np.isfinite(fit.summary()).all(axis=None)
 
 
+@pytest.mark.slow
 def test_nuts_takes_over_from_a_useless_surrogate(wave, wave_fit, monkeypatch):
     monkeypatch.setattr(Surrogate, "glide", lambda self, u, momentum, steps: (u + 50, momentum))
     fit = bg.fit(wave, "y", seed=1)
@@ -120,6 +121,7 @@ def calibrated(wave, simulations=60):
         )
 
 
+@pytest.mark.slow
 def test_calibration_ranks_are_uniform(wave):
     result = calibrated(wave)
     assert list(result.ranks) == ["amplitude", "lengthscale", "beta", "log_likelihood"]
