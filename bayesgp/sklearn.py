@@ -10,7 +10,7 @@ from bayesgp.data.cells import is_blank
 from bayesgp.data.frames import as_frame
 from bayesgp.errors import InputError
 from bayesgp.gp import GP
-from bayesgp.model.families import Family, Normal
+from bayesgp.model.families import Bernoulli, Family, Normal
 from bayesgp.model.kernels import Kernel
 from bayesgp.model.noise import Noise
 from bayesgp.prediction.prediction import Prediction
@@ -90,14 +90,15 @@ class BayesianGPRegressor(RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Sample the posterior given X (n, d) and y (n,), and return the estimator."""
         gp = GP(self.kernel, mean=self.mean, noise=self.noise, family=self.family or Normal())
+        numeric = not isinstance(self.family, Bernoulli)
         name = getattr(y, "name", None)
         X, y = _unmasked(X), _unmasked(y)
         if _is_table(X):
             # Checking y alone forgets the feature names, so it comes first.
-            y = validate_data(self, y=y, y_numeric=True) if y is not None else y
+            y = validate_data(self, y=y, y_numeric=numeric) if y is not None else y
             self._check_table(X, y, reset=True)
         else:
-            X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
+            X, y = validate_data(self, X, y, y_numeric=numeric, ensure_min_samples=2)
         # An input with the response's name would be taken for a copy of it, and left out.
         inputs = getattr(self, "feature_names_in_", ())
         named = isinstance(name, str) and name != "" and name not in inputs

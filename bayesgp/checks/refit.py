@@ -45,7 +45,8 @@ def refit(posterior: Posterior, rows: Indices, pareto_k: float) -> tuple[Posteri
     (likelihood, rest), seed = without(posterior, rows), posterior.record.seed + 1 + int(rows[0])
     if not likelihood.solver.is_exact:
         return _approximate_refit(posterior, rows, _short_refit(posterior, likelihood, rest, seed))
-    short_first = pareto_k < _MILD_K and likelihood.solver.seconds > _COSTLY
+    mild = pareto_k < _MILD_K and likelihood.solver.seconds > _COSTLY
+    short_first = mild or likelihood.cavities is not None
     if short_first and (part := _short_refit(posterior, likelihood, rest, seed)):
         ratio, overlap = _log_ratio(posterior, part, _DRAWS // 3)
         if overlap >= _LEAST_OVERLAP:

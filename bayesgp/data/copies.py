@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import bdtrc
 
 from bayesgp.arrays import Array, Indices, Mask
+from bayesgp.data.digits import with_digits_restored
 
 LEVEL = 0.01
 """Ties that chance would give less often than this are copies."""
@@ -27,7 +28,8 @@ _TIES_PER_SPREAD = 0.7
 
 def copied_rows(X: Array, y: Array) -> Mask:
     """Mark the rows of X (n, d) and y (n,) that repeat earlier ones more than chance explains."""
-    table = pd.DataFrame(_on_unit_range(np.column_stack([X, y])))
+    restored = with_digits_restored(np.column_stack([X, y]))
+    table, y = pd.DataFrame(_on_unit_range(restored)), restored[:, -1]
     if not table.duplicated().any() or np.ptp(y) == 0:
         return np.zeros(len(y), bool)
     rows = table.groupby(list(table.columns), sort=True)

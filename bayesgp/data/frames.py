@@ -116,11 +116,24 @@ def require_same_order(X: Any, other: Any, name: str) -> None:
         return
     if ours.names != theirs.names and set(ours.names) == set(theirs.names) - {None}:
         theirs = theirs.reorder_levels(ours.names)
-    if not theirs.equals(ours) and theirs.isin(ours).all():
+    if not theirs.equals(ours) and (theirs.isin(ours).all() or _are_out_of_step(ours, theirs)):
         raise InputError(
-            f"X and {name} have the same row labels in a different order. Use {name}.loc[X.index] "
-            f"to pair them by label, or {name}.to_numpy() to pair them by position."
+            f"X and {name} have the same row labels in a different order. Use .loc[X.index] to "
+            "pair them by label, or .to_numpy() to pair them by position."
         )
+
+
+def _are_out_of_step(ours: pd.Index, theirs: pd.Index) -> bool:
+    """Say whether most labels are shared but misplaced, as after dropping different rows.
+
+    One shift of them all is a lag, and labels that were just reset say nothing.
+    """
+    fresh = pd.RangeIndex(len(ours))
+    if not ours.is_unique or ours.equals(fresh) or theirs.equals(fresh):
+        return False
+    places = ours.get_indexer(theirs)
+    shifts = (places - np.arange(len(places)))[places >= 0]
+    return 2 * len(shifts) > len(ours) and bool(np.ptp(shifts))
 
 
 def select(frame: pd.DataFrame, name: str) -> pd.Series:

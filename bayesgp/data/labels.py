@@ -122,13 +122,15 @@ def _value(label: str) -> Hashable:
 
 def _likeness(label: str) -> Hashable:
     """Return what a label has in common with slips in its case, spacing, accents or zeros."""
-    if _NUMBER.fullmatch(label):
-        return Decimal(label)
+    if _NUMBER.fullmatch(label):  # A fraction may have been through single precision.
+        whole = (number := Decimal(label)) == number.to_integral_value()
+        return number if whole else f"{float(number):.7g}"
     if isinstance(value := _value(label), pd.Timestamp):
         return value.tz_localize(None)
     letters = unicodedata.normalize("NFKD", label).casefold().rstrip(".\0")
     # Only Latin accents are dropped, since in other scripts such marks make different words.
     letters = re.sub("(?<=[a-z])[\u0300-\u036f]+|[\u200b-\u200d\ufeff]", "", letters)
+    letters = re.sub(r"(?<=[^\W\d_])[.'’](?=[\s\w])", "", letters)  # St. Louis, O’Neil.
     # A gap between digits, and a sign at either end, tell labels apart: 1-11 and 11-1, A and A-.
     words = re.sub(r"(?<=[^\W\d_])[\s_-]+(?=\w)|(?<=\w)[\s_-]+(?=[^\W\d_])", "", letters)
     return re.sub(r"(?<![0-9.])0+(?=[0-9])", "", " ".join(words.split()))

@@ -19,7 +19,7 @@ from bayesgp.fitting.discrepancy import (
     probes,
     reference_for,
 )
-from bayesgp.fitting.stand_in_error import stand_in_errors
+from bayesgp.fitting.stand_in_error import stand_in_errors, with_enough_sweeps
 from bayesgp.inference.anchors import anchored, start_at
 from bayesgp.inference.density import Density
 from bayesgp.inference.hyperprior import Hyperprior
@@ -158,6 +158,8 @@ class Refinement:
                 self._anchor(self._level)
             plain = self._at(self._level)
             thetas = draws(plain)
+            if plain.cavities:
+                self.likelihood = plain = with_enough_sweeps(plain, thetas)
             given, true = (Evaluations.of(each, thetas) for each in (plain, reference(plain)))
             tilt, left = Tilt.fit(thetas, true.values - given.values, model.free.tolist(), positive)
             # The correction's own slopes are uncertain too, which adds to what it leaves.

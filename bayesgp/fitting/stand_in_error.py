@@ -7,6 +7,7 @@ of rows contributes by its cumulants and a power of its posterior correlation.
 """
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,9 +21,22 @@ from bayesgp.solvers.functional import Functional, values_at
 from bayesgp.solvers.vecchia.geometry import spaces
 
 _PATCH, _PATCHES = 450, 3
+_MOST_SWEEPS = 2
+_CLOSE = 0.03
 _STEP = 0.5
 _STENCILS = np.array([[1, -8, 0, 8, -1], [-1, 16, -30, 16, -1], [-6, 12, 0, -12, 6]]) / 12
 """The first three derivatives, from five evenly spaced values."""
+
+
+def with_enough_sweeps(likelihood: Likelihood, thetas: Array) -> Likelihood:
+    """Update the cavities at each theta, if the posterior is too broad for linear ones."""
+    assert likelihood.cavities is not None
+    true = likelihood.map(lambda theta: settled(likelihood, theta).value(theta), list(thetas), 12)
+    for sweeps in range(_MOST_SWEEPS + 1):
+        updated = likelihood.standing_in(replace(likelihood.cavities, sweeps=sweeps))
+        if np.std(true - updated.values(thetas)) < _CLOSE:
+            break
+    return updated
 
 
 def stand_in_errors(likelihood: Likelihood, thetas: Array, rng: np.random.Generator) -> Array:

@@ -137,8 +137,19 @@ class Likelihood(Process):
     def cavities_at(self, theta: Array, near: Array | None = None) -> tuple[Array, Array]:
         """Return the mean and the variance of each cell's cavity."""
         assert self.cavities is not None
-        mean, variance = self.cavities.at(self.model, theta if near is None else near)
-        return mean + self._drift(theta), variance
+        near = theta if near is None else near
+        mean, variance = self.cavities.at(self.model, near)
+        mean = mean + self._drift(near)
+        for _ in range(self.cavities.sweeps):
+            mean, variance = self.cavities_given(near, self.match(near, mean, variance), variance)
+        return mean + self._drift(theta) - self._drift(near), variance
+
+    def cavities_given(self, theta: Array, match: Match, before: Array) -> tuple[Array, Array]:
+        """Return the cavities that a match leads to. `before` are the variances so far."""
+        conditioned = self.condition(theta, self.standing_for(match))
+        mean, variance = (values[self.replicates.examples] for values in conditioned.cavities())
+        # An approximate solver can leave a cell no variance at all.
+        return mean, np.where(variance > 1e-11 * match.noise, variance, before)
 
     def frozen_at(self, theta: Array, mean: Array, variance: Array) -> Self:
         """Return the likelihood whose cavities are these at `theta`, and do not follow it."""

@@ -12,8 +12,6 @@ from bayesgp.model.defaults import width
 from bayesgp.model.parameters import Role
 from bayesgp.sampling.hints import Start
 
-_CYCLES_A_GAP = 48
-"""Uneven times show periods far below the median gap."""
 _PEAKS = 8
 """Tried from each of several rankings."""
 _CLIMBS = 3
@@ -38,6 +36,13 @@ def safe_steps(guide: Guide, u: Array, periods: Sequence["FreePeriod"]) -> Array
     return np.asarray(np.min([guide.spread, *(p.safe_steps(u) for p in periods)], axis=0))
 
 
+def _highest_shown(x: Array) -> float:
+    """Return the frequency above which these times show only aliases. Uneven times have none."""
+    gaps = np.diff(np.unique(x))
+    steps = gaps / gaps.min()
+    return float(2 / gaps.min()) if np.abs(steps - np.round(steps)).max() < 1e-3 else np.inf
+
+
 class FreePeriod:
     """The period at u[place]. As a `Comb`, its cells count the cycles in the column's range."""
 
@@ -50,7 +55,7 @@ class FreePeriod:
         self._own = self._amplitudes | np.isin(np.arange(len(guide.centre)), shape)
         self._alone = len(terms) == len(guide.model.covariance.terms)
         short = guide.density.centre[[place]] - 3 * guide.density.spread[place]
-        self._highest = max(_CYCLES_A_GAP / column.gap, 2 / guide.values(place, short)[0])
+        self._highest = max(_highest_shown(guide.data(column)), 2 / guide.values(place, short)[0])
         self._in_data = self._ranked_peaks(guide.density.likelihood.on_link)
         self._in_residuals: dict[bytes, list[Array]] = {}
         if not self._alone:

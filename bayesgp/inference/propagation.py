@@ -16,12 +16,9 @@ def settled(likelihood: Likelihood, theta: Array, tolerance: float = 0.02) -> Li
     """
     mean, variance = likelihood.cavities_at(theta)
     match = likelihood.match(theta, mean, variance)
-    cells, share, last = likelihood.replicates.examples, 0.9, np.inf
+    share, last = 0.9, np.inf
     for _ in range(_MOST_SWEEPS):
-        conditioned = likelihood.condition(theta, likelihood.standing_for(match))
-        mean, found = (values[cells] for values in conditioned.cavities())
-        # An approximate solver can leave a cell no variance at all.
-        variance = np.where(found > 1e-11 * match.noise, found, variance)
+        mean, variance = likelihood.cavities_given(theta, match, variance)
         new = likelihood.match(theta, mean, variance)
         change = _change(likelihood, mean, variance, match, new)
         if change < tolerance:

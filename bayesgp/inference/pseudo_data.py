@@ -70,12 +70,15 @@ class Cavities:
         `coordinates`, and the map from there to the whitened coordinates.
     nodes
         How many nodes integrate over a cavity.
+    sweeps
+        How many updates follow at each theta, for when no exact sampler corrects the stand-in.
     """
 
     table: Array
     centres: Array
     whitening: Array
     nodes: int
+    sweeps: int = 0
 
     @classmethod
     def frozen(cls, mean: Array, variance: Array, nodes: int = 32) -> "Cavities":

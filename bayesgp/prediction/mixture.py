@@ -5,7 +5,7 @@ never be in memory together.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -137,6 +137,7 @@ class Mixture:
 
         def both(block: Marginals) -> Array:
             block = block.take(points) if len(points) < block.mean.shape[1] else block
+            block = replace(block, given=replace(block.given, column=None))  # Not censored.
             tails = [block.tail(*row).sum(axis=0) for row in zip(y, signs, strict=True)]
             logs = (np.maximum(block.log_density(row), -700) for row in y)
             return np.array([tails, [np.exp(each).sum(axis=0) for each in logs]])

@@ -1,6 +1,7 @@
 """The posterior of f*, y* or a linear functional of f, at m points."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,7 @@ from bayesgp.data.frames import aligned
 from bayesgp.data.grids import as_dataset
 from bayesgp.data.labels import label_codes
 from bayesgp.errors import InputError, require_count
-from bayesgp.model.families import Given
+from bayesgp.model.families import Bernoulli, Given, Normal
 from bayesgp.model.families.transforms import TRANSFORMS
 from bayesgp.prediction.conditionals import Conditionals
 from bayesgp.prediction.derived import SAMPLES, Derived, Sample
@@ -155,8 +156,8 @@ class Prediction:
 
     def log_density(self, y: Any) -> Array:
         """Return the log density of each point's value in `y`, or for counts its log mass."""
-        labels = self._source.posterior.model.schema.response.levels
-        if labels and self._source.is_noisy and np.asarray(y).dtype.kind in "OSU":
+        labels = self._source.posterior.model.schema.response.levels or ("0", "1")
+        if isinstance(self._source.family, Bernoulli) and np.asarray(y).dtype.kind in "OSU":
             y = label_codes(pd.Series(np.ravel(aligned(y, self.inputs, "y")), name="y"), labels)
         values = self._per_point(y, "y")
         return self._compute(lambda mixture, rows: mixture.log_density(values[rows]))
@@ -216,7 +217,13 @@ class Prediction:
         a fourth column holds the variance that the best single hyperparameter value would claim.
         """
         _, within, between = self._known_moments()
-        source, function = self._source, np.maximum(within - self._noise, 0)
+        source = self._source
+        if isinstance(source, Conditionals) and np.isinf(self._noise).any():
+            # Tails this heavy have no variance, but the curve under them has.
+            noise_free = replace(source, family=Normal(source.family.link.name), noisy_at=None)
+            curve = Prediction(noise_free, self.name, self.inputs, self._far)
+            return curve.variance_parts(plug_in=plug_in).assign(noise=np.inf)
+        function = np.maximum(within - self._noise, 0)
         # The draws of F that a family needs hold f's own uncertainty too.
         if source.posterior.cavities and source.posterior.latent is not None:
             given_y = Prediction(source.given_y(source.draws), self.name, self.inputs, self._far)

@@ -1,14 +1,16 @@
 """Nodes and weights that integrate the posterior's curves along one column."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from bayesgp.arrays import Array
 from bayesgp.errors import InputError
+from bayesgp.inference.conditioned import Conditioned
 from bayesgp.model.covariance import Covariance
 from bayesgp.posterior.draws import Posterior
-from bayesgp.solvers.functional import Functional
+from bayesgp.solvers.functional import Functional, values_at
 
 TOLERANCE = 0.005
 """The change in an integral's mean and sd, in its sds, at which finer nodes are not needed."""
@@ -34,23 +36,29 @@ def quadrature(
     ends: tuple[float, float],
     detail: float,
     scale: float,
+    past_link: bool,
 ) -> tuple[Array, Array]:
     """Return a composite Gauss–Legendre rule, refined until the integral no longer changes.
 
     `functional` turns nodes and weights into the integral. Resolving the kernel's `detail` is only
     the start: among dense data, the posterior's uncertainty varies on a much finer scale.
-    `scale` is about the integral's size when f is of size one.
+    `scale` is about the integral's size when f is of size one. If it is `past_link`, that of
+    g⁻¹(f) must settle too, which a straight f does not ensure.
     """
     posterior = posterior.answering(functional(*_gauss_legendre(ends, 1)))
     most = posterior.likelihood.solver.most_nodes // _ORDER
     panels = max(_LEAST_PANELS, int(min(abs(ends[1] - ends[0]) / detail, most)))
-    conditioned, previous = posterior.given_all(len(posterior.thetas) // 2), None
+    # Given F, a curve is all but certain, and the rule need only be finer than y leaves it.
+    given = posterior.given_y if posterior.cavities else posterior.given_all
+    conditioned, previous = given(len(posterior.thetas) // 2), None
     # Below the noise floor, differences are rounding.
     rounding = float(posterior.likelihood.noise.floor(conditioned.theta)[0]) ** 0.5 * scale
     while panels <= most:
         rule = _gauss_legendre(ends, panels)
         conditional = conditioned.conditional(functional(*rule))
         result = np.array([conditional.mean, conditional.variance**0.5])
+        if past_link:
+            result = np.hstack([result, _past_link(conditioned, functional(*rule))])
         if previous is not None:
             tolerance = TOLERANCE if 2 * panels <= most else TOLERANCE_AT_LIMIT
             if (np.abs(result - previous) <= tolerance * result[1] + rounding).all():
@@ -60,6 +68,18 @@ def quadrature(
         f"This integral needs more than the solver's limit of {most * _ORDER:,} nodes. "
         "Use a shorter range or a smoother component."
     )
+
+
+def _past_link(conditioned: Conditioned, integral: Functional) -> Array:
+    """Return the integral of g⁻¹ of f's mean, and its sd to first order."""
+    model, (part,) = conditioned.likelihood.model, integral.parts
+    link, given = model.family.link, model.given(conditioned.theta)
+    points = part.points.reshape(-1, part.points.shape[-1])
+    values = Functional((values_at(points, part.covariance, part.mean),), len(points))
+    f = conditioned.conditional(values).mean.reshape(part.weights.shape)
+    linear = replace(part, weights=part.weights * link.derivatives(f, given)[0], along=())
+    variance = conditioned.conditional(Functional((linear,), integral.size)).variance
+    return np.array([np.vecdot(link.inverse(f, given), part.weights), np.sqrt(variance)])
 
 
 def _gauss_legendre(ends: tuple[float, float], panels: int) -> tuple[Array, Array]:

@@ -134,7 +134,8 @@ class Quantity:
                 [model.schema.index(family.column)] if family.is_discrete and family.column else []
             )
             needed = sorted({*needed, *model.noise_places, *sizes})
-            optional = [] if model.known_place is None else [model.known_place]
+            optional = [p for p in (model.known_place, model.family_place) if p is not None]
+            optional = [place for place in optional if place not in needed]
         inputs = model.schema.match(X, needed, optional)
         points = model.schema.encode(inputs)
         if self.is_past_link and self.along:
@@ -199,6 +200,7 @@ class Quantity:
                 (start, end),
                 self.detail(column),
                 abs(end - start) / math.prod(spans),
+                self.is_past_link,
             )
         points, name = spread(rows, nodes), f"integral of {self.name} over {column}"
         return self._prediction(integrand._sum(points, weights, draws), name, inputs, points)

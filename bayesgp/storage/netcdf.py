@@ -33,6 +33,7 @@ _CAVITIES = {
     "centres": ("anchor", "parameter"),
     "whitening": ("anchor", "parameter", "direction"),
     "nodes": (),
+    "sweeps": (),
 }
 
 
@@ -171,8 +172,8 @@ def _posterior(tree: xr.DataTree) -> Posterior:
         latent, kept = (tree["latent"].to_dataset()[name].values for name in ("F", "kept"))
     if "cavities" in tree:
         stored = tree["cavities"].to_dataset()
-        table, centres, whitening, nodes = (stored[name].values for name in _CAVITIES)
-        cavities = Cavities(table, centres, whitening, int(nodes))
+        table, centres, whitening, nodes, sweeps = (stored[name].values for name in _CAVITIES)
+        cavities = Cavities(table, centres, whitening, int(nodes), int(sweeps))
     statistics = {
         str(name): values.values for name, values in tree["sample_stats"].data_vars.items()
     }

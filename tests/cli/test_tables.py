@@ -310,3 +310,14 @@ def test_written_numbers_read_back_exactly(tmp_path):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 2)), columns=["x", "β"])
     write_table(frame, tmp_path / "out.csv")
     assert_array_equal(read_table(tmp_path / "out.csv", ["x"]), frame)
+
+
+@pytest.mark.parametrize(("low", "high", "stray"), [(0.3, 6, -150), (-8, 560, 300)])
+def test_other_values_do_not_hide_a_code_that_fills_many_rows(low, high, stray):
+    from bayesgp.cli.tables.values import _without_codes
+
+    others = [*np.random.default_rng(0).uniform(low, high, 40).round(2), stray]
+    with pytest.raises(InputError, match="--na-values -200"):
+        _without_codes(pd.Series([*others, *[-200] * 9], name="y"), [])
+    for honest in (0, min(others[:-1]), max(others[:-1])):  # No rain, and limits of detection.
+        assert _without_codes(pd.Series([*others[:-1], *[honest] * 9], name="y"), []).notna().all()

@@ -62,6 +62,15 @@ def test_a_version_2_file_keeps_its_approximation():
     assert list(fit.approximation_error) == ["parameters", "predictions", "cross-validation"]
 
 
+@pytest.mark.filterwarnings("ignore::bayesgp.ReliabilityWarning")
+def test_a_version_3_file_keeps_its_family():
+    fit, expected = bg.load(FIXTURES / "version_3.nc"), pd.read_csv(FIXTURES / "version_3.csv")
+    prediction = fit.predict_y(expected)
+    assert_allclose([prediction.mean, prediction.sd], [expected["mean"], expected["sd"]], rtol=1e-6)
+    assert_allclose(fit.loo(refits=0).elpd_i[::4], expected["elpd"], rtol=1e-4)
+    assert fit.posterior["F"].shape == (2, 10, 16)
+
+
 def test_unused_columns_are_not_saved(wave, tmp_path):
     fit = bg.GP(bg.RBF("x")).fit(wave.assign(patient_name="Confidential"), "y", seed=1)
     fit.save(tmp_path / "fit.nc")

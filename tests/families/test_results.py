@@ -228,3 +228,34 @@ def test_the_command_line_takes_a_family(tmp_path, capsys):
     for wrong in (["--family", "binomial"], ["--family", "poisson", "--transform", "log"]):
         assert main([*arguments, *wrong]) == 2
         assert "--family" in capsys.readouterr().err
+
+
+def test_a_long_integral_resolves_a_steep_link():
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.uniform(0, 10, 30))
+    frame = {"x": x, "n": np.full(30, 200), "y": rng.binomial(200, special.expit(6 * (x - 3)))}
+    fit = bg.GP(bg.Linear("x"), family=bg.Binomial("n")).fit(frame, "y", seed=1)
+    near, whole = fit.integral("x", 0, 10, draws=50), fit.integral("x", 0, 100, draws=50)
+    assert whole.mean - 90 == pytest.approx(near.mean, abs=0.05 * near.sd[0])
+    assert whole.sd == pytest.approx(near.sd, rel=0.05)
+
+
+def test_held_out_censored_rows_are_scored_by_their_probability():
+    problem = PROBLEMS["student, log, censored"]
+    new = problem.gp.fit(problem.frame, "y", seed=1).predict_y(problem.frame)
+    scores, above = np.exp(new.log_density(problem.y)), new.prob_above(problem.y)
+    assert_allclose(scores[SIDE != 0], np.where(SIDE > 0, above, 1 - above)[SIDE != 0], rtol=1e-3)
+    assert_allclose(new.prob_above(new.quantile(0.3)), 0.7)
+    parts = new.variance_parts()
+    assert np.isinf(parts.noise).all() and np.isfinite(parts.function).all()
+
+
+def test_true_and_false_are_yes_and_no_by_every_way_in(tmp_path):
+    frame = pd.DataFrame({"x": X, "y": np.where(X > 2, "TRUE", "FALSE")})
+    frame.to_csv(tmp_path / "data.csv", index=False)
+    arguments = ["fit", str(tmp_path / "data.csv"), "--y", "y", "--seed", "1"]
+    assert main([*arguments, "--out", str(tmp_path)]) == 0
+    new = bg.load(tmp_path / "fit.nc").predict_y(frame)
+    assert_allclose(new.log_density(frame.y), new.log_density(X > 2))
+    estimator = BayesianGPRegressor(family=bg.Bernoulli(), random_state=1)
+    assert_allclose(estimator.fit(frame[["x"]], frame.y).predict(frame[["x"]]), new.mean)

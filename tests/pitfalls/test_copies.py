@@ -112,3 +112,18 @@ def test_a_column_that_varies_only_by_rounding_is_constant(z, kernel):
 )
 def test_a_small_but_real_spread_is_kept(z):
     assert bg.GP(bg.Matern52("z")).resolve(surface().assign(z=z), "y")[0].schema.names == ["z"]
+
+
+@pytest.mark.parametrize(
+    "shortened",
+    [
+        lambda rows: rows.astype("float32"),
+        lambda rows: rows.round(4),
+        lambda rows: rows.map("{:.6g}".format).astype(float),
+    ],
+)
+def test_copies_with_fewer_digits_count_once(shortened):
+    clean = surface()
+    with pytest.warns(bg.DataWarning, match="Left out 4 of"):
+        _, data, _ = bg.GP().resolve(pd.concat([clean, shortened(clean[:4])]), "y")
+    assert list(data.rows) == list(range(len(clean)))

@@ -166,3 +166,12 @@ def test_an_approximation_is_laid_out_for_the_main_mode():
     model, data, _ = SMOOTH.resolve(X, np.sin(X[:, 0]) + 2 * X[:, 1] + rng.normal(0, 0.15, 600))
     grain = ready_to_sample(prepare(model, data, "vecchia", 1)).grain
     assert grain.theta[-1] ** -0.5 == pytest.approx(0.15, rel=0.2)
+
+
+def test_a_period_a_hundredth_of_the_gaps_is_found():
+    rng = np.random.default_rng(0)
+    t = rng.choice(3000, 50, replace=False) + rng.uniform(-0.15, 0.15, 50)
+    fit = bg.GP(bg.Periodic()).fit(
+        t, np.sin(2 * np.pi * t / 0.567) + rng.normal(0, 0.1, 50), seed=1
+    )
+    assert np.median(fit.posterior["period"]) == pytest.approx(0.567, rel=1e-3)

@@ -33,3 +33,19 @@ def test_a_group_spelled_in_two_ways_is_one_group(wave):
     frame = wave.assign(g=pd.Series([1, "1.0", "b ", "b"] * 10, dtype=object))
     assert list(bg.fit_many(frame, "y", by="g", gp=GP, cores=1)) == [1, "b "]
     assert GP.fit(frame, "y").loo(groups="g").n_data_points == 2
+
+
+def test_rows_dropped_separately_are_refused_but_a_lag_is_not(wave):
+    with pytest.raises(bg.InputError, match="different order"):
+        GP.fit(wave[["x"]].drop(3), wave.y.drop(30))
+    assert GP.fit(wave[["x"]][1:-1], wave.y[2:]).n_obs == 38
+
+
+@pytest.mark.parametrize(
+    ("known", "slip"), [("O'Neil", "O’Neil"), ("St. Louis", "St Louis"), (0.1, 0.10000000149011612)]
+)
+def test_a_slip_in_punctuation_or_precision_is_refused(wave, known, slip):
+    gp = bg.GP(bg.Group("g", amplitude=1), noise=bg.Noise(sd=0.2))
+    fit = gp.fit(wave.assign(g=pd.Series([known, "other"] * 20, dtype=object)), "y")
+    with pytest.raises(bg.InputError, match="resembles"):
+        fit.predict({"g": [slip]})

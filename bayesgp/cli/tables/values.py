@@ -74,6 +74,8 @@ def interpret(
             values = _numbered_dates(values, day_zero)
         elif padded:  # Whether 007 is a label depends on the model.
             values = present[values.notna()]
+        elif len(present) and present.str.lower().isin(TRUTHS).all():
+            values = values.astype("boolean")
     elif kind == "date" or as_dates:
         values = parse_dates(present, date_order)
     else:
@@ -118,7 +120,9 @@ def _without_codes(values: pd.Series, na_values: Sequence[str]) -> pd.Series:
     values = values.mask(among(na_values))
     kept = [mark.removeprefix("keep:") for mark in na_values if mark.startswith("keep:")]
     usual = among([str(code) for code in _CODES])
-    suspect = (usual | _repeats_outside(values)) & ~among(kept)
+    repeats = values.map(counts := values.value_counts())
+    spike = (repeats >= max(4 * counts.median(), len(values) / 20)) & (values != 0)
+    suspect = (usual | spike | _repeats_outside(values)) & ~among(kept)
     others = np.unique(values[~suspect & ~among(kept) & np.isfinite(values)])
     for code in values[suspect].unique() if len(others) else ():
         gap, span = np.abs(others - code).min(), np.ptp(others)
@@ -126,7 +130,11 @@ def _without_codes(values: pd.Series, na_values: Sequence[str]) -> pd.Series:
         lone_negative = code < 0 <= others[0] and gap > 10 * span / len(others)
         # The last of the doses 1, 10 and 100 is far from the others too, but in keeping with them.
         odd = usual[values == code].any() or gap > 20 * np.diff(others).max(initial=0) > 0
-        if gap > abs(code) / 2 and ((gap > span and odd) or lone_negative):
+        # A spike among distinct values is judged by their bulk, which a stray one does not move.
+        low, high = np.quantile(others, [0.05, 0.95])
+        clear = max(low - code, code - high) > max(abs(code) / 2, 15 * (high - low) / len(others))
+        far = gap > abs(code) / 2 and ((gap > span and odd) or lone_negative)
+        if far or (clear and spike[values == code].any() and len(others) >= 10):
             refuse(
                 values,
                 values == code,

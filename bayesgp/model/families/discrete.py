@@ -116,7 +116,7 @@ class Discrete(Family):
         return f, bend**-0.5
 
     def log_density(self, y: Array, mean: Array, variance: Array, given: Given) -> Array:
-        possible = np.clip(np.floor(y), 0, np.minimum(self.most(given), 1e100))
+        possible = np.where((y >= 0) & (y <= np.minimum(self.most(given), 1e30)), np.floor(y), 0)
         log_mass = self.tilted(possible, mean, variance, given, 48).log_mass
         return np.where(y == possible, np.minimum(log_mass, 0), -np.inf)
 
