@@ -14,10 +14,10 @@ from bayesgp.arrays import Array
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.inference.landmarks import landmarks
 from bayesgp.inference.likelihood import Likelihood
-from bayesgp.inference.propagation import settled
-from bayesgp.inference.pseudo_data import Cavities, coordinates, levelled
+from bayesgp.inference.propagation import ROUGHLY, settled
+from bayesgp.inference.pseudo_data import Cavities, coordinates, planes
 from bayesgp.inference.stand_in import SettledDensity, density_of
-from bayesgp.sampling.hints import Landmarks, Start
+from bayesgp.sampling.hints import Start
 from bayesgp.sampling.modes import NEGLIGIBLE, Mode, find_modes
 from bayesgp.sampling.search import Search
 
@@ -37,16 +37,15 @@ def anchored(
     if not prior.size:
         return settled(likelihood, likelihood.model.fixed, 1e-3), []
     anchors: dict[Mode, Cavities] = {}
-    for margin in [NEGLIGIBLE] if starts else [_CRUDE_MARGIN, NEGLIGIBLE]:
-        density = density_of(prior, likelihood)
-        marks = Landmarks(starts, []) if starts else landmarks(density, rng)
-        modes = Search(density, marks, tick, margin).modes
+    is_discrete = likelihood.model.family.is_discrete
+
+    def anchor_at(modes: list[Mode]) -> list[Start]:
+        nonlocal likelihood
         for rough in modes[:MOST_ANCHORS]:
             if _is_new(rough, anchors):
-                near = settled(likelihood, prior.theta(rough.centre[None])[0])
-                mode = find_modes(SettledDensity(prior, near), [start_at(rough, prior)], [], tick)[
-                    0
-                ]
+                near = settled(likelihood, prior.theta(rough.centre[None])[0], ROUGHLY)
+                exact = SettledDensity(prior, near)
+                mode = find_modes(exact, [start_at(rough, prior)], [], tick)[0]
                 best = max((other.log_mass for other in anchors), default=-np.inf)
                 if _is_new(mode, anchors) and mode.log_mass > best - NEGLIGIBLE:
                     anchors[mode] = _linear(prior, near, mode)
@@ -54,8 +53,24 @@ def anchored(
         kept = [mode for mode in kept if mode.log_mass > kept[0].log_mass - NEGLIGIBLE]
         theta = prior.theta(kept[0].centre[None])[0]
         likelihood = _joined(likelihood, [anchors[mode] for mode in kept], theta)
-    others = [mode for mode in modes if _is_new(mode, anchors) and not starts]
-    return likelihood, [start_at(mode, prior) for mode in [*kept, *others]]
+        return [start_at(mode, prior) for mode in kept]
+
+    density = density_of(prior, likelihood)
+    if starts:
+        found = anchor_at(find_modes(density, starts, [], tick))
+        return likelihood, found
+    # The ladder is climbed once. Counts have much the same stand-in everywhere, so any crude mode
+    # gives one to climb on. With noise, each mode has its own outliers and needs its own.
+    ladder = landmarks(density, rng).starts
+    if is_discrete:
+        ladder = [max(ladder, key=lambda start: density.values(start.candidates).max())]
+    found = anchor_at(find_modes(density, ladder, [], tick, _CRUDE_MARGIN))
+    density = density_of(prior, likelihood)
+    marks = landmarks(density, rng)
+    marks = replace(marks, starts=found + (marks.starts if is_discrete else []))
+    modes = Search(density, marks, tick).modes
+    found = anchor_at(modes)
+    return likelihood, found + [start_at(mode, prior) for mode in modes if _is_new(mode, anchors)]
 
 
 def start_at(mode: Mode, prior: Hyperprior) -> Start:
@@ -77,11 +92,10 @@ def _linear(prior: Hyperprior, likelihood: Likelihood, mode: Mode) -> Cavities:
         assert likelihood.cavities is not None
         return np.asarray(likelihood.cavities.table[0, 0])
 
-    around = np.array(likelihood.map(lambda each: table(settled(middle, each)), list(thetas), 9))
-    slopes = (around[:d] - around[d:]) / (2 * levelled(np.ones(1)))
+    around = np.array(likelihood.map(lambda each: table(settled(middle, each)), list(thetas), 0.7))
     v = coordinates(prior.model, thetas)
     return Cavities(
-        np.concatenate([table(middle)[None], slopes])[None],
+        planes(np.concatenate([table(middle)[None], around]))[None],
         coordinates(prior.model, theta)[None],
         np.linalg.pinv((v[:d] - v[d:]) / 2)[None],
         _NODES[-1],

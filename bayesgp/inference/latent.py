@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesgp.arrays import Array
 from bayesgp.inference.likelihood import Likelihood
+from bayesgp.inference.pseudo_data import PseudoData
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,11 @@ class Field:
     of each linear term, interleaved. How many of those are used can depend on theta.
     """
 
-    def __init__(self, likelihood: Likelihood, theta: Array) -> None:
+    def __init__(
+        self, likelihood: Likelihood, theta: Array, data: PseudoData | None = None
+    ) -> None:
         self.likelihood, self._given = likelihood, likelihood.given(theta)
-        self.conditioned = conditioned = likelihood.condition(theta)
+        self.conditioned = conditioned = likelihood.condition(theta, data)
         self._root, self._H = likelihood.solver.prior_root(theta), conditioned.vectors[:-1]
         self._noise, self._sd = conditioned.sites.noise, np.sqrt(conditioned.sites.noise)
         self.mean = likelihood.offset + conditioned.sites.z - self._noise * conditioned.alpha

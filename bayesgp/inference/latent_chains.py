@@ -13,6 +13,8 @@ import numpy as np
 from bayesgp.arrays import Array, Indices
 from bayesgp.inference.density import Density
 from bayesgp.inference.latent import Field, Latent
+from bayesgp.inference.likelihood import Likelihood
+from bayesgp.inference.pseudo_data import Match, PseudoData
 from bayesgp.sampling.chains import Draws, glide_statistics
 from bayesgp.sampling.warmup import WarmUp
 
@@ -78,12 +80,42 @@ def _spacing(chains: int, draws: int, sites: int) -> int:
     return max(1, min(-(-chains * draws * sites // HELD), chains * draws // _FEWEST_KEPT))
 
 
-class _Chain:
-    """One chain's state. `stand_in` is theta's log density under the stand-in."""
+def _quick_pseudo_data(likelihood: Likelihood) -> Callable[[Array], PseudoData]:
+    """Return pseudo-data as a function of theta, with no integral where that can be spared.
 
-    def __init__(self, density: Density, u: Array, rng: np.random.Generator) -> None:
-        self.likelihood, self.rng, self.u = density.likelihood, rng, u
-        self.field = Field(self.likelihood, density.prior.theta(u[None])[0])
+    Any would leave the draws exact. For counts, z and its log noise are as straight as the cavities.
+    """
+    model, cavities = likelihood.model, likelihood.cavities
+    if cavities is None or cavities.is_frozen or not model.family.is_discrete:
+        return likelihood.pseudo_data
+
+    def values(theta: Array) -> Array:
+        match = likelihood.match(theta, *likelihood.cavities_at(theta))
+        return np.array([match.z, np.log(match.noise)])
+
+    planes = cavities.tabulating(model, values)
+
+    def at(theta: Array) -> PseudoData:
+        z, noise = planes.at(model, theta)
+        noise = np.maximum(noise, likelihood.noise.floor(theta))
+        return likelihood.standing_for(Match(z, noise, 0 * z, z))
+
+    return at
+
+
+class _Chain:
+    """One chain's state. `stand_in` is the part of its log density that is free of f."""
+
+    def __init__(
+        self,
+        density: Density,
+        data_at: Callable[[Array], PseudoData],
+        u: Array,
+        rng: np.random.Generator,
+    ) -> None:
+        self.likelihood, self.data_at, self.rng, self.u = density.likelihood, data_at, rng, u
+        theta = density.prior.theta(u[None])[0]
+        self.field = Field(self.likelihood, theta, data_at(theta))
         self.latent = self.field.latent(np.zeros(self.field.size))
         self.stand_in = (
             density.prior.log_density(u[None])[0] + self.field.conditioned.log_likelihood
@@ -94,7 +126,7 @@ class _Chain:
         if not np.isfinite(asymmetry):
             return -np.inf
         try:
-            field = Field(self.likelihood, theta)
+            field = Field(self.likelihood, theta, self.data_at(theta))
         except np.linalg.LinAlgError:
             return -np.inf
         latent = field.latent(self._white(field.size))
@@ -137,7 +169,8 @@ class LatentChains:
         tick: Callable[[], object],
     ) -> None:
         self.density, self.plan, self.rng = density, plan, rng
-        self.chains = list(map(partial(_Chain, density), starts, rng.spawn(len(starts))))
+        chain = partial(_Chain, density, _quick_pseudo_data(density.likelihood))
+        self.chains = list(map(chain, starts, rng.spawn(len(starts))))
         conditioned = self.chains[0].field.conditioned
         # Where one observation says most about f, the stand-in is furthest from the truth.
         sites = conditioned.replicates.site_of_row
@@ -183,7 +216,8 @@ class LatentChains:
         return np.array([chain.u for chain in self.chains])
 
     def _each[T, R](self, function: Callable[[T], R], items: list[T]) -> list[R]:
-        return self.density.likelihood.map(function, items, 2)
+        # Much of a step is Python, so threads pay only from larger data than they usually do.
+        return self.density.likelihood.map(function, items, 0.7)
 
     def _offer(self, u: Array, asymmetry: Array, kicks: int) -> Array:
         """Offer each chain its row of `u`, then move its f if there are `kicks`.
@@ -209,7 +243,7 @@ class LatentChains:
             jumped |= self._offer(u, here - there, 0)[1] > 0
         flight = self.plan.glide.propose(self._positions(), self.rng)
         log_ratio, moved, chances = self._offer(flight.u, flight.before - flight.after, self.kicks)
-        lp = np.array([chain.stand_in for chain in self.chains])
+        lp = np.array([chain.stand_in + chain.latent.log_ratio for chain in self.chains])
         kinetic = np.where(moved > 0, flight.after, flight.before)
         statistics = glide_statistics(lp, log_ratio, kinetic, np.full(count, flight.steps), jumped)
         return statistics | {"F_acceptance_rate": chances}

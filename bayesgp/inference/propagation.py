@@ -6,6 +6,9 @@ from bayesgp.arrays import Array
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.inference.pseudo_data import Match
 
+ROUGHLY = 0.1
+"""A tolerance that is enough for the evidence, whose error is of its square."""
+
 _MOST_SWEEPS = 60
 
 

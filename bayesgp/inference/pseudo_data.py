@@ -5,7 +5,8 @@ one that has the same effect on f's mean and variance (expectation propagation).
 observations say about f there is called the cavity.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -93,9 +94,15 @@ class Cavities:
 
     def anchors(self, model: Model) -> Array:
         """Return theta at each anchor."""
-        thetas, signed = np.tile(model.fixed, (len(self.centres), 1)), model.signed[model.free]
-        thetas[:, model.free] = np.where(signed, self.centres, np.exp(self.centres))
-        return thetas
+        return thetas_at(model, self.centres)
+
+    def tabulating(self, model: Model, values: Callable[[Array], Array]) -> "Cavities":
+        """Return planes through `values`, (2, cells), at each anchor and one sd either side."""
+        tables = []
+        for centre, steps in zip(self.centres, np.linalg.pinv(self.whitening), strict=True):
+            thetas = thetas_at(model, np.vstack([centre, centre + steps, centre - steps]))
+            tables.append(planes(np.array(list(map(values, thetas)))))
+        return replace(self, table=np.array(tables))
 
     def whitened(self, model: Model, theta: Array) -> Array:
         """Return where theta (..., size) is from each anchor, in sds: (..., anchors, d)."""
@@ -118,6 +125,19 @@ def coordinates(model: Model, theta: Array) -> Array:
     """Return the free parameters, with the positive ones as logarithms."""
     values = theta[..., model.free]
     return np.asarray(np.log(values, out=values, where=~model.signed[model.free]))
+
+
+def thetas_at(model: Model, points: Array) -> Array:
+    """Invert `coordinates`, for each row."""
+    thetas = np.tile(model.fixed, (len(points), 1))
+    thetas[:, model.free] = np.where(model.signed[model.free], points, np.exp(points))
+    return thetas
+
+
+def planes(values: Array) -> Array:
+    """Return an anchor's table, from values at it, then one sd up each direction, then down."""
+    up, down = np.split(values[1:], 2)
+    return np.concatenate([values[:1], (up - down) / (2 * levelled(np.ones(1)))])
 
 
 def levelled(x: Array) -> Array:

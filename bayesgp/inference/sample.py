@@ -15,6 +15,7 @@ from bayesgp.model.model import Model
 from bayesgp.runtime.progress import progress_bar
 from bayesgp.sampling.chains import Draws, SurrogateChains
 from bayesgp.sampling.hints import Landmarks, Start
+from bayesgp.sampling.training import MOST_ROUNDS
 from bayesgp.sampling.warmup import WarmUp
 
 SAMPLERS = ("auto", "nuts")
@@ -23,6 +24,7 @@ MOST_CHAINS = 256
 MOST_DRAWS = {"surrogate_hmc": 16_000, "nuts": 4_000}
 """For each chain. NUTS's draws cost twenty times as much, so it stops sooner."""
 POOR_ACCEPTANCE = 0.2
+_LATENT_ROUNDS = 3
 _BURN_IN = 25
 _SHORT_RUN = 100
 _STICKY = 0.04
@@ -111,7 +113,11 @@ def sample(
         plan = None
         if len(density.centre):
             marks = landmarks(density, rng)
-            plan = WarmUp(density, replace(marks, starts=starts or marks.starts), rng, tick)
+            marks, rounds = replace(marks, starts=starts or marks.starts), MOST_ROUNDS
+            if density.likelihood.needs_latent:
+                # Its search is done, and f's noise limits the acceptance before a surrogate does.
+                marks, rounds = replace(marks, second_look=None), _LATENT_ROUNDS
+            plan = WarmUp(density, marks, rng, tick, rounds)
         chains, notes = _start(density, plan, options, rng, tick)
         bar.set_description("Sampling", refresh=False)
         bar.total = length

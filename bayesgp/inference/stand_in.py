@@ -6,7 +6,7 @@ from bayesgp.arrays import Array, Mask
 from bayesgp.inference.density import Density
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.inference.likelihood import Likelihood
-from bayesgp.inference.propagation import settled
+from bayesgp.inference.propagation import ROUGHLY, settled
 from bayesgp.inference.pseudo_data import Cavities
 from bayesgp.sampling.modes import NEGLIGIBLE
 
@@ -17,6 +17,10 @@ _NEAR = 4.0
 class SettledDensity(Density):
     """With the cavities settled anew at each point, at about ten times the cost."""
 
+    def __init__(self, prior: Hyperprior, likelihood: Likelihood, tolerance: float = 0.02) -> None:
+        super().__init__(prior, likelihood)
+        self._tolerance = tolerance
+
     def values(self, u: Array) -> Array:
         return self._each(u, gradient=False)[0]
 
@@ -25,13 +29,14 @@ class SettledDensity(Density):
 
     def _each(self, u: Array, gradient: bool) -> tuple[Array, Array]:
         def one(row: Array) -> tuple[Array, Array]:
+            theta = self.prior.theta(row)[0]
             try:
-                there = Density(self.prior, settled(self.likelihood, self.prior.theta(row)[0]))
+                there = Density(self.prior, settled(self.likelihood, theta, self._tolerance))
             except np.linalg.LinAlgError:
                 return np.array([-np.inf]), 0 * row
             return there.gradients(row) if gradient else (there.values(row), 0 * row)
 
-        values, gradients = zip(*self.likelihood.map(one, list(u[:, None]), 12), strict=True)
+        values, gradients = zip(*self.likelihood.map(one, list(u[:, None]), 0.7), strict=True)
         return np.concatenate(values), np.concatenate(gradients)
 
 
@@ -43,7 +48,7 @@ class AnchoredDensity(Density):
 
     def __init__(self, prior: Hyperprior, likelihood: Likelihood, cavities: Cavities) -> None:
         super().__init__(prior, likelihood)
-        self._cavities, self._settled = cavities, SettledDensity(prior, likelihood)
+        self._cavities, self._settled = cavities, SettledDensity(prior, likelihood, ROUGHLY)
         anchors = prior.unconstrained(cavities.anchors(prior.model))
         self._least = super().values(anchors).max() - NEGLIGIBLE
 

@@ -146,7 +146,7 @@ class Posterior:
     @cached_property
     def log_likelihood(self) -> Array:
         """log p(y | theta) for every draw, by the stand-in if there is one."""
-        if self.record.sampler != "surrogate_hmc" or not len(self.model.free):
+        if self.record.sampler != "surrogate_hmc" or self.latent is not None:
             distinct, index = self.distinct
             return self.likelihood.values(self.thetas[distinct])[index]
         prior = Hyperprior(self.model)
