@@ -83,7 +83,7 @@ def _spacing(chains: int, draws: int, sites: int) -> int:
 def _quick_pseudo_data(likelihood: Likelihood) -> Callable[[Array], PseudoData]:
     """Return pseudo-data as a function of theta, with no integral where that can be spared.
 
-    Any would leave the draws exact. For counts, z and its log noise are as straight as the cavities.
+    Any would leave the draws exact. For counts, z and its log noise are nearly linear too.
     """
     model, cavities = likelihood.model, likelihood.cavities
     if cavities is None or cavities.is_frozen or not model.family.is_discrete:

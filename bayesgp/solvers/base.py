@@ -37,10 +37,13 @@ class Projection(Protocol):
 class Factorisation(Protocol):
     """C for one theta."""
 
-    log_determinant: float
-    """log |C|."""
-    gram: Array
-    """R C⁻¹ Rᵀ, (k, k)."""
+    @property
+    def log_determinant(self) -> float:
+        """log |C|."""
+
+    @property
+    def gram(self) -> Array:
+        """R C⁻¹ Rᵀ, (k, k)."""
 
     @property
     def solved(self) -> Array:

@@ -120,8 +120,8 @@ def _without_codes(values: pd.Series, na_values: Sequence[str]) -> pd.Series:
     values = values.mask(among(na_values))
     kept = [mark.removeprefix("keep:") for mark in na_values if mark.startswith("keep:")]
     usual = among([str(code) for code in _CODES])
-    repeats = values.map(counts := values.value_counts())
-    spike = (repeats >= max(4 * counts.median(), len(values) / 20)) & (values != 0)
+    repeats, small = values.map(counts := values.value_counts()), max(0, values.median())
+    spike = (repeats >= max(4 * counts.median(), len(values) / 20)) & ~values.between(0, small)
     suspect = (usual | spike | _repeats_outside(values)) & ~among(kept)
     others = np.unique(values[~suspect & ~among(kept) & np.isfinite(values)])
     for code in values[suspect].unique() if len(others) else ():
