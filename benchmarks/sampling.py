@@ -116,7 +116,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--problem", choices=PROBLEMS, action="append")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=12)
     parser.add_argument("--peer-draws", type=int, default=1000)
     parser.add_argument("--against", type=Path, metavar="CHECKOUT")
     parser.add_argument("--most-ratio", type=float, default=1.25)

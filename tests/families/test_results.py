@@ -127,7 +127,7 @@ def test_pymcs_own_sampler_agrees(name):
         assert_allclose(found, true, atol=0.15)
     assert theirs.loo().elpd == pytest.approx(ours.loo().elpd, abs=0.3)
     with pytest.raises(bg.InputError, match="another family"):
-        other = bg.Poisson() if family.is_discrete else bg.Normal()
+        other = bg.Poisson() if family.is_discrete else bg.Normal(censored=family.censored)
         replace(gp, family=other).from_posterior(problem.frame, "y", idata)
 
 
