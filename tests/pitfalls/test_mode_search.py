@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import special, stats
+from threadpoolctl import threadpool_limits
 
 import bayesgp as bg
 from bayesgp.fitting.infer import prepare, ready_to_sample
@@ -84,6 +85,7 @@ def test_a_long_noisy_line_needs_no_nuts(sd):
     assert noise_of(fit) == pytest.approx(sd, rel=0.02)
 
 
+@threadpool_limits.wrap(1)  # On a busy machine, BLAS's threads would make this twenty times slower.
 def period_by_quadrature(t, y, periods):
     """The mass at each period, for a lengthscale of 2, a zero mean and the default priors."""
     scale, gap = np.sqrt(np.mean(y**2)), np.median(np.diff(np.sort(t)))
