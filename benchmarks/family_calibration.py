@@ -27,7 +27,7 @@ MODELS = {
 
 
 def leave_out_r():
-    """Make r(f) a constant, so that the chains sample the stand-in."""
+    """Make r(f) a constant, so that the chains sample the regression on the pseudo-data."""
     Field._log_ratio = lambda self, departure: 0.0
     Field._force = lambda self, departure: np.zeros_like(departure)
 
