@@ -18,8 +18,6 @@ from bayesgp.data.rounding import differ_by_rounding
 from bayesgp.data.zones import DAY, EPOCH, Accepts, as_days, zone_of
 from bayesgp.errors import InputError
 
-__all__ = ["LARGEST", "Column", "is_missing"]
-
 LARGEST = 1e40
 """Values are squared, inverted and multiplied together, which must not overflow."""
 

@@ -5,7 +5,7 @@ with f's white noise held still, and then the noise moves with theta held still.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -140,9 +140,7 @@ class _Chain:
         """Return the white noise, with fresh values for any entries that no theta has used yet."""
         if (more := size - len(self.latent.white)) > 0:
             white = np.append(self.latent.white, self.rng.standard_normal(more))
-            self.latent = Latent(
-                white, self.latent.departure, self.latent.pull, self.latent.log_ratio
-            )
+            self.latent = replace(self.latent, white=white)
         return self.latent.white
 
     def move_f(self, kicks: int) -> float:
@@ -196,8 +194,9 @@ class LatentChains:
         kept = np.arange(0, draws, every)
         latent = np.empty((shape[0], len(kept), shape[2]))
         for draw in range(draws):
-            statistics = self._move_theta() if self.plan else {}
-            if not self.plan:
+            if self.plan:
+                statistics = self._move_theta()
+            else:
                 chances = self._each(lambda chain: chain.move_f(self.kicks), self.chains)
                 statistics = {"F_acceptance_rate": np.array(chances)}
             F = np.array([chain.field.mean + chain.latent.departure for chain in self.chains])
