@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesgp.arrays import Array, Indices
 from bayesgp.inference.density import Density
-from bayesgp.inference.latent import Field, Latent
+from bayesgp.inference.latent import Field
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.inference.pseudo_data import Match, PseudoData
 from bayesgp.sampling.chains import Draws, glide_statistics
