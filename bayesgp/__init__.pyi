@@ -28,6 +28,7 @@ from .model.kernels import Matern32 as Matern32
 from .model.kernels import Matern52 as Matern52
 from .model.kernels import Periodic as Periodic
 from .model.kernels import RationalQuadratic as RationalQuadratic
+from .model.kernels import Trend as Trend
 from .model.noise import Noise as Noise
 from .model.priors import Prior as Prior
 from .model.priors import between as between

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from bayesgp.checks.findings import Diagnosis
+    from bayesgp.gp import GP
 
 
 class Fit(View):
@@ -53,6 +54,14 @@ class Fit(View):
         from bayesgp.display import of_fit
 
         return of_fit(self._draws).html()
+
+    @property
+    def gp(self) -> "GP":
+        """The model that was fitted, with whatever was chosen. Its `repr` is code for it."""
+        from bayesgp.gp import GP
+
+        written = self._draws.model.written
+        return GP(written.kernel, mean=written.mean, noise=written.noise, family=written.family)
 
     @property
     def n_obs(self) -> int:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesgp.arrays import Array, Seed
+from bayesgp.choosing.choose import settle
 from bayesgp.data.table import Data
 from bayesgp.errors import (
     MOST_ASKED,
@@ -28,7 +29,7 @@ from bayesgp.model.kernels import Kernel
 from bayesgp.model.kernels.base import column_names
 from bayesgp.model.model import Model
 from bayesgp.model.noise import Noise
-from bayesgp.model.resolve import resolve
+from bayesgp.model.specification import Specification
 from bayesgp.posterior.draws import Posterior
 from bayesgp.runtime.cores import available_cores
 from bayesgp.runtime.memory import require_memory
@@ -98,9 +99,14 @@ class GP:
         """The columns of a linear mean."""
         return () if isinstance(self.mean, str) else tuple(self.mean)
 
+    @property
+    def specification(self) -> Specification:
+        """The same arguments, for the code behind this front."""
+        return Specification(self.kernel, self.mean, self.noise, self.family)
+
     def resolve(self, X: Any, y: Any) -> tuple[Model, Data, list[str]]:
-        """Settle the columns and the default priors. Also return the data, and notes on it."""
-        return resolve(self.kernel, self.mean, self.noise, self.family, X, y)
+        """Settle what was left out, and the default priors. Also return the data, and notes."""
+        return settle(self.specification, X, y)
 
     def fit(
         self,

@@ -65,6 +65,11 @@ def period(column: Column) -> Prior:
     return between(min(2 * column.gap, width(column) / 10), column.span / 2)
 
 
+def memory(column: Column) -> Prior:
+    """Let a trend's slope last from a few steps to the whole span."""
+    return between(min(2 * column.gap, column.span / 10), 2 * column.span)
+
+
 def width(column: Column) -> float:
     """Return the width that a column's values fill, or their range if that was not recorded."""
     return column.filled or column.span

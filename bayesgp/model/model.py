@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 
 from bayesgp.arrays import Array, Indices, Mask
-from bayesgp.data.columns import Column
 from bayesgp.data.table import Schema
 from bayesgp.errors import InputError
 from bayesgp.model import defaults
-from bayesgp.model.covariance import Covariance, Factor, Term
+from bayesgp.model.covariance import Factor
 from bayesgp.model.families import Family, Given, LinkScale
-from bayesgp.model.kernels import Elementary, Kernel
+from bayesgp.model.kernels import Kernel
+from bayesgp.model.layout import Layout
 from bayesgp.model.mean import Mean
 from bayesgp.model.names import identifiers
 from bayesgp.model.noise import SPLINE_STEPS, VARIANCE_POWER, Noise, NoiseAt, step_basis
 from bayesgp.model.parameters import IN_UNIT, Parameter, Role
 from bayesgp.model.priors import Prior
+from bayesgp.model.specification import Specification
 
 NOISE_NAMES = {"beta": "beta", "variance": "noise_variance", "sd": "noise_sd"}
 NOISE_MEANINGS = {
@@ -26,7 +27,6 @@ NOISE_MEANINGS = {
     "noise_variance": "variance of the noise",
     "noise_sd": f"typical size of the noise, {IN_UNIT}",
 }
-_AMPLITUDE = f"typical size of the term, {IN_UNIT}"
 _STEP = "a step in the logarithm of the noise precision"
 
 
@@ -39,6 +39,9 @@ class Model:
         As `bayesgp.model.resolve` leaves them. `noise` is None if the family has none.
     step_offsets
         The training mean of each function that log β is built from.
+    written, asked
+        The model with its default priors still unset, and what the user gave before any of it
+        was chosen.
     """
 
     def __init__(
@@ -50,13 +53,16 @@ class Model:
         step_offsets: Sequence[float],
         family: Family,
         scale: LinkScale,
+        written: Specification,
+        asked: Specification,
     ) -> None:
         self.schema, self.kernel, self.noise, self.mean = schema, kernel, noise, mean
         self.step_offsets, self.family, self.scale = tuple(step_offsets), family, scale
-        self.parameters: list[Parameter] = []
-        self.covariance = self._lay_out_kernel()
+        self.written, self.asked = written, asked
+        layout = Layout()
+        self.covariance = layout.add_kernel(kernel, schema, self._visible)
         self.family_slots = {
-            name: self._add(
+            name: layout.add(
                 name, Role.FAMILY, family.meanings[name], (getattr(family, name),)
             ).start
             for name in family.parameters
@@ -66,7 +72,8 @@ class Model:
         self.noise_places: list[int] = []
         self.known_place: int | None = None
         if noise:
-            self._lay_out_noise(noise)
+            self._lay_out_noise(noise, layout)
+        self.parameters, self.size = layout.parameters, layout.size
         slopes = [f"slope_{name}" for name in identifiers([column.name for column in mean.columns])]
         self.coefficients = ["intercept", *slopes][: mean.size]
         names = [parameter.name for parameter in self.parameters] + self.coefficients
@@ -75,25 +82,16 @@ class Model:
                 f"Two parameters would be called {clash!r}. Rename a kernel or column."
             )
 
-    def _add(
-        self,
-        name: str,
-        role: Role,
-        meaning: str,
-        settings: tuple[Any, ...],
-        columns: tuple[Column, ...] = (),
-    ) -> Parameter:
-        self.parameters.append(Parameter(name, role, meaning, settings, self.size, columns))
-        return self.parameters[-1]
-
-    def _lay_out_noise(self, noise: Noise) -> None:
+    def _lay_out_noise(self, noise: Noise, layout: Layout) -> None:
         schema, varying = self.schema, noise.varies_with or ()
         level = NOISE_NAMES[noise.quantity]
-        self.noise_parameter = self._add(level, Role.NOISE, NOISE_MEANINGS[level], (noise.setting,))
+        self.noise_parameter = layout.add(
+            level, Role.NOISE, NOISE_MEANINGS[level], (noise.setting,)
+        )
         self.noise_places = list(map(schema.index, varying))
         for place, name in zip(self.noise_places, identifiers(varying), strict=True):
             for step in range(len(schema.columns[place].levels) or SPLINE_STEPS):
-                self._add(
+                layout.add(
                     f"noise_{name}_{step + 1}", Role.NOISE_STEP, _STEP, (defaults.NOISE_STEP,)
                 )
         self.known_place = None if noise.known_sd is None else schema.index(noise.known_sd)
@@ -107,39 +105,6 @@ class Model:
             noise += self.schema.columns[self.known_place].low ** 2
         signal = sum(theta[t.amplitude] ** 2 for t in self.covariance.terms if factor in t.factors)
         return float(0.01 * noise / (signal * factor.columns[0].distinct))
-
-    def _lay_out_kernel(self) -> Covariance:
-        factors, amplitudes = [], {}
-        names = iter(identifiers([leaf.name for leaf in self.kernel.leaves() if leaf.name]))
-        for number, leaf in enumerate(self.kernel.leaves()):
-            prefix = f"{next(names)}_" if leaf.name else ""
-            places = tuple(self.schema.index(name) for name in leaf.columns or ())
-            columns = tuple(self.schema.columns[place] for place in places)
-            if leaf.amplitude is not None:
-                amplitudes[number] = self._add(
-                    f"{prefix}amplitude", Role.AMPLITUDE, _AMPLITUDE, (leaf.amplitude,)
-                )
-            start = self.size
-            for name in leaf.shape:
-                along = columns if name in leaf.in_column_units else ()
-                role, meaning = leaf.roles.get(name, (Role.SHAPE, name))
-                self._add(prefix + name, role, meaning, leaf.settings(name), along)
-            factors.append(Factor(leaf, columns, places, slice(start, self.size), self._visible))
-        return Covariance(
-            tuple(
-                Term(
-                    component_name(factors[monomial.factors[0]].kernel),
-                    amplitudes[monomial.owner].start,
-                    tuple(factors[number] for number in monomial.factors),
-                )
-                for monomial in self.kernel.expand()
-            )
-        )
-
-    @property
-    def size(self) -> int:
-        """The length of theta."""
-        return self.parameters[-1].slots.stop if self.parameters else 0
 
     @cached_property
     def settings(self) -> list[Prior | float]:
@@ -221,8 +186,3 @@ class Model:
         wanted = ["sd"] if self.noise.setting == 0 else ["beta", "sd"]
         others = [quantity for quantity in wanted if quantity != self.noise.quantity]
         return {NOISE_NAMES[q]: noise ** (power / VARIANCE_POWER[q]) for q in others}
-
-
-def component_name(leaf: Elementary) -> str:
-    """Return the name of the component that starts with `leaf`."""
-    return leaf.name or type(leaf).__name__.lower()

@@ -4,7 +4,7 @@ This happens once. Refits, calibration and saved fits reuse the result.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,49 +18,71 @@ from bayesgp.data.table import Data, Schema
 from bayesgp.errors import InputError
 from bayesgp.model import defaults
 from bayesgp.model.families import Family, Given, LinkScale
-from bayesgp.model.inputs import select_inputs
-from bayesgp.model.kernels import Elementary, Kernel
+from bayesgp.model.inputs import Selection, select_inputs
+from bayesgp.model.kernels import Elementary, Trend
+from bayesgp.model.layout import component_name
 from bayesgp.model.mean import MEAN, NO_MEAN, Mean
-from bayesgp.model.model import Model, component_name
+from bayesgp.model.model import Model
 from bayesgp.model.noise import MOST_NOISE_LEVELS, Noise, step_basis
+from bayesgp.model.pace import Pace
 from bayesgp.model.parameters import require_few_parameters
 from bayesgp.model.priors import Prior, as_number, is_duration
 from bayesgp.model.response import refuse_faults, warn_if_discrete
+from bayesgp.model.specification import Specification
 
 
-def resolve(
-    kernel: Kernel | None,
-    mean: str | Sequence[str],
-    noise: Noise | None,
-    family: Family | None,
-    X: Any,
-    y: Any,
-) -> tuple[Model, Data, list[str]]:
+def resolve(asked: Specification, X: Any, y: Any) -> tuple[Model, Data, list[str]]:
     """Return the resolved model, its training data, and notes on how the data were read."""
-    trend = [] if isinstance(mean, str) else list(mean)
-    chosen = select_inputs(kernel, trend, noise, family, X, y)
-    schema, data, notes = chosen.schema, chosen.data, chosen.notes
-    if family is None and not chosen.family.is_discrete:
-        notes = notes + warn_if_discrete(data.y, schema.response.name)
+    chosen = read(asked, X, y)
+    notes = chosen.notes
+    if asked.family is None and not chosen.family.is_discrete:
+        notes = notes + warn_if_discrete(chosen.data.y, chosen.schema.response.name)
+    written = replace(asked, kernel=asked.kernel or chosen.kernel)
+    return resolve_selection(written, chosen, asked), chosen.data, notes
+
+
+def read(written: Specification, X: Any, y: Any) -> Selection:
+    """Read the rows and columns that a model uses."""
+    return select_inputs(written.kernel, _trend(written), written.noise, written.family, X, y)
+
+
+def _trend(written: Specification) -> list[str]:
+    return [] if isinstance(written.mean, str) else list(written.mean)
+
+
+def resolve_selection(written: Specification, chosen: Selection, asked: Specification) -> Model:
+    """Resolve a model against data that have been read. The kernel and family are `chosen`'s."""
+    schema, data, mean, noise = chosen.schema, chosen.data, written.mean, written.noise
     check_observed_columns(noise, chosen.family, schema, data.X, data.labels)
     family, link = _with_data(chosen.family, schema, data)
     # Only a default prior needs the scale, so a constant response is fine if there is none.
     scale = partial(_response_scale, schema.response, family, link, centred=mean != "zero")
 
     leaves = _named(list(chosen.kernel.leaves()), family)
+    pace = None
+    if any(isinstance(leaf, Trend) for leaf in leaves):
+        column = data.X[:, schema.index(family.column)] if family.column else None
+        z = family.on_link(data.y, Given(column=column))
+        sd = _response_scale(schema.response, family, link, centred=True)
+        pace = Pace.of(chosen.kernel, schema, data.X, z, sd)
+        leaves = [pace.completing(leaf) if isinstance(leaf, Trend) else leaf for leaf in leaves]
     for owner in (monomial.owner for monomial in chosen.kernel.expand()):
-        amplitude = leaves[owner].amplitude or family.amplitude_prior(scale())
+        amplitude = leaves[owner].amplitude or (
+            pace.amplitude(leaves[owner]) if pace else family.amplitude_prior(scale())
+        )
         leaves[owner] = replace(leaves[owner], amplitude=amplitude)
     kernel = chosen.kernel.with_leaves(_with_shape(leaf, schema) for leaf in leaves)
 
-    noise = _with_level(noise or Noise(), scale) if family.has_noise else None
+    noise = _with_level(noise or Noise(), scale, pace) if family.has_noise else None
     resolved_mean = NO_MEAN
     if mean != "zero":
-        resolved_mean = _mean(trend, schema, data, link.centre, family.mean_width(scale()))
+        resolved_mean = _mean(
+            _trend(written), schema, data, link.centre, family.mean_width(scale())
+        )
     offsets = _step_offsets(noise, schema, data) if noise else []
-    model = Model(schema, kernel, noise, resolved_mean, offsets, family, link)
+    model = Model(schema, kernel, noise, resolved_mean, offsets, family, link, written, asked)
     require_few_parameters(len(model.free))
-    return model, data, notes
+    return model
 
 
 def _with_data(family: Family, schema: Schema, data: Data) -> tuple[Family, LinkScale]:
@@ -81,9 +103,10 @@ def _response_scale(response: Column, family: Family, link: LinkScale, *, centre
     return defaults.response_scale(on_link, centred=centred)
 
 
-def _with_level(noise: Noise, scale: Callable[[], float]) -> Noise:
+def _with_level(noise: Noise, scale: Callable[[], float], pace: Pace | None) -> Noise:
     if noise.setting is None:
-        noise = replace(noise, beta=defaults.noise_precision(scale()))
+        beta = pace.noise_precision if pace else defaults.noise_precision(scale())
+        noise = replace(noise, beta=beta)
     level: dict[str, Any] = {noise.quantity: _plain(noise.setting, "The noise", dated=False)}
     return replace(noise, **level)
 
@@ -121,7 +144,7 @@ def _with_shape(leaf: Elementary, schema: Schema) -> Elementary:
             )
     leaf = leaf.with_defaults(columns)
     changes: dict[str, Any] = {}
-    for role in ("amplitude", *leaf.shape):
+    for role in ("amplitude", *leaf.shape, *leaf.companions()):
         dated = role in leaf.in_column_units and any(column.in_days for column in columns)
         plain = tuple(_plain(setting, f"{kind}'s {role}", dated) for setting in leaf.settings(role))
         changes[role] = plain if len(plain) > 1 else plain[0]

@@ -12,6 +12,7 @@ from bayesgp.model.kernels.radial import (
     Radial,
     RationalQuadratic,
 )
+from bayesgp.model.kernels.trend import Trend
 
 __all__ = [
     "RBF",
@@ -28,4 +29,5 @@ __all__ = [
     "Radial",
     "RationalQuadratic",
     "Sum",
+    "Trend",
 ]

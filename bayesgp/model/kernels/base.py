@@ -130,6 +130,10 @@ class Elementary(Kernel):
         """Fill in a default prior for each shape parameter that was left out."""
         return self
 
+    def companions(self) -> dict[str, "Elementary"]:
+        """Return kernels without parameters that add to this one, by their amplitudes' fields."""
+        return {}
+
     @staticmethod
     @abstractmethod
     def separation(a: Array, b: Array, columns: Sequence[Column]) -> Array:

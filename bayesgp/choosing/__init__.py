@@ -1,0 +1,1 @@
+"""The default model: choose what the user left out, by the evidence at the mode."""

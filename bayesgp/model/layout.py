@@ -1,0 +1,85 @@
+"""Give each of a kernel's parameters a place in theta, and tie its terms to those places."""
+
+from collections.abc import Callable
+from typing import Any
+
+from bayesgp.arrays import Array
+from bayesgp.data.columns import Column
+from bayesgp.data.table import Schema
+from bayesgp.model.covariance import Covariance, Factor, Term
+from bayesgp.model.kernels import Elementary, Kernel
+from bayesgp.model.names import identifiers
+from bayesgp.model.parameters import IN_UNIT, Parameter, Role
+
+_AMPLITUDE = Role.AMPLITUDE, f"typical size of the term, {IN_UNIT}"
+
+
+class Layout:
+    """The parameters of theta, in the order in which they are added."""
+
+    def __init__(self) -> None:
+        self.parameters: list[Parameter] = []
+
+    @property
+    def size(self) -> int:
+        """The length of theta so far."""
+        return self.parameters[-1].slots.stop if self.parameters else 0
+
+    def add(
+        self,
+        name: str,
+        role: Role,
+        meaning: str,
+        settings: tuple[Any, ...],
+        columns: tuple[Column, ...] = (),
+    ) -> Parameter:
+        """Append a parameter."""
+        self.parameters.append(Parameter(name, role, meaning, settings, self.size, columns))
+        return self.parameters[-1]
+
+    def add_kernel(
+        self, kernel: Kernel, schema: Schema, visible: Callable[[Factor, Array], float]
+    ) -> Covariance:
+        """Append a resolved kernel's parameters. `visible` is as for `Factor`."""
+        factors, amplitudes = [], {}
+        companions: dict[Factor, list[tuple[int, Factor]]] = {}
+        names = iter(identifiers([leaf.name for leaf in kernel.leaves() if leaf.name]))
+        for number, leaf in enumerate(kernel.leaves()):
+            prefix = f"{next(names)}_" if leaf.name else ""
+            places = tuple(schema.index(name) for name in leaf.columns or ())
+            columns = tuple(schema.columns[place] for place in places)
+            if leaf.amplitude is not None:
+                role, meaning = leaf.roles.get("amplitude", _AMPLITUDE)
+                amplitudes[number] = self.add(
+                    f"{prefix}amplitude", role, meaning, (leaf.amplitude,)
+                )
+            start = self.size
+            for name in leaf.shape:
+                along = columns if name in leaf.in_column_units else ()
+                role, meaning = leaf.roles.get(name, (Role.SHAPE, name))
+                self.add(prefix + name, role, meaning, leaf.settings(name), along)
+            factors.append(Factor(leaf, columns, places, slice(start, self.size), visible))
+            companions[factors[-1]] = [
+                (
+                    self.add(prefix + name, *leaf.roles[name], leaf.settings(name)).start,
+                    Factor(companion, columns, places, slice(start, start), visible),
+                )
+                for name, companion in leaf.companions().items()
+            ]
+
+        terms = []
+        for monomial in kernel.expand():
+            product = tuple(factors[number] for number in monomial.factors)
+            name = component_name(product[0].kernel)
+            terms.append(Term(name, amplitudes[monomial.owner].start, product))
+            terms += [
+                Term(name, amplitude, tuple(companion if f is factor else f for f in product))
+                for factor in product
+                for amplitude, companion in companions[factor]
+            ]
+        return Covariance(tuple(terms))
+
+
+def component_name(leaf: Elementary) -> str:
+    """Return the name of the component that starts with `leaf`."""
+    return leaf.name or type(leaf).__name__.lower()

@@ -1,0 +1,18 @@
+"""A model as it is written down, before it has met any data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bayesgp.model.families import Family
+from bayesgp.model.kernels import Kernel
+from bayesgp.model.noise import Noise
+
+
+@dataclass(frozen=True)
+class Specification:
+    """The arguments of a `GP`, for the code that must not import that front."""
+
+    kernel: Kernel | None = None
+    mean: str | Sequence[str] = "constant"
+    noise: Noise | None = None
+    family: Family | None = None
