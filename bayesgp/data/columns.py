@@ -13,7 +13,7 @@ from bayesgp.data.cells import in_numpy_types, is_missing, refuse
 from bayesgp.data.dates import as_dates
 from bayesgp.data.extent import filled_width
 from bayesgp.data.kinds import TRUTHS, Kind
-from bayesgp.data.labels import label_codes, label_text
+from bayesgp.data.labels import in_order, label_codes, label_text
 from bayesgp.data.rounding import differ_by_rounding
 from bayesgp.data.zones import DAY, EPOCH, Accepts, as_days, zone_of
 from bayesgp.errors import InputError
@@ -55,7 +55,7 @@ class Column:
         levels: tuple[str, ...] = ()
         zone, accepts = "", cls.accepts
         if kind == "label":
-            levels = tuple(sorted((text := label_text(series)).unique()))
+            levels = in_order((text := label_text(series)).unique())
             values = pd.Index(levels).get_indexer(pd.Index(text)).astype(float)
         elif kind == "date":
             zone, accepts = zone_of(dates := as_dates(series))

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
@@ -27,6 +27,18 @@ def label_text(series: pd.Series) -> pd.Series:
     """Spell labels so that 1, 1.0, "1" and "1.0" are the same group."""
     codes, labels = _distinct(series)
     return pd.Series(np.array(_spelled(labels), dtype=object)[codes])
+
+
+def in_order(labels: Iterable[str]) -> tuple[str, ...]:
+    """Sort labels with numbers by their value: 2 comes before 10, and "plot 2" before "plot 10"."""
+
+    def key(label: str) -> tuple[Any, ...]:
+        if _NUMBER.fullmatch(label):
+            return 0, Decimal(label), label
+        pieces = re.split("([0-9]+)", label)
+        return 1, [Decimal(p) if place % 2 else p for place, p in enumerate(pieces)], label
+
+    return tuple(sorted(labels, key=key))
 
 
 def spelled_alike(series: pd.Series) -> pd.Series:
