@@ -6,6 +6,7 @@ It has a digest for each thing that can differ, so that a refusal can name the o
 import hashlib
 import math
 from dataclasses import dataclass, fields
+from enum import StrEnum
 from typing import Self
 
 import numpy as np
@@ -25,27 +26,43 @@ PARTS = ("inputs", "responses", "kernel", "mean", "noise", "priors", "order")
 """Causes come before their effects: other data also change the default priors."""
 
 
+class Form(StrEnum):
+    """How a GP stands in a PyMC model."""
+
+    ALONE = ""
+    """It is the whole model."""
+    MARGINAL = "marginal"
+    """It is integrated out of one likelihood in the user's model."""
+    OFFSET = "offset"
+    """The same, with an offset that the draws must hold."""
+    LATENT = "latent"
+    """It is a latent f, and only the user's model knows what was observed."""
+
+
 @dataclass(frozen=True)
 class Fingerprint:
     """A digest for each of `PARTS`, and the names of anything `added` to the model's density."""
 
     digests: dict[str, str]
     approximate: bool = False
+    form: Form = Form.ALONE
     added: tuple[str, ...] = ()
 
     def __str__(self) -> str:
+        own = ".".join(self.digests.values()) + "~" * self.approximate
         # PyMC allows no slash in a variable's name.
-        return "/".join([".".join(self.digests.values()) + "~" * self.approximate, *self.added])
+        return "/".join([f"{own}@{self.form}" if self.form else own, *self.added])
 
     @classmethod
     def parse(cls, label: str) -> Self:
         """Undo `str`."""
         own, *added = label.split("/")
+        own, _, form = own.partition("@")
         digests = dict(zip(PARTS, own.removesuffix("~").split("."), strict=False))
-        return cls(digests, own.endswith("~"), tuple(added))
+        return cls(digests, own.endswith("~"), Form(form), tuple(added))
 
     @classmethod
-    def of(cls, model: Model, data: Data, approximate: bool) -> Self:
+    def of(cls, model: Model, data: Data, approximate: bool, form: Form = Form.ALONE) -> Self:
         """Digest a model and its data. Only "order" depends on the order of the rows."""
         # The same columns in another order are the same inputs.
         names = sorted(model.schema.names)
@@ -68,7 +85,7 @@ class Fingerprint:
             "order": hashlib.sha256(rows.tobytes()).hexdigest(),
         }
         digests = {part: hashlib.sha256(repr(parts[part]).encode()).hexdigest() for part in PARTS}
-        return cls({part: digest[:5] for part, digest in digests.items()}, approximate)
+        return cls({part: digest[:5] for part, digest in digests.items()}, approximate, form)
 
 
 def _observation(model: Model, names: list[str]) -> tuple[object, ...]:

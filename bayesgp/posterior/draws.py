@@ -12,6 +12,7 @@ from bayesgp.arrays import Array, Indices, starts_run
 from bayesgp.data.table import Data
 from bayesgp.errors import InputError
 from bayesgp.inference.conditioned import Conditioned
+from bayesgp.inference.fingerprint import Form
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.inference.pseudo_data import Cavities
@@ -19,6 +20,7 @@ from bayesgp.model.model import Model
 from bayesgp.model.noise import LATENT_JITTER
 from bayesgp.posterior import approximation
 from bayesgp.posterior.approximation import Approximation
+from bayesgp.posterior.surroundings import Surroundings
 from bayesgp.runtime.cores import available_cores
 from bayesgp.runtime.progress import progress_bar
 from bayesgp.sampling import convergence
@@ -58,7 +60,8 @@ class Posterior:
     """Draws with leading dimensions (chain, draw): theta, the mean's coefficients, and maybe F.
 
     `latent` is F at the sites, for each chain's draws numbered `kept`, or by default for all.
-    `cavities` define the Gaussian stand-in of a family that needs one.
+    `cavities` define the Gaussian stand-in of a family that needs one. There are `surroundings` if
+    the GP was sampled as one part of the user's own model.
     """
 
     model: Model
@@ -70,6 +73,7 @@ class Posterior:
     record: Record
     cavities: Cavities | None = None
     kept: Indices | None = None
+    surroundings: Surroundings | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -121,6 +125,43 @@ class Posterior:
         """Theta with the chains laid end to end, (draws, size). This order numbers the draws."""
         return self.theta.reshape(-1, self.model.size)
 
+    @property
+    def form(self) -> Form:
+        """How the GP stood in the model that was sampled."""
+        return self.surroundings.form if self.surroundings else Form.ALONE
+
+    @cached_property
+    def offsets(self) -> Array | None:
+        """What the user's model adds to f at the training rows, (draws, n), if anything."""
+        offsets = self.surroundings.offsets if self.surroundings else None
+        shape = len(self.thetas), len(self.data.y)
+        return offsets if offsets is None else np.broadcast_to(offsets, shape)
+
+    @property
+    def shown_responses(self) -> Array | None:
+        """y less any offset's mean, to draw beside the function. None if there is no y."""
+        if self.offsets is None:
+            return None if self.form is Form.LATENT else self.data.y
+        link, given = self.model.family.link, self.model.given(np.median(self.thetas, axis=0))
+        rest = link.forward(self.data.y, given) - self.offsets.mean(axis=0)
+        return np.asarray(link.inverse(rest, given))
+
+    def require_whole_model(self, task: str) -> None:
+        """Refuse a `task` that would have to sample the user's own model again."""
+        if self.surroundings:
+            raise InputError(
+                f"{task} needs the whole model, and this fit is only the GP term of one that you "
+                "sampled in PyMC. Sample your model again on the rows in question."
+            )
+
+    def require_observations(self) -> None:
+        """Refuse whatever needs y, if only the user's own model knows how y depends on f."""
+        if self.form is Form.LATENT:
+            raise InputError(
+                "This needs the observations' likelihood, and a GP from gp.prior has none of its "
+                "own. The fit can predict and plot f. For the rest, use PyMC and ArviZ."
+            )
+
     def thinned(self, count: int) -> Indices:
         """Return the numbers of at most `count` evenly spaced draws."""
         return evenly(np.arange(len(self.thetas)), count)
@@ -135,20 +176,24 @@ class Posterior:
         """Return the same draws, to be conditioned on y and not on F."""
         if self.latent is None:
             return self
+        self.require_observations()
         return replace(self, latent=None, kept=None).using(self.likelihood)
 
     @cached_property
     def distinct(self) -> tuple[Indices, Indices]:
         """The draws at which a chain moved, and for every draw, its place among those."""
         moved = starts_run(self.thetas)
+        if self.offsets is not None:
+            moved |= starts_run(self.offsets)
         return np.flatnonzero(moved), np.cumsum(moved) - 1
 
     @cached_property
     def log_likelihood(self) -> Array:
         """log p(y | theta) for every draw, by the stand-in if there is one."""
+        self.require_observations()
         if self.record.sampler != "surrogate_hmc" or self.latent is not None:
             distinct, index = self.distinct
-            return self.likelihood.values(self.thetas[distinct])[index]
+            return self.log_likelihood_by(self.likelihood, distinct)[index]
         prior = Hyperprior(self.model)
         values = self.statistics["lp"].ravel() - prior.log_density(prior.unconstrained(self.thetas))
         if self.record.approximation:  # The sampled likelihood was right only up to a constant.
@@ -156,9 +201,25 @@ class Posterior:
             values += np.mean(self.likelihood.values(self.thetas[some]) - values[some])
         return values
 
-    def given_y(self, draw: int) -> Conditioned:
-        """Factorise for one draw."""
-        return self.likelihood.condition(self.thetas[draw])
+    def log_likelihood_by(
+        self, likelihood: Likelihood, draws: Indices, rows: Indices | slice = slice(None)
+    ) -> Array:
+        """Evaluate the `likelihood` of some `rows` at some `draws`, each with its own offset."""
+        if (offsets := self.offsets) is None:
+            return likelihood.values(self.thetas[draws])
+
+        def value(draw: int) -> float:
+            return likelihood.offset_by(offsets[draw, rows]).value(self.thetas[draw])
+
+        return np.array(likelihood.map(value, draws.tolist()))
+
+    def given_y(self, draw: int, likelihood: Likelihood | None = None) -> Conditioned:
+        """Factorise for one draw, with its own offset. `likelihood` may have another solver."""
+        self.require_observations()
+        likelihood = likelihood or self.likelihood
+        if self.offsets is not None:
+            likelihood = likelihood.offset_by(self.offsets[draw])
+        return likelihood.condition(self.thetas[draw])
 
     def given_all(self, draw: int) -> Conditioned:
         """Factorise for one draw, conditioning on its F instead of y if F was sampled."""

@@ -1,0 +1,74 @@
+"""What a fit keeps of the user's own PyMC model, when the GP is one part of it."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesgp.arrays import Array
+from bayesgp.inference.fingerprint import Form
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+MOST_ELEMENTS = 50
+"""A larger variable is kept whole, but is left out of tables and only sampled for convergence."""
+
+
+@dataclass(frozen=True, eq=False)
+class Surroundings:
+    """The draws of the user's `variables`, beside those of the GP that they called `name`.
+
+    They include the GP's offset or its latent f, if its `form` has one, under PyMC's names.
+    """
+
+    name: str
+    form: Form
+    variables: "xr.Dataset"
+
+    @property
+    def offsets(self) -> Array | None:
+        """The offset in each draw: (draws, n), or (draws, 1) if every row has the same."""
+        if self.form is not Form.OFFSET:
+            return None
+        values = self.variables[f"{self.name}_offset"].values
+        return np.asarray(values.reshape(values.shape[0] * values.shape[1], -1))
+
+    @property
+    def reported(self) -> list[Hashable]:
+        """The user's variables that belong in a table."""
+        own = {self.name, f"{self.name}_offset", f"{self.name}_white"}
+        return [
+            name
+            for name, values in self.variables.items()
+            if name not in own and math.prod(values.shape[2:]) <= MOST_ELEMENTS
+        ]
+
+    def scalars(self, names: list[Hashable] | None = None) -> dict[str, Array]:
+        """Return the real numbers that vary between draws, as (chain, draw) arrays, by label."""
+        scalars = {}
+        for name in self.variables if names is None else names:
+            variable = self.variables[name]
+            size = math.prod(variable.shape[2:]) if variable.dtype.kind == "f" else 0
+            for element in range(0, size, 1 + max(size - 1, 0) // MOST_ELEMENTS):
+                place = np.unravel_index(element, variable.shape[2:])
+                values = variable.values[:, :, *place]
+                if np.isfinite(values).all() and np.ptp(values) > 0:
+                    along = zip(variable.dims[2:], place, strict=True)
+                    labels = ", ".join(str(variable[d].values[i]) for d, i in along)
+                    scalars[f"{name}[{labels}]" if place else str(name)] = values
+        return scalars
+
+    def own_name(self, name: str) -> str:
+        """Return the GP's `name`, or if the user has taken that, the longer one that PyMC had."""
+        whole = name.partition("[")[0]
+        taken = whole in self.variables.variables or whole in self.variables.dims
+        return f"{self.name}_{name}" if taken else name
+
+    def beside(self, own: "xr.Dataset") -> "xr.Dataset":
+        """Return the GP's `own` draws together with a copy of the user's."""
+        names = {name: self.own_name(str(name)) for name in own.variables}
+        renamed = own.rename({k: v for k, v in names.items() if k not in (v, "chain", "draw")})
+        return renamed.assign(self.variables.copy(deep=True))
