@@ -33,6 +33,7 @@ class Prepared(Protocol):
     noise: NoiseAt
     shift: Array
     offset: Array
+    extra: Array | float
 
     def vectors(self, theta: Array, z: Array) -> Array: ...
 
@@ -78,7 +79,7 @@ class Conditioned:
         self.factorisation = likelihood.solver.factorise(theta, self.sites.noise, self.vectors)
         self.b = coefficients_given(self.factorisation, -likelihood.shift)
 
-    @property
+    @cached_property
     def log_likelihood(self) -> float:
         """log p(y | theta)."""
         return float(
@@ -163,6 +164,11 @@ class Conditioned:
         gap = np.where(share < 1, self.data.z[self.data.rows] - self.sites.z[site], 0.0)
         return precision, share, precision * gap + share * self._corrections[-1][site]
 
+    @property
+    def by_offset(self) -> Array:
+        """The log likelihood's gradient in a known shift of each row's mean, (n,)."""
+        return self._rows[2]
+
     def leave_one_out(self) -> tuple[Array, Array]:
         """Return each z's residual from its mean given all the others, and its variance."""
         precision, share, solved = self._rows
@@ -172,9 +178,10 @@ class Conditioned:
         return solved / diagonal, 1 / diagonal
 
     def cavities(self) -> tuple[Array, Array]:
-        """Return the mean and the variance of f at each row, given all the other rows."""
+        """Return the mean and the variance of f, plus any extra, at each row given the others."""
         residuals, variances = self.leave_one_out()
         z = self.data.z[self.data.rows] + self.likelihood.offset[self.replicates.site_of_row]
+        z += self.likelihood.extra
         return z - residuals, np.maximum(variances - 1 / self._rows[0], 1e-12 * variances)
 
     def leave_out(self, groups: Sequence[Indices]) -> list[float]:

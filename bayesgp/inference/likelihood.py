@@ -28,6 +28,7 @@ class Likelihood(Process):
 
     It is exact for normal noise. For any other family it is that of a Gaussian stand-in, which
     `cavities` define: crude ones until `inference.anchors` has fitted them to the posterior.
+    With normal noise, g(y) may hold a known `extra` (n,) beside f and the noise.
     """
 
     def __init__(
@@ -38,14 +39,16 @@ class Likelihood(Process):
         solver: str | Grain,
         cores: int = 1,
         cavities: Cavities | None = None,
+        extra: Array | float = 0.0,
     ) -> None:
-        self.X = X
+        self.X, self.extra = X, extra
         super().__init__(model, _replicates(model, X, y), solver, cores)
         self._observe(y)
         self._use(cavities)
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
-        return type(self), (self.model, self.X, self.y, self.recipe, self.cores, self.cavities)
+        data = self.model, self.X, self.y
+        return type(self), (*data, self.recipe, self.cores, self.cavities, self.extra)
 
     def _observe(self, y: Array) -> None:
         model, replicates, self.y = self.model, self.replicates, y
@@ -54,12 +57,20 @@ class Likelihood(Process):
         self.cell_y = y[replicates.examples]
         column = None if model.family_place is None else self.X[:, model.family_place]
         self.on_link = model.family.on_link(y, Given(column=column))
-        # Taking out the least-squares fit, and moving b's prior mean to match, changes nothing
-        # but keeps the Woodbury identity from cancelling when the mean explains nearly all of y.
-        H = self.linear.mean_design[replicates.site_of_row]
-        ridge = 1e-9 * model.mean.width**2 * np.eye(H.shape[1])
-        self.shift = np.linalg.solve(H.T @ H + ridge, (self.on_link - model.mean.centre) @ H)
-        self.offset = model.mean.centre + self.linear.mean_design @ self.shift
+        self._centre()
+
+    def _centre(self) -> None:
+        """Take the mean's least-squares fit out of the data, and move b's prior mean to match.
+
+        That changes nothing, but keeps the Woodbury identity from cancelling when the mean explains
+        nearly all of y.
+        """
+        mean, sites = self.model.mean, self.replicates.site_of_row
+        H = self.linear.mean_design[sites]
+        ridge = 1e-9 * mean.width**2 * np.eye(H.shape[1])
+        unexplained = self.on_link - self.extra - self.expected[sites]
+        self.shift = np.linalg.solve(H.T @ H + ridge, unexplained @ H)
+        self.offset = self.expected + self.linear.mean_design @ self.shift
 
     def _use(self, cavities: Cavities | None) -> None:
         """Take these cavities, and work out the pseudo-data now if theta cannot change them."""
@@ -94,6 +105,15 @@ class Likelihood(Process):
         other._use(None)
         return other
 
+    def offset_by(self, extra: Array) -> Self:
+        """Return the likelihood of g(y) = `extra` + f + normal noise, sharing the solver."""
+        assert self.model.family.is_conjugate
+        other = self._copy()
+        other.extra = extra
+        other._centre()
+        other._use(None)
+        return other
+
     def solved_by(self, solver: str | Grain) -> Self:
         """Return the same likelihood with another solver."""
         other = self._copy()
@@ -103,7 +123,9 @@ class Likelihood(Process):
 
     def of_rows(self, rows: Indices | Mask) -> Self:
         """Return the likelihood of some rows, under the same priors and cavities."""
-        part = type(self)(self.model, self.X[rows], self.y[rows], self.recipe, self.cores)
+        extra = np.broadcast_to(self.extra, self.y.shape)[rows]
+        data = self.model, self.X[rows], self.y[rows]
+        part = type(self)(*data, self.recipe, self.cores, None, extra)
         if self.cavities:
             cells = self.replicates.cell_of_row[rows][part.replicates.examples]
             part._use(replace(self.cavities, table=self.cavities.table[..., cells]))
@@ -123,7 +145,10 @@ class Likelihood(Process):
         return np.intersect1d(model.free, list(model.family_slots.values())).astype(np.intp)
 
     def pseudo_data(self, theta: Array, near: Array | None = None) -> PseudoData:
-        """Return the Gaussian regression for theta, with any cavities taken at `near` instead."""
+        """Return the Gaussian regression for theta, with any cavities taken at `near` instead.
+
+        If `_is_batched`, theta may have a row for each of several, and so may what is returned.
+        """
         if self.cavities and self._fixed:
             return self._fixed
         if self.cavities:
@@ -132,7 +157,13 @@ class Likelihood(Process):
         if self._fixed:
             return self._fixed._replace(noise=noise)
         link, given = self.model.family.link, self.model.given(theta)
-        return self.regression(link.forward(self.y, given), noise, link.log_jacobian(self.y, given))
+        z = link.forward(self.y, given) - self.extra
+        return self.regression(z, noise, link.log_jacobian(self.y, given))
+
+    @property
+    def _is_batched(self) -> bool:
+        """Whether the pseudo-data of many thetas can be found at once."""
+        return self.cavities is None or self._fixed is not None
 
     def cavities_at(self, theta: Array, near: Array | None = None) -> tuple[Array, Array]:
         """Return the mean and the variance of each cell's cavity."""
@@ -167,8 +198,15 @@ class Likelihood(Process):
 
     def regression(self, z: Array, noise: Array, log_ratios: Array | float = 0.0) -> PseudoData:
         """Return the pseudo-data for a value of z in each row, and a noise in each cell."""
-        z, each = z - self.offset[self.replicates.site_of_row], np.broadcast_to(log_ratios, len(z))
-        return PseudoData(z, *self.replicates.summarise(z), noise, each, each.sum(), slice(None))
+        replicates = self.replicates
+        z, each = z - self.offset[replicates.site_of_row], np.broadcast_to(log_ratios, z.shape)
+        if len(replicates.cells) == z.shape[-1]:
+            means, squares = z[..., replicates.examples], np.zeros(z.shape[-1])
+        elif z.ndim == 1:
+            means, squares = replicates.summarise(z)
+        else:
+            means, squares = np.stack(list(map(replicates.summarise, z)), axis=1)
+        return PseudoData(z, means, squares, noise, each, each.sum(axis=-1), slice(None))
 
     def match(self, theta: Array, mean: Array, variance: Array) -> Match:
         """Match a normal likelihood to each cell's, given its cavity."""
@@ -211,19 +249,19 @@ class Likelihood(Process):
 
         On small data Python's overhead rivals the factorisation, so all the rest is one batch.
         """
-        data = self._fixed
-        if not data or self.linear.terms or len(thetas) * len(data.means) > _BATCH_ENTRIES:
-            return np.array(self.map(self.value, list(thetas)))
-        noise = (
-            np.tile(data.noise, (len(thetas), 1)) if self.cavities else self.noise.floored(thetas)
-        )
-        collapsed = self.replicates.collapse(data.means, data.squares, noise)
         size = self.model.mean.size + 1
+        entries = len(thetas) * (len(self.cell_y if self._fixed else self.y) + size**2)
+        if not self._is_batched or self.linear.terms or not 0 < entries <= _BATCH_ENTRIES:
+            return np.array(self.map(self.value, list(thetas)))
+        data = self.pseudo_data(thetas)
+        noise = np.tile(data.noise, (len(thetas), 1)) if self.cavities else data.noise
+        collapsed = self.replicates.collapse(data.means, data.squares, noise)
         log_determinants, grams = np.full(len(thetas), np.inf), np.zeros((len(thetas), size, size))
 
         def factorise(i: int) -> None:
-            R = self.vectors(thetas[i], collapsed.z if collapsed.z.ndim == 1 else collapsed.z[i])
+            z = collapsed.z if collapsed.z.ndim == 1 else collapsed.z[i]
             try:
+                R = self.vectors(thetas[i], z)
                 factorisation = self.solver.factorise(thetas[i], collapsed.noise[i], R)
             except np.linalg.LinAlgError:
                 return
@@ -245,27 +283,39 @@ class Likelihood(Process):
 
         A `rough` gradient is cheaper, and good enough to steer a sampler by.
         """
+        if (found := self._with_gradient(theta, rough)) is None:
+            return -np.inf, np.zeros_like(theta)
+        return found[0].log_likelihood, found[1]
+
+    def value_and_gradients(self, theta: Array) -> tuple[float, Array, Array]:
+        """Return what `value_and_gradient` does, and then the gradient in `extra`."""
+        if (found := self._with_gradient(theta, rough=False)) is None:
+            return -np.inf, np.zeros_like(theta), np.zeros(len(self.y))
+        conditioned, gradient = found
+        return conditioned.log_likelihood, gradient, conditioned.by_offset
+
+    def _with_gradient(self, theta: Array, rough: bool) -> tuple[Conditioned, Array] | None:
+        try:
+            conditioned = self.condition(theta)
+            gradient = self.gradient(conditioned, rough=rough)
+        except np.linalg.LinAlgError:
+            return None
+        is_finite = np.isfinite(conditioned.log_likelihood) and np.isfinite(gradient).all()
+        return (conditioned, gradient) if is_finite else None
+
+    def gradient(self, conditioned: Conditioned, *, rough: bool = False) -> Array:
+        """Return the gradient in theta, with any cavities held still: they add almost nothing."""
+        theta = conditioned.theta
 
         def data_at(moved: Array) -> PseudoData:
             same = self.cavities and (moved == theta)[self.model.observation_slots].all()
             return conditioned.data if same else self.pseudo_data(moved, near=theta)
 
-        try:
-            conditioned = self.condition(theta)
-            value = conditioned.log_likelihood
-            gradient = (
-                self._gradient(conditioned)
-                if isinstance(conditioned.factorisation, Differentiable)
-                else gradient_by_differences(conditioned, data_at, rough=rough)
-            )
-        except np.linalg.LinAlgError:
-            return -np.inf, np.zeros_like(theta)
-        if np.isfinite(value) and np.isfinite(gradient).all():
-            return value, gradient
-        return -np.inf, np.zeros_like(theta)
+        if isinstance(conditioned.factorisation, Differentiable):
+            return self._closed_gradient(conditioned)
+        return gradient_by_differences(conditioned, data_at, rough=rough)
 
-    def _gradient(self, conditioned: Conditioned) -> Array:
-        """Return the gradient with the cavities held still, to which they add almost nothing."""
+    def _closed_gradient(self, conditioned: Conditioned) -> Array:
         theta, (gradient, by_noise) = conditioned.theta, conditioned.gradient()
         if not self.cavities:
             gradient += self.noise.pullback(theta, conditioned.noise, by_noise)
@@ -301,7 +351,7 @@ class Likelihood(Process):
     def simulate(self, theta: Array, rng: np.random.Generator, f: Array | None = None) -> Array:
         """Draw y at the training inputs given theta, and given f unless that is to be drawn too."""
         f = self.draw_f(theta, rng) if f is None else f
-        return self.model.family.draw(f, self.model.given_at(self.X)(theta), rng)
+        return self.model.family.draw(f + self.extra, self.model.given_at(self.X)(theta), rng)
 
 
 def _replicates(model: Model, X: Array, y: Array) -> Replicates:

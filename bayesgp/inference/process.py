@@ -21,6 +21,8 @@ class Process:
         self, model: Model, replicates: Replicates, solver: str | Grain, cores: int = 1
     ) -> None:
         self.model, self.replicates, self.cores = model, replicates, cores
+        self.expected = np.full(len(replicates.sites), model.mean.centre)
+        """The prior mean of the mean's linear part, at the sites."""
         self._choose(solver)
 
     def _choose(self, solver: str | Grain) -> None:
@@ -56,5 +58,5 @@ class Process:
         if reason := self.beyond_cap(theta):
             raise InputError(f"{reason} {CAP_REMEDY}")
         H = self.linear.beside(np.zeros(len(self.replicates.sites)), theta)[:, :-1]
-        mean = self.model.mean.centre + H @ rng.standard_normal(H.shape[1])
+        mean = self.expected + H @ rng.standard_normal(H.shape[1])
         return np.asarray(mean + self.solver.simulate(theta, rng))[self.replicates.site_of_row]
