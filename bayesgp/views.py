@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class View:
-    """Something to predict or plot: a `Fit`, or what its `component` and `derivative` return."""
+    """Something to predict or plot: a `Fit`, or a part or a slope of its function."""
 
     def __init__(self, quantity: Quantity) -> None:
         self._quantity = quantity
@@ -55,6 +55,16 @@ class View:
         "mean". Uncentred, every term would share the others' uncertainty about the level.
         """
         return View(self._quantity.component(name))
+
+    def without(self, *names: str) -> "View":
+        """Return the same with some terms set to zero, as for a population's curve.
+
+        Each name is a component, or a column, which stands for every term that uses it. New data
+        need not have such a column. Unlike a component, the result is not centred, and is in y's
+        units. Past a link or a transform, leaving out the subjects gives the curve of a typical
+        (median) subject. For the mean over the subjects, use `average`.
+        """
+        return View(self._quantity.without(*names))
 
     def derivative(self, column: str) -> "View":
         """Return the slope along `column`: per unit of it, or per day for dates."""

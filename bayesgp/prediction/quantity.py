@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from bayesgp.prediction.derived import Derived, stacked
 from bayesgp.prediction.extrapolation import far_from_data
 from bayesgp.prediction.prediction import Prediction
 from bayesgp.prediction.quadrature import finest_detail, quadrature
+from bayesgp.prediction.remainder import Remainder, remainder, require_terms
 from bayesgp.solvers.functional import Functional, Part
 from bayesgp.solvers.replicates import distinct_rows
 
@@ -34,12 +35,14 @@ class Quantity:
     """f, or its component `part`, differentiated along the columns of X at `along`.
 
     The whole function is in y's units unless it is `on_link`. A component is always on f's scale.
+    The components and columns named in `left_out` have their terms set to zero.
     """
 
     posterior: Posterior
     part: str | None = None
     along: tuple[int, ...] = ()
     on_link: bool = False
+    left_out: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -48,22 +51,33 @@ class Quantity:
         name = family.value_name(schema.response)
         name = name if self.is_past_link else family.link.words.format(name)
         name += f" ({self.part})" if self.part else ""
+        if self.left_out:
+            # Past a link, zero effects give the median group's curve, and not the groups' mean.
+            labels = {column.name for column in schema.columns if column.levels}
+            is_typical = self.is_past_link and labels.issuperset(self.left_out)
+            name += f" {'for a typical' if is_typical else 'without'} {' and '.join(self.left_out)}"
         return name + "".join(f" per {schema.columns[place].unit}" for place in self.along)
 
     @property
     def components(self) -> list[str]:
         """The names of the additive components, which sum to the whole function."""
-        return [MEAN, *dict.fromkeys(term.name for term in self.posterior.model.covariance.terms)]
+        names = [MEAN, *dict.fromkeys(term.name for term in self._kept.covariance.terms)]
+        return [name for name in names if name not in self.left_out]
 
     @property
     def columns(self) -> list[str]:
         """The input columns that this depends on."""
-        return [self.posterior.model.schema.names[place] for place in self._places]
+        return [self.posterior.model.schema.names[place] for place in self.places]
 
     @property
     def is_whole(self) -> bool:
         """Whether this is the whole function, on the scale of the observations."""
-        return self.part is None and not self.along and not self.on_link
+        return self.is_on_data_scale and not self.left_out
+
+    @property
+    def is_on_data_scale(self) -> bool:
+        """Whether the observations can be drawn beside this, as beside a population's curve."""
+        return self.part is None and not (self.along or self.on_link or MEAN in self.left_out)
 
     @property
     def is_past_link(self) -> bool:
@@ -79,35 +93,51 @@ class Quantity:
     def detail(self, column: str) -> float:
         """Return the size of the finest features along `column`: a guide to a grid's spacing."""
         return finest_detail(
-            self.posterior, self._covariance, self.posterior.model.schema.index(column)
+            self.posterior, self.covariance, self.posterior.model.schema.index(column)
         )
 
-    @property
-    def _covariance(self) -> Covariance:
-        terms = self.posterior.model.covariance.terms
+    @cached_property
+    def _kept(self) -> Remainder:
+        return remainder(self.posterior.model, self.left_out)
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        """The kernel's terms that this includes."""
+        terms = self._kept.covariance.terms
         return Covariance(tuple(term for term in terms if self.part in (None, term.name)))
 
     @property
-    def _mean(self) -> Mean:
-        return self.posterior.model.mean if self.part in (None, MEAN) else NO_MEAN
+    def mean(self) -> Mean:
+        """What this includes of the mean."""
+        return self._kept.mean if self.part in (None, MEAN) else NO_MEAN
 
     @property
-    def _places(self) -> list[int]:
-        return sorted({*self._covariance.places, *self._mean.places})
+    def places(self) -> list[int]:
+        """The columns of X that this depends on."""
+        return sorted({*self.covariance.places, *self.mean.places})
+
+    def without(self, *names: str) -> "Quantity":
+        """Return this with the terms of some components or columns set to zero."""
+        if self.part is not None:
+            raise InputError("Leave terms out first, as in fit.without(...).component(...).")
+        require_terms(self.posterior.model, names)
+        left_out = tuple(dict.fromkeys([*self.left_out, *names]))
+        remainder(self.posterior.model, left_out)  # Refuse now, and not at the first prediction.
+        return replace(self, left_out=left_out)
 
     def component(self, name: str) -> "Quantity":
         """Return one additive term, centred over the training inputs."""
         if name not in (self.components if self.part is None else [self.part]):
             choices = self.components if self.part is None else [self.part]
             raise InputError(f"There is no component {name!r} here. Choose from {choices}.")
-        return Quantity(self.posterior, name, self.along)
+        return replace(self, part=name, on_link=False)
 
     def derivative(self, column: str) -> "Quantity":
         """Return the slope along `column`, unless a kernel is too rough to have one."""
         along = (*self.along, self._numeric_place(column))
         if len(along) > HIGHEST_DERIVATIVE:
             raise InputError(f"At most {HIGHEST_DERIVATIVE} derivatives can be taken.")
-        for factor in self._covariance.factors:
+        for factor in self.covariance.factors:
             if sum(place in factor.places for place in along) > factor.kernel.smoothness:
                 kind, nth = (
                     type(factor.kernel).__name__,
@@ -128,7 +158,7 @@ class Quantity:
     def predict(self, X: Any, draws: int = DRAWS, *, noisy: bool = False) -> Prediction:
         """Return the posterior at each row of X: of a new observation there, if `noisy`."""
         model = self.posterior.model
-        family, needed, optional = model.family, self._places, []
+        family, needed, optional = model.family, self.places, []
         if noisy:
             sizes = (
                 [model.schema.index(family.column)] if family.is_discrete and family.column else []
@@ -139,11 +169,11 @@ class Quantity:
         inputs = model.schema.match(X, needed, optional)
         points = model.schema.encode(inputs)
         if self.is_past_link and self.along:
-            source = self._sum(points[:, None], np.ones(1), draws)
-            return self._prediction(source, self.name, inputs, points[:, None])
-        examples, index = distinct_rows(points[:, self._places or [0]])
-        source = self._conditionals(
-            self._functional(points[examples, None], np.ones(1)), index, draws
+            source = self.sum_over(points[:, None], np.ones(1), draws)
+            return self.prediction(source, self.name, inputs, points[:, None])
+        examples, index = distinct_rows(points[:, self.places or [0]])
+        source = self.conditionals(
+            self.functional(points[examples, None], np.ones(1)), index, draws
         )
         name = model.schema.response.name if noisy else self.name
         if noisy:
@@ -151,12 +181,12 @@ class Quantity:
             source = replace(source, family=family, noisy_at=points)
         elif self.is_past_link:
             source = replace(source, family=Normal(family.link.name))
-        return self._prediction(source, name, inputs, points[:, None])
+        return self.prediction(source, name, inputs, points[:, None])
 
     def contrast(self, X_a: Any, X_b: Any, draws: int) -> Prediction:
         """Return the posterior of f(a) − f(b), row by row."""
         schema = self.posterior.model.schema
-        a, b = (schema.match(X, self._places) for X in (X_a, X_b))
+        a, b = (schema.match(X, self.places) for X in (X_a, X_b))
         if len(a) != len(b) and min(len(a), len(b)) != 1:
             raise InputError(
                 f"A contrast pairs rows, but got {len(a)} and {len(b)}. Give as many of each."
@@ -168,13 +198,13 @@ class Quantity:
             for frame in (a, b)
         ]
         inputs = sides[0].add_suffix("_a").join(sides[1].add_suffix("_b"))
-        source = self._sum(points, np.array([1.0, -1.0]), draws)
-        return self._prediction(source, f"difference in {self.name}", inputs, points)
+        source = self.sum_over(points, np.array([1.0, -1.0]), draws)
+        return self.prediction(source, f"difference in {self.name}", inputs, points)
 
     def integral(self, column: str, low: Any, high: Any, at: Any, draws: int) -> Prediction:
         """Return the posterior of the integral along `column`, at each row of `at`."""
         schema, place = self.posterior.model.schema, self._numeric_place(column)
-        others = [other for other in self._places if other != place]
+        others = [other for other in self.places if other != place]
         if others and at is None:
             names = [schema.names[other] for other in others]
             raise InputError(f"The function also depends on {names}. Give their values in `at`.")
@@ -196,47 +226,45 @@ class Quantity:
             spans = (schema.columns[other].span or 1 for other in self.along)
             nodes, weights = quadrature(
                 self.posterior,
-                lambda nodes, weights: self._functional(spread(rows[:2], nodes), weights),
+                lambda nodes, weights: self.functional(spread(rows[:2], nodes), weights),
                 (start, end),
                 self.detail(column),
                 abs(end - start) / math.prod(spans),
                 self.is_past_link,
             )
         points, name = spread(rows, nodes), f"integral of {self.name} over {column}"
-        return self._prediction(integrand._sum(points, weights, draws), name, inputs, points)
+        return self.prediction(integrand.sum_over(points, weights, draws), name, inputs, points)
 
-    def _sum(self, points: Array, weights: Array, draws: int) -> Conditionals | Derived:
+    def sum_over(self, points: Array, weights: Array, draws: int) -> Conditionals | Derived:
         """Return the posterior of Σ weights · this quantity, over the nodes of each row."""
-        functional = self._functional(points, weights)
+        functional = self.functional(points, weights)
         if not self.is_past_link:
-            return self._conditionals(functional, np.arange(len(points)), draws)
+            return self.conditionals(functional, np.arange(len(points)), draws)
         (part,) = functional.parts
         nodes = stacked(part, self.along)
-        of_f = self._conditionals(nodes, np.arange(nodes.size), draws)
+        of_f = self.conditionals(nodes, np.arange(nodes.size), draws)
         return Derived(of_f, part.weights, len(self.along))
 
-    def _functional(self, points: Array, weights: Array) -> Functional:
+    def functional(self, points: Array, weights: Array) -> Functional:
         """Return Σ weights · this quantity, over the nodes of each row of `points`."""
         each_row = np.broadcast_to(weights, points.shape[:2])
-        parts = [Part(points, each_row, self._covariance, self._mean, self.along)]
+        parts = [Part(points, each_row, self.covariance, self.mean, self.along)]
         if self.part is not None and not self.along and weights.sum() != 0:
             replicates = self.posterior.likelihood.replicates
             average = np.bincount(replicates.site_of_row) / len(replicates.site_of_row)
-            sign, terms = (
-                (1, self.posterior.model.covariance)
-                if self.part == MEAN
-                else (-1, self._covariance)
-            )
+            sign, terms = (1, self._kept.covariance) if self.part == MEAN else (-1, self.covariance)
             parts.append(Part(replicates.sites[None], sign * weights.sum() * average[None], terms))
         return Functional(tuple(parts), len(points))
 
-    def _conditionals(self, functional: Functional, index: Indices, draws: int) -> Conditionals:
+    def conditionals(self, functional: Functional, index: Indices, draws: int) -> Conditionals:
+        """Return a functional's conditionals on the scale of f, by a solver that suits it."""
         require_count(draws, "draws")
         posterior = self.posterior.answering(functional)
         return Conditionals(posterior, functional, index, evenly(posterior.complete, draws))
 
-    def _prediction(
+    def prediction(
         self, source: Conditionals | Derived, name: str, inputs: pd.DataFrame, points: Array
     ) -> Prediction:
-        far = partial(far_from_data, self.posterior, self._covariance, self._places, points)
+        """Present `source`, each of whose rows uses a row of `points` (m, nodes, d)."""
+        far = partial(far_from_data, self.posterior, self.covariance, self.places, points)
         return Prediction(source, name, inputs, far)
