@@ -131,6 +131,51 @@ class Fit(View):
         """
         return self._quantity.predict(X, draws, noisy=True)
 
+    def forecast(
+        self, horizon: int, *, at: Any = None, along: str | None = None, draws: int = DRAWS
+    ) -> Prediction:
+        """Return the posterior of y at the next `horizon` steps, at the data's own spacing.
+
+        Months stay months, and weekdays weekdays. Irregular times advance by their median gap.
+        Each combination of labels gets its own `horizon` rows.
+
+        Parameters
+        ----------
+        at
+            The future values of any other inputs: for each, one value or one for every step.
+            A label here limits the forecast to that label.
+        along
+            The column that is the time. By default, the only date or the only number.
+        """
+        from bayesgp.prediction.forecast import future_rows
+
+        return self.predict_y(future_rows(self._draws, horizon, at, along), draws=draws)
+
+    def backtest(
+        self, horizon: int, *, origins: int | None = None, along: str | None = None
+    ) -> pd.DataFrame:
+        """Score the forecasts that would have been made earlier, with a row for each step ahead.
+
+        At each origin the model is chosen, given its default priors and fitted from the rows up to
+        that origin alone. Any other inputs take the values that they later had.
+
+        Parameters
+        ----------
+        origins
+            How many, from the later half of the record. By default 4, or enough for 12 forecasts.
+        along
+            As for `forecast`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `rmse`; `naive_rmse`, of repeating the last value or the last season; `coverage` of the
+            95% interval; the mean `log_density`; and the `count` of forecasts behind them.
+        """
+        from bayesgp.checks.backtest import backtest
+
+        return backtest(self._draws, horizon, origins, along).table.copy()
+
     def loo(self, *, groups: Any = None, refits: int = REFITS) -> "ELPDDataLOO":
         """Return ArviZ's cross-validation result, in the data's units.
 
@@ -227,10 +272,19 @@ def posterior_of(fit: Fit) -> Posterior:
     return fit._draws
 
 
-def compare(fits: Mapping[str, Fit], *, groups: Any = None, refits: int = REFITS) -> pd.DataFrame:
+def compare(
+    fits: Mapping[str, Fit],
+    *,
+    groups: Any = None,
+    refits: int = REFITS,
+    horizon: int | None = None,
+    origins: int | None = None,
+    along: str | None = None,
+) -> pd.DataFrame:
     """Rank fits of the same observations by cross-validation, with stacking weights.
 
-    Returns ArviZ's table, unrounded. `groups` and `refits` are as for `Fit.loo`.
+    Returns ArviZ's table, unrounded. `groups` and `refits` are as for `Fit.loo`. With a `horizon`,
+    the fits are ranked by their forecasts instead, as `Fit.backtest` makes them.
     """
     from bayesgp.checks import elpd
 
@@ -240,8 +294,15 @@ def compare(fits: Mapping[str, Fit], *, groups: Any = None, refits: int = REFITS
         or not all(isinstance(f, Fit) for f in fits.values())
     ):
         raise InputError('Give two or more fits by name, as in compare({"a": fit_a, "b": fit_b}).')
+    posteriors = {name: fit._draws for name, fit in fits.items()}
+    if horizon is not None:
+        if groups is not None:
+            raise InputError("Give `groups` to leave groups out, or `horizon` to leave the future.")
+        return elpd.compare_forecasts(posteriors, horizon, origins, along)
+    if origins is not None or along is not None:
+        raise InputError("`origins` and `along` describe a backtest. Give a `horizon` as well.")
     groups = aligned(groups, next(iter(fits.values()))._draws.data.table, "groups")
-    return elpd.compare({name: fit._draws for name, fit in fits.items()}, groups, refits)
+    return elpd.compare(posteriors, groups, refits)
 
 
 def load(path: str | PathLike[str]) -> Fit:

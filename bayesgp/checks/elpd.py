@@ -10,6 +10,7 @@ import xarray as xr
 from arviz_stats.utils import ELPDDataLOO
 
 from bayesgp.arrays import Array
+from bayesgp.checks.backtest import backtest, censoring, summarised
 from bayesgp.checks.cross_validation import leave_each_out
 from bayesgp.checks.groups import leave_groups_out
 from bayesgp.checks.importance import largest_good_k
@@ -50,15 +51,10 @@ def elpd(posterior: Posterior, groups: Any, refits: int) -> ELPDDataLOO:
 
 def _masses(posterior: Posterior) -> Array:
     """Mark the rows that are scored by a probability, with the side of any censoring."""
-    model, data = posterior.model, posterior.data
-    column = model.given(posterior.thetas[0], X=data.X).column
-    if model.family.is_discrete:
-        return np.full(len(data.y), 2.0)
-    return np.zeros(len(data.y)) if column is None else np.asarray(column)
+    return censoring(posterior) + 2 * posterior.model.family.is_discrete
 
 
-def compare(posteriors: Mapping[str, Posterior], groups: Any, refits: int) -> pd.DataFrame:
-    """Return ArviZ's unrounded table with stacking weights."""
+def _require_comparable(posteriors: Mapping[str, Posterior]) -> None:
     (first, reference), *others = posteriors.items()
     for name, posterior in others:
         # ArviZ pairs the scores by position, so the order of the rows matters too.
@@ -74,6 +70,11 @@ def compare(posteriors: Mapping[str, Posterior], groups: Any, refits: int) -> pd
                 f"{first!r} and {name!r} cannot be compared: for some rows one gives a probability "
                 "and the other a density. Compare counts with counts, and censor the same rows."
             )
+
+
+def compare(posteriors: Mapping[str, Posterior], groups: Any, refits: int) -> pd.DataFrame:
+    """Return ArviZ's unrounded table with stacking weights."""
+    _require_comparable(posteriors)
     results = {name: elpd(posterior, groups, refits) for name, posterior in posteriors.items()}
     for result in results.values():
         result.elpd_i = xr.DataArray(result.elpd_i.values, dims="unit")
@@ -81,3 +82,36 @@ def compare(posteriors: Mapping[str, Posterior], groups: Any, refits: int) -> pd
     table = pd.DataFrame(arviz_stats.compare(results, method="pseudo-bma", round_to="none"))
     scores = np.column_stack([results[name].elpd_i.values for name in table.index])
     return table.assign(weight=stacking_weights(scores))
+
+
+def compare_forecasts(
+    posteriors: Mapping[str, Posterior], horizon: int, origins: int | None, along: str | None
+) -> pd.DataFrame:
+    """Rank by the summed log density of a backtest's forecasts.
+
+    Forecasts from one origin err together, so the standard errors treat each origin as one unit.
+    """
+    _require_comparable(posteriors)
+    made = {
+        name: backtest(posterior, horizon, origins, along).forecasts.set_index(["origin", "row"])
+        for name, posterior in posteriors.items()
+    }
+    if len({tuple(forecasts.index.unique("origin")) for forecasts in made.values()}) > 1:
+        raise InputError("These fits forecast along different times. Name a shared one as `along`.")
+    # A model with labels cannot forecast a new one, so the others' forecasts of it are left out.
+    densities = pd.concat({k: v["log_density"] for k, v in made.items()}, axis=1, join="inner")
+    densities = densities[densities.sum().sort_values(ascending=False, kind="stable").index]
+    by_origin = densities.groupby("origin").sum()
+    behind = by_origin.sub(by_origin.iloc[:, 0], axis=0)
+    table = pd.DataFrame(
+        {
+            "rank": range(len(made)),
+            "elpd_diff": behind.sum(),
+            "dse": behind.std() * len(behind) ** 0.5,
+            "elpd": by_origin.sum(),
+            "se": by_origin.std() * len(by_origin) ** 0.5,
+            "weight": stacking_weights(densities.clip(lower=-1e300).to_numpy()),
+        }
+    )
+    others = {name: summarised(forecasts.loc[densities.index]) for name, forecasts in made.items()}
+    return table.join(pd.DataFrame(others).T[["rmse", "coverage"]])

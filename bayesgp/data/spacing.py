@@ -87,6 +87,10 @@ class Spacing:
         """Count the steps from the last value to each of `values`: negative for earlier ones."""
         return self._lattice.count(self._read(values))
 
+    def steps_in(self, length: float) -> int:
+        """Count the steps that occur in a stretch of this length: a week has five weekdays."""
+        return round(length / self.step * len(self._lattice.slots) / self._lattice.cycle)
+
     def following(self, count: int) -> Any:
         """Return the next `count` steps: numbers, durations, or dates in the column's own zone."""
         column = self.column

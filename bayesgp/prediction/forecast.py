@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesgp.data.columns import Column
 from bayesgp.data.frames import as_frame
 from bayesgp.data.spacing import Spacing, spacing_of
 from bayesgp.errors import MOST_ASKED, InputError, require_count
 from bayesgp.model.model import Model
 from bayesgp.posterior.draws import Posterior
 
-_PLAIN_HORIZON = 24
+CALENDAR = (1.0, 7.0, 365.25)
+_YEARS_AHEAD, _STEPS_AHEAD = 6, 24
 
 
 def time_column(model: Model, along: str | None = None, given: Any = ()) -> str:
@@ -55,14 +57,18 @@ def series_spacing(posterior: Posterior) -> Spacing | None:
     return spacing if dates or (spacing.is_regular and not is_repeated) else None
 
 
+def season_of(spacing: Spacing) -> int:
+    """Count the steps in the shortest of a day, a week and a year that holds several, or give 1."""
+    if spacing.column.kind != "date" or not spacing.is_regular:
+        return 1
+    return next((spacing.steps_in(days) for days in CALENDAR if days > 1.9 * spacing.step), 1)
+
+
 def usual_horizon(spacing: Spacing) -> int:
-    """Return a horizon to show and to check: a fifth of the record, up to two calendar cycles."""
-    column = spacing.column
-    cycles = [
-        2 * days for days in (1, 7, 365.25) if column.kind == "date" and days > 3 * spacing.step
-    ]
-    most = round(cycles[0] / spacing.step) if cycles else 6 if spacing.months else _PLAIN_HORIZON
-    return max(1, min(most, column.distinct // 5))
+    """Return a horizon to show and to check: two seasons, or at most a fifth of the record."""
+    season = season_of(spacing)
+    most = 2 * season if season > 1 else _YEARS_AHEAD if spacing.months else _STEPS_AHEAD
+    return max(1, min(most, spacing.column.distinct // 5))
 
 
 def future_rows(posterior: Posterior, horizon: int, at: Any, along: str | None) -> pd.DataFrame:
@@ -101,28 +107,47 @@ def _given(at: Any, names: list[str]) -> pd.DataFrame:
     return frame[known]
 
 
-def _series(posterior: Posterior, time: str, given: pd.DataFrame) -> pd.DataFrame:
-    """Return a row for each combination of labels, with the inputs that never change within it."""
-    model, schema = posterior.model, posterior.model.schema
+def unknown_inputs(posterior: Posterior, time: str) -> list[str]:
+    """Name the inputs whose future values a forecast along `time` has to be given."""
+    return _changing(_coded(posterior), _other_inputs(posterior.model, time))
+
+
+def _other_inputs(model: Model, time: str) -> list[Column]:
+    """Return the columns besides the time that a new observation depends on."""
     sizes = [model.family_place] if model.family.is_discrete and model.family.column else []
     needed = {*model.function_places, *model.noise_places, *sizes}
-    columns = [c for p, c in enumerate(schema.columns) if p in needed and c.name != time]
-    coded = pd.DataFrame(posterior.data.X, columns=schema.names)
-    labels = [column for column in columns if column.levels]
-    for column in (column for column in labels if column.name in given):
+    return [c for place, c in enumerate(model.schema.columns) if place in needed and c.name != time]
+
+
+def _coded(posterior: Posterior) -> pd.DataFrame:
+    return pd.DataFrame(posterior.data.X, columns=posterior.model.schema.names)
+
+
+def _by_labels(coded: pd.DataFrame, columns: list[Column]) -> Any:
+    return coded.groupby([c.name for c in columns if c.levels] or np.zeros(len(coded)))
+
+
+def _changing(coded: pd.DataFrame, columns: list[Column]) -> list[str]:
+    groups = _by_labels(coded, columns)
+    return [column.name for column in columns if groups[column.name].nunique().max() > 1]
+
+
+def _series(posterior: Posterior, time: str, given: pd.DataFrame) -> pd.DataFrame:
+    """Return a row for each combination of labels, with the inputs that never change within it."""
+    columns, coded = _other_inputs(posterior.model, time), _coded(posterior)
+    for column in (column for column in columns if column.levels and column.name in given):
         # One subject has one treatment: naming the first must not bring in all of the second.
         codes = column.encode(given[column.name])
         if len(set(codes)) == 1 and (own := coded[column.name] == codes[0]).any():
             coded = coded[own]
     columns = [column for column in columns if column.name not in given]
-    groups = coded.groupby([c.name for c in columns if c.levels] or np.zeros(len(coded)))
-    if unknown := [c.name for c in columns if groups[c.name].nunique().max() > 1]:
+    if unknown := _changing(coded, columns):
         example = ", ".join(f"{name!r}: …" for name in unknown)
         raise InputError(
             f"The forecast also depends on {unknown}, whose future values are not known. Give "
             f"them as at={{{example}}}: one value for all steps, or one for each."
         )
-    firsts = groups.head(1)
+    firsts = _by_labels(coded, columns).head(1)
     series = pd.DataFrame(
         {c.name: c.decode(firsts[c.name].to_numpy()) for c in columns}, range(len(firsts))
     )

@@ -1,0 +1,48 @@
+"""Fitting a model from the start to some of a fit's rows, as if they were all that the user had."""
+
+import warnings
+from collections.abc import Callable, Sequence
+
+import pandas as pd
+
+from bayesgp.arrays import Indices
+from bayesgp.choosing.choose import settle
+from bayesgp.errors import DataWarning
+from bayesgp.fitting.sketch import Sketch, sketch
+from bayesgp.model.families import Bernoulli
+from bayesgp.model.specification import Specification
+from bayesgp.posterior.draws import Posterior
+from bayesgp.runtime.cores import parallel_map
+from bayesgp.solvers.choice import EXACT
+
+
+def inputs_at(posterior: Posterior, rows: Indices) -> pd.DataFrame:
+    """Return training inputs in a form that is read as the user's own table was."""
+    schema = posterior.model.schema
+    table = schema.decode(posterior.data.X[rows])
+    for column in schema.columns:
+        values = table[column.name]
+        if column.levels:
+            table[column.name] = values.astype("category")
+        elif column.zone:
+            table[column.name] = values.dt.tz_convert(column.zone)
+        elif column.in_days and column.kind != "date":
+            table[column.name] = pd.to_timedelta(values, unit="D")
+    return table
+
+
+def afresh(posterior: Posterior, asked: Specification, rows: Indices) -> Sketch:
+    """Make every choice and default prior of `asked` from `rows` alone, and fit it to them."""
+    model = posterior.model
+    y = pd.Series(posterior.data.y[rows], name=model.schema.response.name)
+    y = y.astype(bool) if isinstance(model.family, Bernoulli) else y
+    settled, data, _ = settle(asked, inputs_at(posterior, rows), y)
+    solver = EXACT if posterior.likelihood.solver.is_exact else "auto"
+    return sketch(settled, data, solver, posterior.record.seed)
+
+
+def quietly[T, R](posterior: Posterior, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Apply a function that fits afresh on all cores, without repeating warnings about the data."""
+    likelihood = posterior.likelihood
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        return parallel_map(function, items, likelihood.cores, likelihood.solver.seconds)

@@ -1,0 +1,71 @@
+"""A quick posterior for checks that fit many times: the modes, and weighted draws about them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from bayesgp.data.table import Data
+from bayesgp.fitting.infer import infer, prepare
+from bayesgp.inference.anchors import anchored
+from bayesgp.inference.hyperprior import Hyperprior
+from bayesgp.inference.landmarks import landmarks
+from bayesgp.inference.sample import Options
+from bayesgp.inference.stand_in import density_of
+from bayesgp.model.model import Model
+from bayesgp.posterior.draws import Posterior, Record
+from bayesgp.runtime.cores import one_blas_thread
+from bayesgp.sampling.mixture import Mixture
+from bayesgp.sampling.modes import find_modes
+from bayesgp.sampling.search import Search
+
+DRAWS = 40
+_PROPOSALS = 160
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """A few draws, and log p(y), which is NaN under an approximate solver.
+
+    A family that is not conjugate is represented by its Gaussian stand-in.
+    """
+
+    posterior: Posterior
+    log_evidence: float
+
+
+def sketch(model: Model, data: Data, solver: str, seed: int) -> Sketch:
+    """Search for the modes as a fit does, and resample weighted draws from around them."""
+    likelihood, prior = prepare(model, data, solver, 1), Hyperprior(model)
+    if not likelihood.solver.is_exact:  # Only a whole fit checks an approximation.
+        options = Options(draws=DRAWS, progress=False)
+        return Sketch(infer(likelihood, data, options, seed, []), np.nan)
+    rng = np.random.default_rng(seed)
+    with one_blas_thread(), np.errstate(all="ignore"):
+        starts = None
+        if likelihood.needs_latent:
+            likelihood, starts = anchored(likelihood, rng, _no_progress)
+        density = density_of(prior, likelihood)
+        if prior.size:
+            modes = (
+                find_modes(density, starts, [], _no_progress)
+                if starts
+                else Search(density, landmarks(density, rng), _no_progress).modes
+            )
+            proposal = Mixture([*modes], softmax([mode.log_mass for mode in modes]))
+            u = proposal.draw(_PROPOSALS, rng)
+            log_weights = density.values(u) - proposal.log_density(u)
+        else:
+            u, log_weights = np.empty((1, 0)), likelihood.values(model.fixed[None])
+    log_evidence = float(logsumexp(log_weights) - np.log(len(u)))
+    # Capping the weights at √n times their mean keeps one lucky draw from taking over.
+    weights = softmax(np.minimum(log_weights, log_evidence + np.log(len(u)) / 2))
+    count = min(DRAWS, len(u))
+    theta = prior.theta(u[weights.cumsum().searchsorted((np.arange(count) + 0.5) / count)])[None]
+    record = Record(likelihood.solver.name, "importance", seed, 1, {}, progress=False)
+    posterior = Posterior(model, data, theta, theta[..., :0], None, {}, record, likelihood.cavities)
+    return Sketch(posterior.using(likelihood), log_evidence)
+
+
+def _no_progress() -> None:
+    pass
