@@ -99,6 +99,20 @@ def select_inputs(
     return Selection(kernel, schema, data, notes + left_out, family)
 
 
+def with_labels(selection: Selection, names: Sequence[str]) -> Selection:
+    """Take some columns as labels, although they were read as numbers."""
+    schema, data = selection.schema, selection.data
+    assert data.table is not None
+    columns, X = list(schema.columns), data.X.copy()
+    for place, column in enumerate(schema.columns):
+        if column.name in names and column.kind != "label":
+            values = data.table[column.name].iloc[data.rows]
+            columns[place] = Column.describe(values, "label", column.position)
+            X[:, place] = columns[place].encode(values)
+    schema = replace(schema, columns=tuple(columns))
+    return replace(selection, schema=schema, data=replace(data, X=X))
+
+
 def _copies(schema: Schema, data: Data, family: Family) -> Mask:
     """Mark the copied rows. Counts, and values at a limit, tie without being copies."""
     column = data.X[:, schema.index(family.column)] if family.column else None

@@ -16,3 +16,9 @@ class Specification:
     mean: str | Sequence[str] = "constant"
     noise: Noise | None = None
     family: Family | None = None
+
+    @property
+    def sets_scale(self) -> bool:
+        """Whether the mean is stated in y's unit: by being zero, a function, or having priors."""
+        terms = self.mean if isinstance(self.mean, list | tuple) else [self.mean]
+        return self.mean == "zero" or not all(isinstance(term, str) for term in terms)
