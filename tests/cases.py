@@ -45,14 +45,23 @@ def leaf(kind, rng, train, columns=None):
     ard = bool(rng.random() < 0.7)
     scales = scales if ard else scales[0]
     extra = {"alpha": alpha} if kind is bg.RationalQuadratic else {}
+    bends = [rng.choice([0, rng.normal(0, 0.7)], p=[0.7, 0.3]) for _ in columns]
+
+    def placed(frame):
+        return np.column_stack(
+            [
+                oracle.warped(frame[c], train[c].min(), train[c].max(), bend) if bend else frame[c]
+                for c, bend in zip(columns, bends, strict=True)
+            ]
+        )
 
     def radial(p, q):
-        r = oracle.distances(p[columns], q[columns], scales)
+        r = oracle.distances(placed(p), placed(q), scales)
         if kind in MATERNS:
             return oracle.matern(MATERNS[kind], r)
         return oracle.rbf(r) if kind is bg.RBF else (1 + r**2 / (2 * alpha)) ** -alpha
 
-    return kind(columns, lengthscale=scales, ard=ard, **extra), radial
+    return kind(columns, lengthscale=scales, ard=ard, warp=bends, **extra), radial
 
 
 def scaled(pair, rng):
@@ -109,6 +118,8 @@ class Case:
             names = [
                 name for name in ("amplitude", *kernel.shape) if getattr(kernel, name) is not None
             ]
+            if any(kernel.warps):
+                kernel = replace(kernel, warp=list(map(bool, kernel.warps)))
             return replace(kernel, **dict.fromkeys(names, bg.between(0.7, 2.5)))
 
         kernel = self.gp.kernel.with_leaves(map(free, self.gp.kernel.leaves()))

@@ -18,6 +18,14 @@ def rbf(r):
     return np.exp(-(r**2) / 2)
 
 
+def warped(x, low, high, bend):
+    """log(1 + (eᵃ − 1)u) / a across the range, and its tangent beyond each end."""
+    u, grown = (np.asarray(x, float) - low) / (high - low), np.expm1(bend)
+    inside = np.log(1 + grown * np.clip(u, 0, 1))
+    below, above = grown * np.minimum(u, 0), grown / (1 + grown) * np.maximum(u - 1, 0)
+    return (high - low) * (inside + below + above) / bend
+
+
 def distances(a, b, lengthscales):
     a, b = (np.reshape(np.asarray(points, float), (len(points), -1)) for points in (a, b))
     return np.sqrt((((a[:, None] - b[None]) / lengthscales) ** 2).sum(axis=-1))

@@ -20,9 +20,12 @@ INTERPRETED = Mode(linker="py", optimizer="fast_compile")
 
 
 class AnyPrior:
-    """One positive parameter with the given prior, as a function of its unconstrained value u."""
+    """One parameter with the given prior, as a function of its unconstrained value u.
 
-    def __init__(self, prior: Prior) -> None:
+    It must be positive unless it is `signed`.
+    """
+
+    def __init__(self, prior: Prior, signed: bool = False) -> None:
         family = getattr(pm, prior.distribution, None)
         if not (isinstance(family, type) and hasattr(family, "dist")) or issubclass(
             family, pm.Discrete
@@ -52,7 +55,9 @@ class AnyPrior:
         ) as error:
             cause = str(error).partition("\n")[0]
             raise InputError(f"PyMC cannot use {prior} as a proper prior: {cause}") from error
-        if lowest < 0 or not proper:
+        if signed and not proper:
+            raise InputError(f"{prior} must be a proper prior, such as a Normal or a Uniform.")
+        if not signed and (lowest < 0 or not proper):
             raise InputError(
                 f"{prior} must be a proper prior on positive values. Use bg.between(low, high), "
                 "HalfNormal, or TruncatedNormal with lower=0."

@@ -25,21 +25,23 @@ class Hyperprior:
     def __init__(self, model: Model) -> None:
         self.model, self.size = model, len(model.free)
         self.centre, self.spread = np.zeros(self.size), np.ones(self.size)
-        self._linear = model.signed[model.free]
+        self._signed, self._linear = model.signed[model.free], np.zeros(self.size, bool)
         self._shift = np.zeros(self.size)
         self._others: dict[int, AnyPrior] = {}
         for place, prior in enumerate(s for s in model.settings if isinstance(s, Prior)):
             keywords = dict(prior.keywords)
             if prior.distribution == "LogNormal":
                 self._shift[place] = keywords.pop("shift", 0.0)
-            log_normal = prior.distribution == "LogNormal" and list(keywords) == ["mu", "sigma"]
-            usable = log_normal and keywords["sigma"] > 0 and np.isfinite(sum(keywords.values()))
-            if self._linear[place] or usable:
+            signed = bool(self._signed[place])
+            self._linear[place] = signed and prior.distribution == "Normal"
+            is_normal = self._linear[place] or prior.distribution == "LogNormal"
+            is_plain = is_normal and list(keywords) == ["mu", "sigma"]
+            if is_plain and keywords["sigma"] > 0 and np.isfinite(sum(keywords.values())):
                 self.centre[place], self.spread[place] = keywords["mu"], keywords["sigma"]
             else:
                 from bayesgp.inference.any_prior import any_prior
 
-                other = self._others[place] = any_prior(prior)
+                other = self._others[place] = any_prior(prior, signed)
                 self.centre[place], self.spread[place] = other.centre, other.spread
         self._normal = np.array([float(place not in self._others) for place in range(self.size)])
         self._constant = -self._normal @ np.log(self.spread * np.sqrt(2 * np.pi))
@@ -50,7 +52,8 @@ class Hyperprior:
             self._linear, u, np.exp(np.maximum(np.minimum(u, _LOG_RANGE), -_LOG_RANGE))
         )
         for place, other in self._others.items():
-            values[:, place] = np.maximum(other.value(u[:, place]), np.exp(-_LOG_RANGE))
+            least = -np.inf if self._signed[place] else np.exp(-_LOG_RANGE)
+            values[:, place] = np.maximum(other.value(u[:, place]), least)
         theta = np.empty((len(u), self.model.size))
         theta[:] = self.model.fixed
         theta[:, self.model.free] = values

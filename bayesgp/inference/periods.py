@@ -6,8 +6,8 @@ import numpy as np
 
 from bayesgp.arrays import Array
 from bayesgp.data.columns import Column
+from bayesgp.data.periodogram import Peaks, periodogram
 from bayesgp.inference.guide import Guide
-from bayesgp.inference.periodogram import Peaks, periodogram
 from bayesgp.model.defaults import width
 from bayesgp.model.parameters import Role
 from bayesgp.sampling.hints import Start

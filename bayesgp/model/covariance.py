@@ -2,18 +2,26 @@
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
 from bayesgp.arrays import Array
 from bayesgp.data.columns import Column
 from bayesgp.model.kernels import Elementary
+from bayesgp.model.kernels.warp import Warp
 
-type Separations = dict[Hashable, Array]
-"""(features, pairs) arrays that describe some pairs of points, shared by the factors."""
+type Separations = dict[Hashable, Any]
+"""What each factor's `separation` says about some pairs of points. Factors may share one."""
+
+type Accumulator = Callable[[Array, float, Array], None]
+"""Takes weights w, a multiple m and a gradient, to which it adds m ∇θ Σ w·k."""
+
+_NO_THETA = np.empty(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,15 +34,43 @@ class Factor:
     slots: slice
     visible: Callable[["Factor", Array], float] | None = None
     """Gives, for a theta, the least share of a factor's variance that the data could show."""
+    warps: tuple[Warp | None, ...] = ()
+    """Each column's map. It is empty if none has one."""
 
     @cached_property
     def key(self) -> Hashable:
         """Equal for factors whose separations are the same."""
-        return type(self.kernel).separation, self.places
+        return type(self.kernel).separation, self.places, self.warps
+
+    @cached_property
+    def moves(self) -> bool:
+        """Whether a warp is learnt, so that separations depend on theta."""
+        return any(warp and warp.slot is not None for warp in self.warps)
+
+    def warp_of(self, place: int) -> Warp | None:
+        """Return the map of a column of X."""
+        return self.warps[self.places.index(place)] if self.warps else None
 
     def take(self, points: Array) -> Array:
         """Pick this factor's columns from (..., d) points, as (columns, ...)."""
         return points.transpose(-1, *range(points.ndim - 1)).take(self.places, axis=0)
+
+    def warped(self, points: Array, theta: Array) -> Array:
+        """Return `take`, as the kernel sees it."""
+        taken = self.take(points)
+        for column, warp in enumerate(self.warps):
+            if warp:
+                taken[column] = warp(taken[column], theta)
+        return taken
+
+    def coordinates(self, points: Array, theta: Array) -> Array:
+        """Place (m, d) points so that a lengthscale is a distance of one, as (features, m)."""
+        return self.kernel.coordinates(self.warped(points, theta), self.columns, theta[self.slots])
+
+    def detail(self, thetas: Array, place: int) -> Array:
+        """Return the size of the finest features along a column of X, for each theta."""
+        size = self.kernel.detail(thetas[:, self.slots], self.places.index(place))
+        return size / warp.steepest(thetas) if (warp := self.warp_of(place)) else size
 
     @property
     def has_basis(self) -> bool:
@@ -64,17 +100,73 @@ class Factor:
         """Return them times their sds, so that inner products give the correlation."""
         return self.unit_basis(points, theta, along) * self.basis_sds(theta)
 
+    def separation(self, a: Array, b: Array) -> Any:
+        """Describe the pairs that points `a` and `b` broadcast to, as far as theta is not needed.
+
+        That is a (features, pairs) array, or if the factor `moves`, only the points themselves.
+        """
+        return (a, b) if self.moves else self._separation(a, b, _NO_THETA)
+
+    def _separation(self, a: Array, b: Array, theta: Array) -> Array:
+        features = self.kernel.separation(
+            self.warped(a, theta), self.warped(b, theta), self.columns
+        )
+        return features.reshape(len(features), -1)
+
+    def correlation(self, separation: Any, theta: Array) -> tuple[Array, Accumulator]:
+        """Return the correlation of each pair in a `separation`, and what gives its gradient."""
+        features = self._separation(*separation, theta=theta) if self.moves else separation
+        k, pullback = self.kernel.correlation(features, theta[self.slots])
+
+        def accumulate(weights: Array, multiple: float, gradient: Array) -> None:
+            gradient[self.slots] += multiple * pullback(weights)
+            for slot, change in self._by_bends(*separation, theta=theta) if self.moves else ():
+                gradient[slot] += multiple * (weights @ change.ravel())
+
+        return k, accumulate
+
+    def _by_bends(self, a: Array, b: Array, theta: Array) -> Iterator[tuple[int, Array]]:
+        """Yield each learnt bend's place in theta, and the correlation's derivative in it."""
+        ends = self.warped(a, theta), self.warped(b, theta)
+        for column, (place, warp) in enumerate(zip(self.places, self.warps, strict=True)):
+            if warp and warp.slot is not None:
+                # A kernel of distance changes with one end as it does with minus the other.
+                slope = self.kernel.slopes(*ends, self.columns, theta[self.slots], (column,), ())
+                shift = warp.by_bend(a[..., place], theta) - warp.by_bend(b[..., place], theta)
+                yield warp.slot, slope * shift
+
+    def chain_rule(
+        self, points: Array, theta: Array, along: tuple[int, ...]
+    ) -> list[tuple[tuple[int, ...], Any]]:
+        """Restate a derivative along columns of X as weighted ones along the kernel's columns."""
+        choices: list[list[tuple[tuple[int, ...], Any]]] = []
+        for place, order in Counter(along).items():
+            own = (self.places.index(place),)
+            if warp := self.warp_of(place):
+                weights = warp.chain_rule(points[..., place], theta, order)
+                choices.append([(own * j, weights[j]) for j in range(1, order + 1)])
+            else:
+                choices.append([(own * order, 1.0)])
+        return [
+            (sum((own for own, _ in chosen), ()), math.prod(weight for _, weight in chosen))
+            for chosen in itertools.product(*choices)
+        ]
+
     def between(
         self, a: Array, b: Array, theta: Array, left: tuple[int, ...], right: tuple[int, ...]
     ) -> Array:
         """Return the correlation of points `a` and `b`, differentiated along columns of X."""
-        a, b, values = self.take(a), self.take(b), theta[self.slots]
-        if left or right:
-            own = [tuple(map(self.places.index, side)) for side in (left, right)]
-            return self.kernel.slopes(a, b, self.columns, values, *own)
-        separation = self.kernel.separation(a, b, self.columns)
-        k, _ = self.kernel.correlation(separation.reshape(len(separation), -1), values)
-        return k.reshape(separation.shape[1:])
+        values = theta[self.slots]
+        if not left and not right:
+            k, _ = self.kernel.correlation(self._separation(a, b, theta), values)
+            return k.reshape(np.broadcast_shapes(a.shape, b.shape)[:-1])
+        ends = self.warped(a, theta), self.warped(b, theta)
+        pieces = (
+            at_a * at_b * self.kernel.slopes(*ends, self.columns, values, own_left, own_right)
+            for own_left, at_a in self.chain_rule(a, theta, left)
+            for own_right, at_b in self.chain_rule(b, theta, right)
+        )
+        return np.asarray(reduce(np.add, pieces))
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +194,11 @@ class Covariance:
         """The columns of X that K depends on."""
         return sorted({place for factor in self.factors for place in factor.places})
 
+    @cached_property
+    def moves(self) -> bool:
+        """Whether any factor `moves`."""
+        return any(factor.moves for factor in self.factors)
+
     def only(self, terms: Iterable[Term]) -> "Covariance":
         """Keep those of this covariance's terms that are among `terms`."""
         wanted = set(terms)
@@ -109,20 +206,14 @@ class Covariance:
 
     def separations(self, a: Array, b: Array) -> Separations:
         """Describe the pairs that points `a` and `b`, each (..., d), broadcast to."""
-        result = {}
-        for factor in {factor.key: factor for factor in self.factors}.values():
-            separation = factor.kernel.separation(factor.take(a), factor.take(b), factor.columns)
-            result[factor.key] = separation.reshape(len(separation), -1)
-        return result
+        distinct = {factor.key: factor for factor in self.factors}
+        return {key: factor.separation(a, b) for key, factor in distinct.items()}
 
     def evaluate(
         self, separations: Separations, theta: Array, out: Array
     ) -> Callable[[Array], Array]:
         """Write k for each pair to `out`. Return the map from weights w to ∇θ Σ w·k."""
-        parts = {
-            factor: factor.kernel.correlation(separations[factor.key], theta[factor.slots])
-            for factor in self.factors
-        }
+        parts = {f: f.correlation(separations[f.key], theta) for f in self.factors}
         products = [reduce(np.multiply, [parts[f][0] for f in t.factors]) for t in self.terms]
         for place, (term, product) in enumerate(zip(self.terms, products, strict=True)):
             if place == 0:
@@ -137,8 +228,7 @@ class Covariance:
                 gradient[term.amplitude] += 2 * amplitude * (weights @ product)
                 for factor in term.factors:
                     others = [parts[f][0] for f in term.factors if f is not factor]
-                    own = parts[factor][1](reduce(np.multiply, others, weights))
-                    gradient[factor.slots] += amplitude**2 * own
+                    parts[factor][1](reduce(np.multiply, others, weights), amplitude**2, gradient)
             return gradient
 
         return pullback

@@ -1,17 +1,22 @@
 """Give each of a kernel's parameters a place in theta, and tie its terms to those places."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from bayesgp.arrays import Array
 from bayesgp.data.columns import Column
 from bayesgp.data.table import Schema
+from bayesgp.errors import InputError
 from bayesgp.model.covariance import Covariance, Factor, Term
 from bayesgp.model.kernels import Elementary, Kernel
+from bayesgp.model.kernels.warp import BEND, Warp, as_warped, fixed_warp
 from bayesgp.model.names import identifiers
 from bayesgp.model.parameters import IN_UNIT, Parameter, Role
+from bayesgp.model.priors import Prior
 
 _AMPLITUDE = Role.AMPLITUDE, f"typical size of the term, {IN_UNIT}"
+_WARP = "above zero, f changes faster at a column's low end; below zero, at its high end"
 
 
 class Layout:
@@ -32,9 +37,11 @@ class Layout:
         meaning: str,
         settings: tuple[Any, ...],
         columns: tuple[Column, ...] = (),
+        *,
+        signed: bool = False,
     ) -> Parameter:
         """Append a parameter."""
-        self.parameters.append(Parameter(name, role, meaning, settings, self.size, columns))
+        self.parameters.append(Parameter(name, role, meaning, settings, self.size, columns, signed))
         return self.parameters[-1]
 
     def add_kernel(
@@ -42,12 +49,13 @@ class Layout:
     ) -> Covariance:
         """Append a resolved kernel's parameters. `visible` is as for `Factor`."""
         factors, amplitudes = [], {}
-        companions: dict[Factor, list[tuple[int, Factor]]] = {}
+        companions: dict[int, list[tuple[int, Factor]]] = {}
         names = iter(identifiers([leaf.name for leaf in kernel.leaves() if leaf.name]))
         for number, leaf in enumerate(kernel.leaves()):
             prefix = f"{next(names)}_" if leaf.name else ""
             places = tuple(schema.index(name) for name in leaf.columns or ())
             columns = tuple(schema.columns[place] for place in places)
+            warped = tuple(map(as_warped, columns, leaf.warps))
             if leaf.amplitude is not None:
                 role, meaning = leaf.roles.get("amplitude", _AMPLITUDE)
                 amplitudes[number] = self.add(
@@ -55,11 +63,11 @@ class Layout:
                 )
             start = self.size
             for name in leaf.shape:
-                along = columns if name in leaf.in_column_units else ()
+                along = warped if name in leaf.in_column_units else ()
                 role, meaning = leaf.roles.get(name, (Role.SHAPE, name))
                 self.add(prefix + name, role, meaning, leaf.settings(name), along)
             factors.append(Factor(leaf, columns, places, slice(start, self.size), visible))
-            companions[factors[-1]] = [
+            companions[number] = [
                 (
                     self.add(prefix + name, *leaf.roles[name], leaf.settings(name)).start,
                     Factor(companion, columns, places, slice(start, start), visible),
@@ -67,17 +75,39 @@ class Layout:
                 for name, companion in leaf.companions().items()
             ]
 
-        terms = []
+        factors, terms = self._add_warps(factors), []
         for monomial in kernel.expand():
             product = tuple(factors[number] for number in monomial.factors)
             name = component_name(product[0].kernel)
             terms.append(Term(name, amplitudes[monomial.owner].start, product))
             terms += [
                 Term(name, amplitude, tuple(companion if f is factor else f for f in product))
-                for factor in product
-                for amplitude, companion in companions[factor]
+                for number, factor in zip(monomial.factors, product, strict=True)
+                for amplitude, companion in companions[number]
             ]
         return Covariance(tuple(terms))
+
+    def _add_warps(self, factors: list[Factor]) -> list[Factor]:
+        """Append one bend for each column whose warp is learnt, and give the factors their maps."""
+        priors: dict[Column, Prior] = {}
+        for factor in factors:
+            for column, prior in zip(factor.columns, factor.kernel.warps, strict=True):
+                if isinstance(prior, Prior) and priors.get(column, BEND) == BEND:
+                    priors[column] = prior
+                elif isinstance(prior, Prior) and prior not in (BEND, priors[column]):
+                    raise InputError(
+                        f"Kernels share the learnt warp of {column.name!r}, but two of them give "
+                        "it different priors. Give one prior, and warp=True to the others."
+                    )
+        learnt = {column: Warp(column, slot) for slot, column in enumerate(priors, self.size)}
+        if priors:
+            self.add("warp", Role.WARP, _WARP, tuple(priors.values()), tuple(priors))
+
+        def maps(factor: Factor) -> tuple[Warp | None, ...]:
+            pairs = zip(factor.columns, factor.kernel.warps, strict=True)
+            return tuple(learnt[c] if isinstance(w, Prior) else fixed_warp(c, w) for c, w in pairs)
+
+        return [replace(f, warps=maps(f)) if any(f.kernel.warps) else f for f in factors]
 
 
 def component_name(leaf: Elementary) -> str:

@@ -21,6 +21,8 @@ class Role(Enum):
     LENGTHSCALE = auto()
     PERIOD = auto()
     SHAPE = auto()
+    WARP = auto()
+    MEAN = auto()
     FAMILY = auto()
     NOISE = auto()
     NOISE_STEP = auto()
@@ -31,7 +33,7 @@ class Parameter:
     """A named part of theta, with a prior or a fixed value for each element.
 
     `meaning` is for a reader of the report. `columns` are those along which it is measured: it has
-    their unit.
+    their unit, unless it is a warp. `signed` lets a parameter of any role be negative.
     """
 
     name: str
@@ -40,6 +42,7 @@ class Parameter:
     settings: tuple[Prior | float, ...]
     start: int
     columns: tuple[Column, ...] = ()
+    signed: bool = False
 
     @property
     def slots(self) -> slice:
@@ -54,7 +57,7 @@ class Parameter:
     @property
     def is_signed(self) -> bool:
         """Whether it can be negative. Every other parameter is positive."""
-        return self.role is Role.NOISE_STEP
+        return self.signed or self.role in (Role.WARP, Role.NOISE_STEP)
 
     @property
     def is_observational(self) -> bool:

@@ -179,6 +179,8 @@ def _prior_point(setting: Prior | float, sds: float, unknown: float = 1.0) -> fl
     if not isinstance(setting, Prior):
         return setting
     keywords = dict(setting.keywords)
+    if setting.distribution == "Normal":
+        return keywords.get("mu", 0.0)
     if setting.distribution != "LogNormal" or "sigma" not in keywords:
         return unknown
     return float(np.exp(keywords.get("mu", 0) + sds * keywords["sigma"]))

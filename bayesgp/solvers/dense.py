@@ -14,7 +14,7 @@ from bayesgp.solvers import lapack
 from bayesgp.solvers.cancellation import SHARP, two_parts
 from bayesgp.solvers.functional import Functional, Part, values_at
 from bayesgp.solvers.normal import ROOT_JITTER, correlated_normals
-from bayesgp.solvers.pairs import Pairs
+from bayesgp.solvers.runs import Runs, fused_terms
 
 _CROSS_ENTRIES = 1 << 20
 """The size of K* that is whitened at once."""
@@ -35,10 +35,10 @@ class Dense:
         rows, columns = lapack.pairs(self.n)
         on_diagonal = np.flatnonzero(rows == columns)
         self.diagonal = on_diagonal[rows[on_diagonal].argsort()]
-        self.pairs = Pairs(covariance, X, rows, columns)
+        self.pairs = Runs(covariance, X, lapack.runs(self.n))
         self.seconds = self.cost(covariance, self.n)
         self._spare: list[Array] = []
-        self._crosses: WeakKeyDictionary[Part, Pairs] = WeakKeyDictionary()
+        self._crosses: WeakKeyDictionary[Part, Runs] = WeakKeyDictionary()
 
     @staticmethod
     def cost(covariance: Covariance, n: int) -> float:
@@ -50,7 +50,9 @@ class Dense:
     @staticmethod
     def bytes_needed(covariance: Covariance, n: int, cores: int) -> int:
         """Return the peak memory: the pairs' separations and indices, and each core's buffers."""
-        features = sum({factor.key: len(factor.places) for factor in covariance.factors}.values())
+        stored = covariance.only(set(covariance.terms) - set(fused_terms(covariance).terms))
+        features = sum({factor.key: len(factor.places) for factor in stored.factors}.values())
+        features += 2 * len(covariance.places) * stored.moves
         return 4 * n * n * (features + max(6, 4 * cores))
 
     def borrow(self) -> Array:
@@ -71,8 +73,8 @@ class Dense:
             return part.against(self.sites, theta)
         if part not in self._crosses:
             X = np.concatenate([self.sites.points[:, 0], part.points[:, 0]])
-            rows, columns = np.divmod(np.arange(m * self.n), self.n)
-            self._crosses[part] = Pairs(part.covariance, X, self.n + rows, columns)
+            runs = np.column_stack([self.n + np.arange(m), np.zeros(m, int), np.full(m, self.n)])
+            self._crosses[part] = Runs(part.covariance, X, runs)
         result = np.empty((m, self.n))
         self._crosses[part].evaluate(theta, result.ravel())
         return result

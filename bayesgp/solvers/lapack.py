@@ -64,6 +64,14 @@ def pairs(n: int) -> tuple[Indices, Indices]:
     return rows.ravel(), columns.ravel()
 
 
+def runs(n: int) -> Indices:
+    """Return `pairs` as rows of a point, the first of its run of partners, and their number."""
+    half, shift = (n + 1) // 2, 1 - n % 2
+    across = np.arange(half)
+    upper = across + n - half, np.full(half, half), across + shift
+    return np.column_stack([*upper, across, across, n - across]).reshape(-1, 3)
+
+
 def cholesky(packed: Array, n: int) -> None:
     """Overwrite C with L, where C = LLᵀ."""
     _in_place("dpftrf", packed, n)

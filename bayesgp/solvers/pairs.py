@@ -32,8 +32,10 @@ class Pairs:
 
         self._blocks, self.distinct = blocks(np.arange(len(rows))), len(rows)
         self._lookup: Indices | None = None
-        if _may_repeat(covariance, X, rows, columns) and (
-            repeated := _find_repeats([separations for _, separations in self._blocks])
+        if (
+            not covariance.moves
+            and _may_repeat(covariance, X, rows, columns)
+            and (repeated := _find_repeats([separations for _, separations in self._blocks]))
         ):
             examples, self._lookup = repeated
             self._blocks, self.distinct = blocks(examples), len(examples)

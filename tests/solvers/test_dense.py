@@ -84,7 +84,8 @@ def test_gradient_at_the_noise_floor():
 def test_blocks_and_lookups_change_nothing(grid, wave, monkeypatch):
     frame = wave.assign(x=np.arange(40) / 4) if grid else wave
     whole = likelihood_of(bg.GP(), frame)
-    assert (whole.solver.pairs.distinct == 40) == grid
+    packed = pairs.Pairs(whole.model.covariance, whole.replicates.sites, *lapack.pairs(40))
+    assert (packed.distinct == 40) == grid
     monkeypatch.setattr(pairs, "BLOCK", 17)
     monkeypatch.setattr(pairs, "_REPEATS", 1000)
     theta = np.array([1.0, 2.0, 9.0])
@@ -131,4 +132,5 @@ def test_repeated_pairs_are_found_exactly_when_there_are_enough(digits):
     )
     frame = frame.assign(c=np.arange(900) % 5, y=np.arange(900))
     solver = likelihood_of(bg.GP(), frame).solver
-    assert (solver.pairs.distinct < solver.n**2 / 6) == (digits == 1)
+    packed = pairs.Pairs(solver.covariance, solver.sites.points[:, 0], *lapack.pairs(solver.n))
+    assert (packed.distinct < solver.n**2 / 6) == (digits == 1)

@@ -10,6 +10,7 @@ import numpy as np
 from bayesgp.arrays import Array
 from bayesgp.data.columns import Column
 from bayesgp.errors import InputError
+from bayesgp.model.kernels.warp import WarpSetting
 from bayesgp.model.parameters import Role
 from bayesgp.model.priors import Setting, check_setting
 
@@ -89,6 +90,8 @@ class Elementary(Kernel):
     """How many derivatives the function has."""
     one_column: ClassVar[bool] = False
     takes_labels: ClassVar[bool] = False
+    separates: ClassVar[bool] = False
+    """Whether the correlation is one for the same label, and otherwise zero."""
     formula: ClassVar[str]
     """The correlation, as plain text."""
     meaning: ClassVar[str]
@@ -129,6 +132,23 @@ class Elementary(Kernel):
     def with_defaults(self, columns: Sequence[Column]) -> Self:
         """Fill in a default prior for each shape parameter that was left out."""
         return self
+
+    @property
+    def warps(self) -> tuple[WarpSetting, ...]:
+        """How each column is warped. The methods below receive columns that already are."""
+        return (False,) * len(self.columns or ())
+
+    @property
+    def exponential(self) -> tuple[float, float, float] | None:
+        """(p, b, c) if the correlation is (1 + b·u + c·u²) exp(−u), which can be compiled.
+
+        Here u is a Euclidean distance to the power p, with each column scaled as `scale_of` says.
+        """
+        return None
+
+    def scale_of(self, column: int) -> tuple[int, float]:
+        """Return i and m such that u measures a column in units of values[i] / m."""
+        raise NotImplementedError
 
     def companions(self) -> dict[str, "Elementary"]:
         """Return kernels without parameters that add to this one, by their amplitudes' fields."""

@@ -96,6 +96,7 @@ class Group(_Shapeless):
 
     one_column = True
     takes_labels = True
+    separates = True
     smoothness = 0
     formula = "1 for the same label, else 0"
     meaning = "a separate effect for each level of"

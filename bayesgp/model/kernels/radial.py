@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from bayesgp.data.columns import Column
 from bayesgp.errors import InputError
 from bayesgp.model import defaults
 from bayesgp.model.kernels.base import LARGEST_EXPONENT, Elementary, Pullback
+from bayesgp.model.kernels.warp import WarpSetting, as_warped, checked, with_default
 from bayesgp.model.parameters import Role
 from bayesgp.model.priors import Setting
 
@@ -33,10 +34,15 @@ class Radial(Elementary):
         gives one each.
     ard
         If false, the columns share a single lengthscale, so they must share a unit.
+    warp
+        A monotone map of each column, for a function that changes faster at one end: True to learn
+        it, "log" for a logarithm, or a prior or a number for its bend. A list gives one for each
+        column, with False for none. All the kernels that learn a column's map share it.
     """
 
     lengthscale: Setting | Sequence[Setting] = None
     ard: bool = True
+    warp: WarpSetting | Sequence[WarpSetting] = False
 
     shape: ClassVar[tuple[str, ...]] = ("lengthscale",)
     in_column_units = ("lengthscale",)
@@ -46,26 +52,45 @@ class Radial(Elementary):
     def __post_init__(self) -> None:
         if isinstance(self.lengthscale, list | np.ndarray):
             object.__setattr__(self, "lengthscale", tuple(np.array(self.lengthscale, object).flat))
+        kind = type(self).__name__
+        if isinstance(self.warp, list | tuple | np.ndarray):
+            object.__setattr__(self, "warp", tuple(checked(each, kind) for each in self.warp))
+        else:
+            object.__setattr__(self, "warp", checked(self.warp, kind))
         super().__post_init__()
+
+    @property
+    def warps(self) -> tuple[WarpSetting, ...]:
+        return self._for_each_column("warp", list(self.columns or ()))
+
+    def _for_each_column(self, field: str, names: list[str]) -> tuple[Any, ...]:
+        given = self.settings(field)
+        if not isinstance(getattr(self, field), tuple):
+            return given * len(names)
+        if len(given) != len(names):
+            raise InputError(
+                f"{type(self).__name__} has {len(given)} {field}s for the columns {names}. "
+                "Give one, or one for each."
+            )
+        return given
 
     def per_column(self, parameter: str) -> bool:
         return self.ard and parameter == "lengthscale"
 
     def with_defaults(self, columns: Sequence[Column]) -> Self:
-        if not self.ard:
-            prior = self.lengthscale or defaults.lengthscale(columns, len(columns))
-            return replace(self, lengthscale=prior)
-        given = self.settings("lengthscale")
-        if not isinstance(self.lengthscale, tuple):
-            given *= len(columns)
-        if len(given) != len(columns):
-            raise InputError(
-                f"{type(self).__name__} has {len(given)} lengthscales for the columns "
-                f"{[column.name for column in columns]}. Give one, or one for each."
-            )
-        pairs = zip(given, columns, strict=True)
-        filled = tuple(g or defaults.lengthscale([column], len(columns)) for g, column in pairs)
-        return replace(self, lengthscale=filled if len(filled) > 1 else filled[0])
+        names = [column.name for column in columns]
+        warps = tuple(map(with_default, self._for_each_column("warp", names), columns))
+        columns = list(map(as_warped, columns, warps))
+        if self.ard:
+            pairs = zip(self._for_each_column("lengthscale", names), columns, strict=True)
+            filled = tuple(g or defaults.lengthscale([column], len(columns)) for g, column in pairs)
+        else:
+            filled = (self.lengthscale or defaults.lengthscale(columns, len(columns)),)
+        return replace(
+            self,
+            lengthscale=filled if len(filled) > 1 else filled[0],
+            warp=warps if len(set(warps)) > 1 else warps[0],
+        )
 
     @abstractmethod
     def profile(self, s: Array, values: Array) -> Profile:
@@ -80,6 +105,9 @@ class Radial(Elementary):
         # Differences first: expanding the square would cancel at large offsets.
         difference = np.subtract(a, b, order="C")
         return np.square(difference, out=difference)
+
+    def scale_of(self, column: int) -> tuple[int, float]:
+        return column if self.ard else 0, abs(self.stretch) ** 0.5
 
     def _rates(self, values: Array, count: int) -> Array:
         return self.stretch / (values[:count] if self.ard else values[:1].repeat(count)) ** 2
@@ -139,6 +167,10 @@ class RBF(Radial):
     meaning = "a very smooth function of"
     stretch = -0.5
 
+    @property
+    def exponential(self) -> tuple[float, float, float] | None:
+        return 2, 0, 0
+
     def profile(self, s: Array, values: Array) -> Profile:
         k = np.exp(np.maximum(s, -LARGEST_EXPONENT, out=s), out=s)
         return lambda order: k.copy() if order else k
@@ -150,6 +182,10 @@ class Matern(Radial):
 
     Up to a constant, differentiating one with respect to s gives the next rougher one.
     """
+
+    @property
+    def exponential(self) -> tuple[float, float, float] | None:
+        return 1, float(self.smoothness > 0), (self.smoothness == 2) / 3
 
     def state_levels(self, columns: Sequence[Column]) -> int:
         return int(self.smoothness) + 1 if len(columns) == 1 else 0

@@ -70,33 +70,43 @@ class Form:
         is_plain = self.is_uniform and len(rows) <= 3
         self.pattern = sum(row[2] * 4**i for i, row in enumerate(rows)) if is_plain else 0
 
-    def transitions(self, gaps: Array) -> tuple[Array, Array]:
-        """Return x and exp(−x) for each term and gap."""
+    def transitions(self, gaps: Array, times: Array) -> tuple[Array, Array]:
+        """Return x and exp(−x) for each term, and each of the `gaps` between `times`."""
         x = np.multiply.outer(self.rates, gaps)
+        for term, (markov, _) in enumerate(self._factors):
+            if warp := markov.warp_of(markov.places[0]):
+                warped = self.rates[term] * np.abs(np.diff(warp(times, self.theta)))
+                np.copyto(x[term], warped, where=gaps < np.inf)
         decay = np.negative(np.minimum(x, LARGEST_EXPONENT, out=x))
         return x, np.exp(decay, out=decay)
+
+    def alike(self, along: tuple[int, ...]) -> bool:
+        """Say whether a derivative is read off the state in the same way at every point."""
+        return self.is_uniform and not (along and any(markov.warps for markov, _ in self._factors))
 
     def loadings(
         self, points: Array, terms: Collection[Term], along: tuple[int, ...] = (), sign: int = 1
     ) -> Array:
         """Return the vectors that read some `terms`, differentiated `along` columns, off the state.
 
-        There is one for each point, or one for all if the form is uniform. `sign` is −1 for a
+        There is one for each point, or one for all if they are `alike`. `sign` is −1 for a
         state that runs against its column.
         """
-        result = np.zeros((1 if self.is_uniform else len(points), self.size))
+        result = np.zeros((1 if self.alike(along) else len(points), self.size))
         for number, term in enumerate(self.terms):
             markov, basis = self._factors[number]
             start, copies, levels = self.layout[number].tolist()
             takers = [[f for f in term.factors if place in f.places] for place in along]
             # The product rule. A level's derivative is the rate times (the level before − itself).
             for taken in itertools.product(*takers) if term in terms else ():
-                order = taken.count(markov)
                 own = tuple(place for place, f in zip(along, taken, strict=True) if f is basis)
                 functions = basis.basis(points, self.theta, own) if basis else 1.0
-                scale = (-sign * self.rates[number]) ** order
-                for back in range(min(order + 1, levels)):
-                    first = start + (levels - 1 - back) * copies
-                    weight = scale * (-1) ** back * math.comb(order, back)
-                    result[:, first : first + copies] += weight * functions
+                in_time = markov.places * taken.count(markov)
+                for derivative, chain in markov.chain_rule(points, self.theta, in_time):
+                    order = len(derivative)
+                    scale = (-sign * self.rates[number]) ** order * np.reshape(chain, (-1, 1))
+                    for back in range(min(order + 1, levels)):
+                        first = start + (levels - 1 - back) * copies
+                        weight = scale * (-1) ** back * math.comb(order, back)
+                        result[:, first : first + copies] += weight * functions
         return result

@@ -39,6 +39,7 @@ class Track:
         self._points = points[self.order]
         # The first gap is endless, which starts the state from its prior.
         self._gaps = np.diff(sign * self._points[:, time], prepend=-np.inf)
+        self._times = np.append(self._points[0, time], self._points[:, time])
         self._part = np.repeat(np.arange(len(parts)), [p.weights.size for p in parts])[self.order]
         self.places = np.empty_like(self.order)
         self.places[self.order] = np.arange(self.size)
@@ -66,12 +67,12 @@ class Track:
         """Return the steps to a run of points."""
         stop = self.size if stop is None else stop
         sites = self._points if form.is_uniform else self._latest_sites[start : stop + 1]
-        x, decay = form.transitions(self._gaps[start:stop])
+        x, decay = form.transitions(self._gaps[start:stop], self._times[start : stop + 1])
         return Steps(form.layout, form.intensities, x, decay, form.loadings(sites, form.terms))
 
     def loadings(self, form: Form) -> Array:
         """Return the vector that reads each point's part off the terms' states."""
-        if form.is_uniform:
+        if all(form.alike(part.along) for part in self.parts):
             each = [self._loadings(form, part, self._points) for part in self.parts]
             return np.asarray(np.concatenate(each).take(self._part, axis=0))
         result = np.empty((self.size, form.size))

@@ -21,10 +21,7 @@ def spaces(covariance: Covariance, X: Array, theta: Array) -> list[Array]:
         return tuple(covariance.only(terms).places)
 
     def coordinates(terms: Sequence[Term]) -> Array:
-        features = [
-            factor.kernel.coordinates(factor.take(X), factor.columns, theta[factor.slots])
-            for factor in covariance.only(terms).factors
-        ]
+        features = [factor.coordinates(X, theta) for factor in covariance.only(terms).factors]
         return np.ascontiguousarray(np.concatenate(features or [np.zeros((1, len(X)))]).T)
 
     # Sorting by a label that merely shifts the level would tear the other terms' neighbours apart.
