@@ -20,11 +20,8 @@ AMPLITUDE_RUNGS = (-1.0, 0.3)
 def landmarks(density: Density, rng: np.random.Generator) -> Landmarks:
     """Lay out a ladder of lengthscales, the periodogram's peaks, random starts and the ridges."""
     guide, size = Guide(density), len(density.centre)
-    levels = np.array([guide.level(*pair) for pair in product(NOISE_RUNGS, AMPLITUDE_RUNGS)])
-    frames = (guide.centre, guide.spread), (density.centre, density.spread)
-    groups = [np.vstack([c + s * (rung + levels) for c, s in frames]) for rung in _rungs(guide)]
-    groups += list(density.prior.draw(8 * (2 + size // 4), rng).reshape(-1, 8, size))
-    starts = [Start(np.unique(group, axis=0), guide.spread) for group in groups]
+    groups = density.prior.draw(8 * (2 + size // 4), rng).reshape(-1, 8, size)
+    starts = ladder(guide) + [Start(np.unique(group, axis=0), guide.spread) for group in groups]
     periods = free_periods(guide)
 
     def second_look(u: Array) -> list[Start]:
@@ -32,6 +29,14 @@ def landmarks(density: Density, rng: np.random.Generator) -> Landmarks:
         return other_lengthscales(guide, u, safe_steps(guide, u, periods)) + others
 
     return Landmarks(starts + _period_starts(periods), _ridges(guide), periods, second_look)
+
+
+def ladder(guide: Guide) -> list[Start]:
+    """Return a start for each rung of lengthscales, with a few levels of noise and amplitude."""
+    levels = np.array([guide.level(*pair) for pair in product(NOISE_RUNGS, AMPLITUDE_RUNGS)])
+    frames = (guide.centre, guide.spread), (guide.density.centre, guide.density.spread)
+    groups = [np.vstack([c + s * (rung + levels) for c, s in frames]) for rung in _rungs(guide)]
+    return [Start(np.unique(group, axis=0), guide.spread) for group in groups]
 
 
 def _rungs(guide: Guide) -> Array:

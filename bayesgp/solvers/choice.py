@@ -82,6 +82,11 @@ def dense_is_affordable(model: Model, n: int, cores: int, most: float) -> bool:
     return n <= most and fits_in_memory(Dense.bytes_needed(model.covariance, n, cores))
 
 
+def has_state_form(model: Model) -> bool:
+    """Say whether the state-space solver can take a model."""
+    return not isinstance(_plan_states(model, 1, 1), str)
+
+
 def _automatic(model: Model, plan: _StatePlan | str, n: int, cores: int) -> str:
     p = len(model.free)
     if isinstance(plan, str):
