@@ -8,14 +8,20 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from bayesgp.arrays import Indices
 from bayesgp.data.columns import Column
 
 BLUE, ORANGE, INK, GREY = "#2166ac", "#d6604d", "#222222", "#888888"
+PALETTE = (BLUE, "#d55e00", "#009e73", "#a5559b", "#c99700", "#56b4e9", "#7a4a1e", "#555555")
+"""For treatments: after Okabe and Ito's colours, which most colour-blind readers tell apart."""
+CLOSE_UP = "close-up of the last stretch"
 MOST_POINTS = 4000
 """Observations drawn in one panel. More would only add weight and hide each other."""
 
+_MOST_ACROSS = 4
 _LONGEST_TEXT = 60
 _LINE, _SLANTED_LETTER = 0.18, 0.05
 """Their heights, in inches."""
@@ -27,6 +33,11 @@ def text(value: object) -> str:
     half = _LONGEST_TEXT // 2
     shortened = words if len(words) <= _LONGEST_TEXT else f"{words[:half]}…{words[-half:]}"
     return shortened.replace("$", r"\$")
+
+
+def percent(prob: float) -> str:
+    """Return 0.95 as "95%"."""
+    return f"{100 * prob:g}%"
 
 
 def panels(count: int, across: int, height: float, **options: Any) -> tuple[Figure, list[Axes]]:
@@ -45,11 +56,35 @@ def panels(count: int, across: int, height: float, **options: Any) -> tuple[Figu
     return figure, list(grid.flat[:count])
 
 
+def rows_of_panels(rows: Sequence[tuple[int, float]]) -> tuple[Figure, list[list[Axes]]]:
+    """Return a figure with a group of axes for each (count, height). A group shares its scales."""
+    lines = [-(-count // _MOST_ACROSS) for count, _ in rows]
+    heights = [height * n for (_, height), n in zip(rows, lines, strict=True) if n]
+    figure = plt.figure(figsize=(8, 0.5 + sum(heights)), layout="constrained")
+    places = iter(figure.add_gridspec(len(heights), height_ratios=heights))
+    groups: list[list[Axes]] = []
+    for (count, _), down in zip(rows, lines, strict=True):
+        group: list[Axes] = []
+        if count:
+            across = -(-count // down)
+            cells = next(places).subgridspec(down, across)
+            for i in range(count):
+                first = group[0] if group else None
+                axes = figure.add_subplot(cells[i], sharex=first, sharey=first)
+                axes.spines[["top", "right"]].set_visible(False)
+                axes.tick_params(labelleft=i % across == 0)
+                group.append(axes)
+        groups.append(group)
+    return figure, groups
+
+
 def name_axis(axis: Any, column: Column) -> None:
     """Label an axis that shows a column's codes with its name, and its dates or labels."""
     axis.set_label_text(text(column.name))
     if column.kind == "date":
-        locator = AutoDateLocator(column.zone or None, minticks=3, maxticks=8)
+        is_narrow = axis.axis_name == "x" and axis.axes.get_position().width < 0.4
+        least, most = (2, 5) if is_narrow else (3, 8)
+        locator = AutoDateLocator(column.zone or None, minticks=least, maxticks=most)
         axis.set_major_locator(locator)
         axis.set_major_formatter(ConciseDateFormatter(locator, column.zone or None))
     elif column.kind == "label":
@@ -57,8 +92,8 @@ def name_axis(axis: Any, column: Column) -> None:
         axis.set_ticks(shown, [text(column.levels[i]) for i in shown], rotation=45, ha="right")
 
 
-def legend(figure: Figure, axes: Sequence[Axes]) -> None:
-    """Put one legend under the figure, with each entry once."""
+def legend(figure: Figure, axes: Sequence[Axes], neutral: bool = False) -> None:
+    """Put one legend under the figure, with each entry once: in grey, if it is to be `neutral`."""
     entries = {
         label: handle
         for a in axes
@@ -66,7 +101,7 @@ def legend(figure: Figure, axes: Sequence[Axes]) -> None:
     }
     if not entries:
         return
-    figure.legend(
+    key = figure.legend(
         entries.values(),
         entries,
         loc="outside lower center",
@@ -74,6 +109,11 @@ def legend(figure: Figure, axes: Sequence[Axes]) -> None:
         frameon=False,
         fontsize="small",
     )
+    for handle in key.legend_handles if neutral else ():
+        if isinstance(handle, Line2D | Patch):
+            handle.set_color(GREY)
+        if isinstance(handle, Line2D):
+            handle.set(markerfacecolor=GREY, markeredgecolor=GREY)
 
 
 def with_room(figure: Figure) -> Figure:
@@ -84,10 +124,11 @@ def with_room(figure: Figure) -> Figure:
         slanted = [len(tick.get_text()) for tick in axes.get_xticklabels() if tick.get_rotation()]
         return _LINE * lines + _SLANTED_LETTER * max(slanted, default=0)
 
-    rows: dict[int, float] = {}
+    rows: dict[float, float] = {}
     for axes in figure.axes:
         if place := axes.get_subplotspec():
-            rows[place.rowspan.start] = max(rows.get(place.rowspan.start, 0), extra(axes))
+            top = round(place.get_position(figure).y1, 3)
+            rows[top] = max(rows.get(top, 0), extra(axes))
     heading = _LINE * figure.get_suptitle().count("\n")
     figure.set_figheight(figure.get_figheight() + heading + sum(rows.values()))
     return figure

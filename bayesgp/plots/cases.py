@@ -35,7 +35,7 @@ class Cases:
             )
         self._columns = dict(zip(schema.names, schema.columns, strict=True))
         self._codes = dict(zip(schema.names, posterior.data.X.T, strict=True))
-        self._count = len(posterior.data.y)
+        self.count = len(posterior.data.y)
         self._labels = [column.name for column in schema.columns if column.levels]
         self._settles = {
             (label, name)
@@ -47,6 +47,10 @@ class Cases:
     def settles(self, label: str, name: str) -> bool:
         """Say whether each level of the column `label` has a single value of the column `name`."""
         return (label, name) in self._settles
+
+    def distinct(self, names: Iterable[str]) -> int:
+        """Count the combinations of values that these columns take."""
+        return len(pd.DataFrame({name: self._codes[name] for name in names}).drop_duplicates())
 
     def is_trait(self, name: str) -> bool:
         """Say whether a column tells groups apart: a label, or a number that a label settles."""
@@ -76,7 +80,7 @@ class Cases:
 
     def matching(self, case: Case) -> Mask:
         """Mark the training rows that have all these values."""
-        rows = np.ones(self._count, bool)
+        rows = np.ones(self.count, bool)
         for name, value in case.items():
             column = self._columns[name]
             # A date comes back from its code only to the nearest microsecond.
@@ -86,7 +90,7 @@ class Cases:
 
     def _nearest(self, case: Case) -> Indices:
         """Return the rows that share the case's traits, skipping any that no row would meet."""
-        rows = np.ones(self._count, bool)
+        rows = np.ones(self.count, bool)
         for name in filter(self.is_trait, case):
             if (narrower := rows & self.matching({name: case[name]})).any():
                 rows = narrower
@@ -114,6 +118,13 @@ class Cases:
                 code = np.median(codes)
             case[name] = self._decoded(name, code)
         return {name: case[name] for name in self._columns if name in case}
+
+    def overall(self, names: Iterable[str]) -> dict[str, Any]:
+        """Return values that suit all groups alike: those in `at`, or else the middle ones."""
+        names, case = list(names), self.typical({})
+        for name in (name for name in names if name not in (*self.at, *self._labels)):
+            case[name] = self._decoded(name, np.quantile(self._codes[name], 0.5, method="lower"))
+        return {name: case[name] for name in names}
 
     def _decoded(self, name: str, code: Any) -> Any:
         return self._columns[name].decode(np.array([code], float))[0]
@@ -158,10 +169,14 @@ class Cases:
 
         return "\n".join(f"{phrase(name)} {text(name)}" for name in self.followers(varied, names))
 
+    def plain_words(self, case: Case, names: Iterable[str]) -> str:
+        """Name the values of some columns, as plain text on one line."""
+        return ", ".join(f"{name} = {written(self._columns[name], case[name])}" for name in names)
+
     def words(self, case: Case, names: Iterable[str], width: int) -> str:
         """Name the values of some columns for a figure, in lines of about `width` characters."""
         pairs = [
-            f"{text(name)} = {text(_written(self._columns[name], case[name]))}" for name in names
+            f"{text(name)} = {text(written(self._columns[name], case[name]))}" for name in names
         ]
         if len(pairs) > _MOST_NAMED:
             pairs[_MOST_NAMED:] = [f"and {len(pairs) - _MOST_NAMED} more at typical values"]
@@ -177,7 +192,8 @@ def _is_function_of(values: Array, labels: Array) -> bool:
     return bool((example[codes] == values).all())
 
 
-def _written(column: Column, value: Any) -> str:
+def written(column: Column, value: Any) -> str:
+    """Write one value of a column as a reader would."""
     if column.levels:
         return str(value)
     code = column.encode([value])

@@ -11,57 +11,28 @@ from matplotlib.figure import Figure
 from bayesgp.arrays import Array, Mask
 from bayesgp.data.columns import Column
 from bayesgp.model.mean import MEAN
-from bayesgp.plots import grids
+from bayesgp.plots import grids, observations
 from bayesgp.plots.canvas import (
     BLUE,
-    GREY,
-    INK,
+    CLOSE_UP,
     ORANGE,
     legend,
     name_axis,
-    observed_label,
     panels,
-    shown_rows,
+    percent,
     text,
     with_room,
 )
 from bayesgp.plots.cases import Case, Cases
+from bayesgp.plots.design import Map, places_among
+from bayesgp.plots.estimates import Estimate
 from bayesgp.plots.maps import Surface, can_map
-from bayesgp.prediction.prediction import Prediction
 from bayesgp.prediction.quantity import Quantity
 
 MOST_GROUPS = 6
 MOST_SLICES = 12
+POINTS = 200
 _SAMPLE_CURVES = 5
-_CLOSE_UP = "close-up of the last stretch"
-
-
-def draw(
-    axes: Axes, x: Array, quantity: Quantity, prediction: Prediction, prob: float, column: Column
-) -> None:
-    """Draw a prediction's centre and interval at the codes `x`, and hatch any extrapolation."""
-    (lower, upper), label = prediction.interval(prob), f"{100 * prob:g}% interval"
-    middle, name = grids.centre(quantity, prediction)
-    if column.kind == "label":
-        axes.vlines(x, lower, upper, color=BLUE, alpha=0.6, label=label)
-        axes.plot(x, middle, "o", color=BLUE, markersize=4, label=name)
-    else:
-        axes.fill_between(x, lower, upper, color=BLUE, alpha=0.3, linewidth=0, label=label)
-        axes.plot(x, middle, color=BLUE, linewidth=1.4, label=name)
-        axes.margins(x=0.01)
-    if (far := prediction.extrapolation).any():
-        style: dict[str, Any] = {
-            "facecolor": "none",
-            "edgecolor": GREY,
-            "hatch": "//",
-            "linewidth": 0,
-            "alpha": 0.4,
-        }
-        full_height = axes.get_xaxis_transform()
-        axes.fill_between(x, 0, 1, where=far, transform=full_height, label="extrapolation", **style)
-    name_axis(axes.xaxis, column)
-    if column.levels:
-        axes.set_xlim(x[0] - 0.5, x[-1] + 0.5)
 
 
 def curve(
@@ -72,14 +43,14 @@ def curve(
     The whole function also gets its observations, unless another number varies among them.
     """
     ends = grids.extent(column, limits)
-    x = cases.possible(column, grids.along(quantity, column, 200, ends))
+    x = cases.possible(column, grids.along(quantity, column, POINTS, ends))
     following = cases.followers(column.name, quantity.columns)
     others = [c for c in grids.columns_of(quantity) if c.name not in (column.name, *following)]
     names = [other.name for other in others]
     labels = [other.name for other in others if other.levels and other.name not in cases.at]
     groups, count = cases.groups(labels, MOST_GROUPS) if labels else ([{}], 1)
     helds = [cases.typical(group, [column.name]) for group in groups]
-    with_data = quantity.is_whole and all(map(cases.is_trait, names))
+    with_data = observations.has_observations(quantity) and all(map(cases.is_trait, names))
     close_up = not column.levels and x[0] > ends[0]
     if labels:
         figure, axes = panels(len(groups), 3, 2.4, sharey=True)
@@ -87,35 +58,23 @@ def curve(
     elif close_up and with_data:
         figure, (overview, *axes) = panels(2, 1, 2.6)
         rows = cases.matching({name: helds[0][name] for name in names})
-        _draw_observations(overview, quantity, column, ends, rows)
-        overview.axvspan(x[0], x[-1], color=ORANGE, alpha=0.6)
-        name_axis(overview.xaxis, column)
+        draw_overview(overview, quantity, column, ends, x, rows)
     else:
         figure, axes = panels(1, 1, 3.8)
 
     for panel, held in zip(axes, helds, strict=True):
         frame = cases.inputs({column.name: x}, held)
-        prediction = quantity.predict(frame, grids.DRAWS)
         if with_data:
             rows = cases.matching({name: held[name] for name in names})
             if finer := [name for name in following if not cases.settles(column.name, name)]:
                 rows &= _drawn_rows(quantity, frame, [column.name, *finer])
-            _draw_observations(panel, quantity, column, (x[0], x[-1]), rows)
-        if with_data and not column.levels and _has_observation_band(quantity):
-            lower, upper = quantity.predict(frame, grids.DRAWS, noisy=True).interval(prob)
-            label = f"{100 * prob:g}% interval for a new observation"
-            label += _noise_case(quantity, column, cases, held)
-            panel.fill_between(x, lower, upper, color=BLUE, alpha=0.12, linewidth=0, label=label)
-        if not column.levels and not labels:
-            lines = panel.plot(
-                x, prediction.draws(_SAMPLE_CURVES, seed=0).T, color=BLUE, linewidth=0.4, alpha=0.6
-            )
-            lines[0].set_label("sample curves")
-        draw(panel, x, quantity, prediction, prob, column)
+            observations.draw_along(panel, quantity.posterior, column, (x[0], x[-1]), rows)
+        noise_case = noise_words(quantity, column, cases, held) if with_data else None
+        draw_fit(panel, quantity, column, x, frame, prob, noise_case, samples=not labels)
         title = [
             cases.words(held, names, 80 // min(len(axes), 3)),
             cases.remark(column.name, quantity.columns),
-            _CLOSE_UP * bool(close_up),
+            CLOSE_UP * bool(close_up),
         ]
         panel.set_title("\n".join(filter(None, title)), fontsize="medium")
     figure.supylabel(text(quantity.name), fontsize="medium")
@@ -123,13 +82,52 @@ def curve(
     return with_room(figure)
 
 
-def _has_observation_band(quantity: Quantity) -> bool:
+def draw_overview(
+    axes: Axes, quantity: Quantity, column: Column, ends: tuple[float, float], x: Array, rows: Mask
+) -> None:
+    """Draw all the observations, and mark the stretch `x` that a close-up shows."""
+    observations.draw_along(axes, quantity.posterior, column, ends, rows)
+    axes.axvspan(x[0], x[-1], color=ORANGE, alpha=0.6)
+    name_axis(axes.xaxis, column)
+
+
+def draw_fit(
+    axes: Axes,
+    quantity: Quantity,
+    column: Column,
+    x: Array,
+    frame: pd.DataFrame,
+    prob: float,
+    noise_case: str | None = None,
+    samples: bool = False,
+) -> Estimate:
+    """Draw a quantity at the rows of `frame`, whose codes along the axis are `x`.
+
+    With a `noise_case`, which says what the noise is taken at, draw where new observations fall.
+    """
+    prediction = quantity.predict(frame, grids.DRAWS)
+    estimate = Estimate.of(quantity, prediction, prob)
+    if noise_case is not None and not column.levels and has_observation_band(quantity):
+        lower, upper = quantity.predict(frame, grids.DRAWS, noisy=True).interval(prob)
+        label = f"{percent(prob)} interval for a new observation{noise_case}"
+        axes.fill_between(x, lower, upper, color=BLUE, alpha=0.12, linewidth=0, label=label)
+    if samples and not column.levels:
+        drawn = prediction.draws(_SAMPLE_CURVES, seed=0).T
+        axes.plot(x, drawn, color=BLUE, linewidth=0.4, alpha=0.6)[0].set_label("sample curves")
+    estimate.draw(axes, x, column)
+    grids.scale_axis(axes, quantity, column, x)
+    return estimate
+
+
+def has_observation_band(quantity: Quantity) -> bool:
     """Say whether a new observation's interval is on the curve's scale, and worth seeing."""
     family = quantity.posterior.model.family
+    if not quantity.is_whole or quantity.posterior.surroundings:
+        return False
     return not family.is_discrete or (family.column is None and family.link.high == np.inf)
 
 
-def _noise_case(quantity: Quantity, column: Column, cases: Cases, held: Case) -> str:
+def noise_words(quantity: Quantity, column: Column, cases: Cases, held: Case) -> str:
     """Name the held columns on which only the noise depends."""
     noise = quantity.posterior.model.noise
     noisy = noise.columns if noise else []
@@ -148,37 +146,13 @@ def _drawn_rows(quantity: Quantity, frame: pd.DataFrame, names: list[str]) -> Ma
     return np.asarray(seen.isin(drawn))
 
 
-def _draw_observations(
-    axes: Axes, quantity: Quantity, column: Column, ends: tuple[float, float], own: Mask
-) -> None:
-    data, schema = quantity.posterior.data, quantity.posterior.model.schema
-    x = data.X[:, schema.index(column.name)]
-    wanted = own & (ends[0] <= x) & (x <= ends[1])
-    if not wanted.any():
-        return
-    rows = np.flatnonzero(wanted)[shown_rows(int(wanted.sum()))]
-    size, label = np.clip(60 / len(rows) ** 0.5, 1.5, 5), observed_label(int(wanted.sum()))
-    model = quantity.posterior.model
-    given = model.given(quantity.posterior.thetas[0], X=data.X[rows])
-    x, y = x[rows], data.y[rows] / model.family.size(given)
-    side = given.column if model.family.column and model.family.has_noise else np.zeros(len(y))
-    for value, marker, name in ((0, ".", label), (-1, "v", "below"), (1, "^", "above")):
-        if (own := side == value).any():
-            style: dict[str, Any] = (
-                {"markerfacecolor": "none", "label": f"{name} this limit"} if value else {}
-            )
-            style = {"color": INK, "markersize": size, "label": name} | style
-            axes.plot(x[own], y[own], marker, **style)
-
-
 def _slice(
     axes: Axes, quantity: Quantity, column: Column, cases: Cases, prob: float, points: int
 ) -> None:
     x = cases.possible(column, grids.along(quantity, column, points, (column.low, column.high)))
-    frame = cases.inputs({column.name: x}, cases.typical({}))
-    draw(axes, x, quantity, quantity.predict(frame, grids.DRAWS), prob, column)
+    draw_fit(axes, quantity, column, x, cases.inputs({column.name: x}, cases.typical({})), prob)
     close_up = not column.levels and x[0] > column.low
-    remark = _CLOSE_UP if close_up else cases.remark(column.name, quantity.columns)
+    remark = CLOSE_UP if close_up else cases.remark(column.name, quantity.columns)
     axes.set_title(remark, loc="right", fontsize="small")
 
 
@@ -199,7 +173,7 @@ def slices(
     figure, axes = panels(len(columns), 3, 2.1, sharey=True)
     for panel, column in zip(axes, columns, strict=True):
         _slice(panel, quantity, column, cases, prob, 40)
-        if column.kind == "number":
+        if column.kind == "number" and panel.get_xscale() == "linear":
             panel.locator_params("x", nbins=4 if max(-column.low, column.high) < 1e4 else 2)
     rest = (
         f" ({len(columns)} of {len(quantity.columns)} inputs)"
@@ -224,8 +198,10 @@ def components(whole: Quantity, at: Mapping[str, Any] | None, prob: float) -> Fi
     figure, axes = panels(len(terms), 1, 3.2 if mapped else 2.0)
     for panel, (name, quantity) in zip(axes, terms.items(), strict=True):
         if name in mapped:
-            across, up = grids.columns_of(quantity)
-            surface = Surface(quantity, across, up, cases)
+            pair = grids.columns_of(quantity)
+            surface = Surface(
+                quantity, places_among(quantity, pair) or Map(pair[0], pair[1]), cases
+            )
             surface.draw(panel, surface.prediction.mean, "viridis", "posterior mean", "right")
             panel.set_title(text(name), loc="left", fontsize="medium")
             continue

@@ -1,15 +1,26 @@
-"""Choosing the picture that suits a quantity's inputs."""
+"""Choosing the picture that suits a quantity's design."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from matplotlib.figure import Figure
 
-from bayesgp.data.columns import Column
 from bayesgp.errors import InputError
 from bayesgp.model.kernels.base import column_names
-from bayesgp.plots import curves, grids, maps
+from bayesgp.plots import curves, maps
 from bayesgp.plots.cases import Cases
+from bayesgp.plots.design import (
+    Curve,
+    Design,
+    Inputs,
+    Map,
+    Series,
+    Treatments,
+    find_design,
+    places_among,
+)
+from bayesgp.plots.series import Record, series
+from bayesgp.plots.treatments import Comparison, treatments
 from bayesgp.prediction.quantity import Quantity
 
 
@@ -19,36 +30,42 @@ def plot(
     at: Mapping[str, Any] | None,
     limits: tuple[Any, Any] | None,
     prob: float,
+    above: float | None = None,
+    covariates: Any = None,
 ) -> Figure:
-    """Draw a curve for one column, maps for two, and slices for more."""
-    schema, cases = quantity.posterior.model.schema, Cases(quantity.posterior, at)
-    if columns is None:
-        chosen = _worth_varying(quantity, cases) or [schema.columns[0]]
-    else:
-        chosen = [schema.columns[schema.index(name)] for name in column_names(columns, "columns")]
-    if len(chosen) == 1:
-        return curves.curve(quantity, chosen[0], cases, limits, prob)
-    if limits is not None:
+    """Draw a curve, a series, treatments, maps or slices. See `View.plot`."""
+    cases = Cases(quantity.posterior, at)
+    design = find_design(quantity, cases)
+    if columns is not None:
+        design = _along(quantity, column_names(columns, "columns"), design)
+    if not isinstance(design, Map) and (above is not None or covariates is not None):
+        raise InputError("above and covariates apply to a map. Name its two columns.")
+    if limits is not None and getattr(design, "along", None) is None:
         raise InputError("limits apply to a curve along one column. Name that column.")
+
+    match design:
+        case Curve(along):
+            return curves.curve(quantity, along, cases, limits, prob)
+        case Series():
+            return series(Record(quantity, design, cases, limits, prob))
+        case Treatments():
+            return treatments(Comparison(quantity, design, cases, limits, prob))
+        case Map():
+            return maps.maps(maps.Surface(quantity, design, cases, covariates), above)
+        case Inputs(only):
+            return curves.slices(quantity, at, prob, list(only))
+
+
+def _along(quantity: Quantity, names: Sequence[str], found: Design) -> Design:
+    """Return the design for the columns that the user named: the one found, if it is on them."""
+    schema = quantity.posterior.model.schema
+    chosen = [schema.columns[schema.index(name)] for name in names]
     if maps.can_map(chosen):
-        return maps.maps(quantity, chosen[0], chosen[1], cases)
-    return curves.slices(quantity, at, prob, chosen if columns else None)
-
-
-def _worth_varying(quantity: Quantity, cases: Cases) -> list[Column]:
-    """Return the numbers that vary within a group, or failing those, the finest label.
-
-    A subject's dose cannot be varied with the subject held still, so it goes with the subject.
-    """
-    columns = grids.columns_of(quantity)
-    free = [
-        column
-        for column in columns
-        if column.name not in cases.at
-        and not any(
-            cases.settles(label.name, column.name) and not cases.settles(column.name, label.name)
-            for label in columns
-            if label.name not in cases.at and label.distinct < len(quantity.posterior.data.y)
-        )
-    ]
-    return [column for column in free if not column.levels] or free[:1]
+        return places_among(quantity, chosen) or Map(chosen[0], chosen[1])
+    if isinstance(found, Treatments):
+        axis = [found.along.name] if found.along else found.factors
+        if set(axis) <= set(names) <= {*axis, *found.factors}:
+            return found
+    if len(chosen) > 1:
+        return Inputs(tuple(chosen))
+    return found if isinstance(found, Series) and found.along == chosen[0] else Curve(chosen[0])

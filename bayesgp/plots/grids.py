@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 
 from bayesgp.arrays import Array
 from bayesgp.data.columns import Column
 from bayesgp.errors import InputError
 from bayesgp.plots.canvas import shown_rows
 from bayesgp.posterior.draws import Posterior
-from bayesgp.prediction.prediction import Prediction
 from bayesgp.prediction.quantity import Quantity
 
 DRAWS = 100
@@ -18,6 +18,7 @@ DRAWS = 100
 
 MOST_FEATURES = 1200
 _CLOSE_UP_FEATURES = 80
+_DECADES = 50
 
 
 def columns_of(quantity: Quantity) -> list[Column]:
@@ -44,24 +45,28 @@ def along(quantity: Quantity, column: Column, least: int, ends: tuple[float, flo
     if column.kind == "label":
         return np.arange(min(len(column.levels), 200), dtype=float)
     (low, high), detail = ends, quantity.detail(column.name)
+    if _is_logarithmic(quantity, column, low):
+        return np.geomspace(low, high, max(least, 60))
     if (features := (high - low) / detail) > MOST_FEATURES:
         return np.linspace(high - _CLOSE_UP_FEATURES * detail, high, 4 * _CLOSE_UP_FEATURES)
     return np.linspace(low, high, int(np.clip(2 * features, least, MOST_FEATURES)))
 
 
-def centre(quantity: Quantity, prediction: Prediction) -> tuple[Array, str]:
-    """Return the line to draw, and its name. Past a link, rare huge values can sway a mean."""
-    if quantity.is_past_link:
-        return prediction.quantile(0.5), "posterior median"
-    return prediction.mean, "posterior mean"
+def scale_axis(axes: Axes, quantity: Quantity, column: Column, x: Array) -> None:
+    """Give a logarithmic axis to a column that needs one."""
+    if _is_logarithmic(quantity, column, x[0]):
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter("")
 
 
-def spread(quantity: Quantity, prediction: Prediction) -> tuple[Array, str]:
-    """Return the uncertainty to draw, and its name."""
-    if quantity.is_past_link:
-        lower, upper = prediction.interval(0.68)
-        return (upper - lower) / 2, "half the 68% interval"
-    return prediction.sd, "posterior sd"
+def _is_logarithmic(quantity: Quantity, column: Column, low: float) -> bool:
+    """Say whether a column spans decades, and the model has stretched it to suit."""
+    kernels = [factor.kernel for factor in quantity.covariance.factors if column in factor.columns]
+    if column.kind != "number" or not any(getattr(kernel, "warp", False) for kernel in kernels):
+        return False
+    is_skewed = column.mean < column.low + column.span / 3
+    return low > 0 and 0 < _DECADES * column.low <= column.high and is_skewed
 
 
 def training_inputs(posterior: Posterior, most: int) -> pd.DataFrame:

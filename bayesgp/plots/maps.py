@@ -1,53 +1,173 @@
 """The function over two columns."""
 
+from numbers import Real
+from typing import Any, Literal
+
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import BoundaryNorm
+from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bayesgp.arrays import Array
 from bayesgp.data.columns import Column
+from bayesgp.errors import InputError
 from bayesgp.plots import grids
-from bayesgp.plots.canvas import name_axis, observed_label, panels, shown_rows, text
+from bayesgp.plots.canvas import INK, name_axis, observed_label, panels, shown_rows, text
 from bayesgp.plots.cases import Cases
+from bayesgp.plots.covariates import Covariates
+from bayesgp.plots.design import Map
+from bayesgp.plots.estimates import Estimate
+from bayesgp.plots.observations import codes, has_observations, observations
 from bayesgp.prediction.quantity import Quantity
 
 _CELLS = 32
+"""The side of a square grid. An oblong one has about as many cells."""
+_PLACE_CELLS = 40
+_WIDE = 0.6
+"""Maps whose height is less than this share of their width go one above the other."""
 
 
 class Surface:
-    """A quantity on a grid over two columns. `held` names the values of any others."""
+    """A quantity on a grid over two columns. `remarks` say what becomes of the other inputs.
 
-    def __init__(self, quantity: Quantity, across: Column, up: Column, cases: Cases) -> None:
-        posterior, self._columns = quantity.posterior, (across, up)
-        x, y = self._grid = np.meshgrid(*(np.linspace(c.low, c.high, _CELLS) for c in (across, up)))
-        varied = {across.name: x.ravel(), up.name: y.ravel()}
-        case = cases.typical({}, varied)
-        self.held = cases.words(case, [name for name in quantity.columns if name in case], 80)
-        frame = cases.inputs(varied, case)
+    Over places, covariates that change from place to place are interpolated, from the training
+    data or from the frame `known`. All else is held still.
+    """
+
+    def __init__(self, quantity: Quantity, design: Map, cases: Cases, known: Any = None) -> None:
+        posterior, self.quantity, self.design = quantity.posterior, quantity, design
+        self._columns = design.across, design.up
+        self._rows = shown_rows(len(posterior.data.y))
+        places = np.array([codes(posterior, column.name) for column in self._columns])
+        self._unwraps = design.unit == "degrees" and _crosses_seam(places[0])
+        places = self._on_page(places)
+        self._sites, self.aspect = places[:, self._rows], self._aspect(places)
+        self.shape = self.aspect * np.ptp(places[1]) / np.ptp(places[0]) if self.aspect else 1.0
+        """The map's height as a share of its width."""
+
+        cells = _PLACE_CELLS if design.unit else _CELLS
+        counts = (np.clip(self.shape, 0.1, 10) ** np.array([-0.5, 0.5]) * cells).astype(int)
+        sides = [np.linspace(x.min(), x.max(), n) for x, n in zip(places, counts, strict=True)]
+        self._grid = np.array(np.meshgrid(*sides))
+        frame, self.remarks = self._inputs(self._grid.reshape(2, -1), cases, known)
         self.prediction = quantity.predict(frame, grids.DRAWS)
-        places = [posterior.model.schema.index(column.name) for column in (across, up)]
-        self._sites = posterior.data.X[shown_rows(len(posterior.data.y))][:, places]
+        self.far |= self.prediction.extrapolation
 
-    def draw(self, panel: Axes, values: Array, colours: str, label: str, side: str) -> None:
+    def _aspect(self, places: Array) -> float | None:
+        """Return how much longer a unit is up the page than across it, if that is known."""
+        if self.design.unit == "degrees":
+            return float(1 / np.cos(np.radians((places[1].min() + places[1].max()) / 2)))
+        return 1.0 if self.design.unit else None
+
+    def _on_page(self, places: Array) -> Array:
+        """Let longitudes run on past the seam, so that a region which spans it is in one piece."""
+        if not self._unwraps:
+            return places
+        return np.array([_restated(places[0], self.design.across.low < 0), places[1]])
+
+    def _in_data(self, places: Array) -> Array:
+        """Undo `_on_page`."""
+        if not self._unwraps:
+            return places
+        return np.array([_restated(places[0], self.design.across.low >= 0), places[1]])
+
+    def _inputs(self, cells: Array, cases: Cases, known: Any) -> tuple[pd.DataFrame, list[str]]:
+        varied = {c.name: x for c, x in zip(self._columns, self._in_data(cells), strict=True)}
+        others = [name for name in self.quantity.columns if name not in varied]
+        following: dict[str, Array] = {}
+        self.far = np.zeros(cells.shape[1], bool)
+        if self.design.unit or known is not None:
+            wanted = [name for name in others if name not in cases.at]
+            source = Covariates(self.quantity.posterior, list(varied), wanted, known)
+            spans = np.array([column.span for column in self._columns])
+            stretch = np.array([1, self.aspect]) if self.aspect else 1 / spans
+            following, self.far = source.at(cells, lambda places: self._on_page(places).T * stretch)
+        case = cases.typical({}, [*varied, *following])
+        remarks = []
+        if held := cases.words(case, [name for name in others if name in case], 80):
+            remarks.append(f"At {held}")
+        if following:
+            origin = "between the observations" if known is None else "from the values given"
+            remarks.append(f"With {', '.join(map(text, following))} interpolated {origin}")
+        self.interpolated = list(following)
+        frame = cases.inputs(varied, case)
+        schema = self.quantity.posterior.model.schema
+        for name, values in following.items():
+            frame[name] = schema.columns[schema.index(name)].decode(values)
+        return frame, remarks
+
+    def draw(
+        self, panel: Axes, values: Array, colours: str, label: str, side: str, levels: Any = None
+    ) -> ContourSet:
         """Fill contours, with a colour bar on one `side`, and mark the data and extrapolation."""
-        far, (x, y) = self.prediction.extrapolation, self._grid
+        far, (x, y) = self.far, self._grid
         # An empty corner's extremes would squeeze everything among the data into two shades.
         trusted = values if far.all() else values[~far]
-        levels = MaxNLocator(14).tick_values(trusted.min(), trusted.max())
-        filled = panel.contourf(x, y, values.reshape(x.shape), levels, cmap=colours, extend="both")
+        extend: Literal["both", "neither"] = "both" if levels is None else "neither"
+        if levels is None:
+            levels = _levels(trusted, self.quantity.is_past_link and not self.quantity.along)
+        shades = BoundaryNorm(levels, 256, extend=extend)
+        filled = panel.contourf(
+            x, y, values.reshape(x.shape), levels, cmap=colours, norm=shades, extend=extend
+        )
         bar = panel.figure.colorbar(filled, ax=panel, location=side, label=label, shrink=0.9)
-        bar.ax.locator_params(nbins=5)
-        size, (across, up) = min(10, 3000 / len(self._sites)), self._sites.T
-        panel.scatter(across, up, s=size, color="white", edgecolor="black", linewidth=0.3)
+        ticks = levels[:: 1 + (len(levels) - 1) // 6]
+        bar.set_ticks(ticks, labels=[f"{tick:.10g}" for tick in ticks])
+        bar.minorticks_off()
+        self.mark_sites(panel, color="white", edgecolor="black")
         if far.any():
             veil = panel.contourf(
-                x, y, far.reshape(x.shape), [0.5, 1.5], colors=[(1, 1, 1, 0.35)], hatches=["//"]
+                x, y, far.reshape(x.shape), [0.5, 1.5], colors=[(1, 1, 1, 0.6)], hatches=["//"]
             )
-            veil.set(edgecolor=(1, 1, 1, 0.6), linewidth=0)
+            veil.set(edgecolor=(1, 1, 1, 0.7), linewidth=0)
         panel.locator_params(nbins=4)
         for axis, column in zip((panel.xaxis, panel.yaxis), self._columns, strict=True):
             name_axis(axis, column)
+        if self.aspect:
+            panel.set_aspect(self.aspect)
+            panel.ticklabel_format(useOffset=False, scilimits=(-4, 8))
+        return filled
+
+    def mark_sites(self, panel: Axes, **colour: Any) -> None:
+        """Put a dot at each observation."""
+        size = min(16, 3000 / self._sites.shape[1])
+        panel.scatter(*self._sites, s=size, linewidth=size / 35, zorder=3, **colour)
+
+    def mark_values(self, panel: Axes, filled: ContourSet) -> None:
+        """Colour those dots by what was observed, on the scale of the contours."""
+        seen = observations(self.quantity.posterior, self._rows)
+        self.mark_sites(panel, c=seen.y, cmap=filled.cmap, norm=filled.norm, edgecolor="white")
+
+    def outline(self, panel: Axes, values: Array, level: float) -> None:
+        """Draw one contour, if the values cross it."""
+        if values.min() < level < values.max():
+            x, y = self._grid
+            panel.contour(x, y, values.reshape(x.shape), [level], colors=INK, linewidths=0.8)
+
+
+def _levels(values: Array, may_be_skewed: bool) -> Array:
+    """Return round contour levels, in equal ratios if a few large values would take most shades."""
+    low, high = values.min(), values.max()
+    if may_be_skewed and 0 < 8 * low < high and np.median(values) < low + (high - low) / 3:
+        low = max(low, high / 1e4)
+        steps = [1, 1.5, 2, 3, 5, 7] if high < 100 * low else [1, 2, 5]
+        levels = np.outer(10 ** np.arange(np.floor(np.log10(low)), np.log10(high)), steps).ravel()
+        return np.asarray(levels[(low < levels) & (levels < high)])
+    levels = np.asarray(MaxNLocator(14, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high))
+    return np.where(np.abs(levels) < 1e-9 * np.ptp(levels), 0, levels)
+
+
+def _restated(longitudes: Array, to_positive: bool) -> Array:
+    """Restate longitudes from 0 to 360, or else from −180 to 180."""
+    return longitudes % 360 if to_positive else (longitudes + 180) % 360 - 180
+
+
+def _crosses_seam(longitudes: Array) -> bool:
+    other = _restated(longitudes, longitudes.min() < 0)
+    return bool(np.ptp(other) < 0.5 * np.ptp(longitudes))
 
 
 def can_map(columns: list[Column]) -> bool:
@@ -55,22 +175,40 @@ def can_map(columns: list[Column]) -> bool:
     return len(columns) == 2 and not any(c.levels or c.is_constant for c in columns)
 
 
-def maps(quantity: Quantity, across: Column, up: Column, cases: Cases) -> Figure:
-    """Plot the estimate and its uncertainty side by side, with the places of the observations."""
-    surface, name = Surface(quantity, across, up, cases), text(quantity.name)
-    figure, (left, right) = panels(2, 2, 4.0, sharey=True)
-    for panel, summary, colours in (
-        (left, grids.centre, "viridis"),
-        (right, grids.spread, "magma"),
-    ):
-        values, label = summary(quantity, surface.prediction)
-        surface.draw(panel, values, colours, f"{label} of {name}", "top")
-    right.set_ylabel("")
-    if surface.held:
-        figure.suptitle(f"At {surface.held}", fontsize="medium")
-    remarks = [
-        f"Dots: {observed_label(len(quantity.posterior.data.y))}.",
-        "Hatched: extrapolation." * bool(surface.prediction.extrapolation.any()),
-    ]
-    figure.supxlabel(" ".join(remarks), fontsize="small")
+def maps(surface: Surface, above: float | None = None) -> Figure:
+    """Plot the estimate, and beside it its uncertainty or its probability of being `above`."""
+    if above is not None and not (isinstance(above, Real) and np.isfinite(above)):
+        raise InputError(f"above must be one number, in the response's unit, not {above!r}.")
+    quantity, prediction, name = surface.quantity, surface.prediction, text(surface.quantity.name)
+    if surface.shape < _WIDE:
+        figure, (first, second) = panels(2, 1, 0.5 + 6 * max(surface.shape, 0.2), sharex=True)
+    else:
+        figure, (first, second) = panels(2, 2, 0.9 + 3.3 * min(surface.shape, 2), sharey=True)
+    side = "right" if surface.shape < _WIDE else "top"
+    between = "\n" if side == "right" else " "
+
+    estimate = Estimate.of(quantity, prediction, 0.68)
+    filled = surface.draw(
+        first, estimate.centre, "viridis", f"{estimate.kind} of{between}{name}", side
+    )
+    if above is not None:
+        chance, label = prediction.prob_above(above), f"probability that{between}{name} > {above:g}"
+        surface.draw(second, np.clip(chance, 0, 1), "RdBu_r", label, side, np.linspace(0, 1, 11))
+        surface.outline(first, estimate.centre, above)
+    elif quantity.is_past_link:
+        half = (estimate.upper - estimate.lower) / 2
+        surface.draw(second, half, "magma", f"half the 68% interval of{between}{name}", side)
+    else:
+        surface.draw(second, prediction.sd, "magma", f"posterior sd of{between}{name}", side)
+    if side == "top":
+        second.set_ylabel("")
+
+    dots = f"Dots: {observed_label(len(quantity.posterior.data.y))}"
+    if has_observations(quantity):
+        surface.mark_values(first, filled)
+        dots += ", and on the first map coloured by their values"
+    if surface.remarks:
+        figure.suptitle("\n".join(surface.remarks), fontsize="medium")
+    hatched = " Hatched: extrapolation." * bool(surface.far.any())
+    figure.supxlabel(f"{dots}.{hatched}", fontsize="small")
     return figure

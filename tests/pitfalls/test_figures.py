@@ -52,18 +52,13 @@ def named(title):
 @pytest.mark.parametrize("order", [1, -1])
 def test_each_subject_is_drawn_under_its_own_treatment_with_its_data(trial, order, mean):
     fit = nested(trial[trial.columns[::order]], mean=mean)
-    figure = fit.plot()
-    cases = [named(axes.get_title()) for axes in figure.axes]
-    assert sorted(case["treatment"] for case in cases) == ["control"] * 3 + ["drug"] * 3
-    assert figure.get_suptitle() == "6 of 8 groups"
-    for axes, case in zip(figure.axes, cases, strict=True):
-        own = trial[trial.subject == case["subject"]]
-        first = own.iloc[0]
-        assert case["treatment"] == first.treatment
-        assert mean == "constant" or float(case["age"]) == first.age
+    panels = [axes for axes in fit.plot().axes if "by subject" in axes.get_title()]
+    assert [named(axes.get_title())["treatment"] for axes in panels] == ["control", "drug"]
+    for axes in panels:
+        own = trial[trial.treatment == named(axes.get_title())["treatment"]]
         assert_allclose(line(axes, "observed")[1], own.y)
-        t, drawn = line(axes, "posterior mean")
-        assert_allclose(drawn, fit.predict(pd.DataFrame({**first, "t": t})).mean)
+        drawn = [line.get_ydata() for line in axes.lines if "own curve" in line.get_label()]
+        assert_allclose(drawn, fit.predict(own).mean.reshape(4, 9))
 
 
 def test_fixing_one_label_settles_the_other(trial):
@@ -104,7 +99,7 @@ def test_components_and_maps_name_what_is_held(trial):
 def test_nested_levels_alone_are_drawn_with_all_their_data(trial):
     kernel = bg.Group("treatment", amplitude=1) + bg.Group("subject", amplitude=1)
     fit = bg.GP(kernel, noise=NOISE).fit(trial, "y")
-    (axes,) = fit.plot().axes
+    (axes,) = fit.plot("subject").axes
     assert_allclose(line(axes, "posterior mean")[1], fit.predict(trial[::9]).mean)
     assert_allclose(line(axes, "observed")[1], trial.y)
 

@@ -1,0 +1,93 @@
+"""A series: its record, its forecast, and how past forecasts fared."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bayesgp.plots import curves, grids, observations
+from bayesgp.plots.canvas import CLOSE_UP, PALETTE, legend, panels, text, with_room
+from bayesgp.plots.cases import Cases
+from bayesgp.plots.design import Series
+from bayesgp.plots.estimates import Estimate
+from bayesgp.plots.forecasts import Forecast, forecast_of
+from bayesgp.prediction.quantity import Quantity
+
+
+class Record:
+    """What is drawn of a series. `x` are codes along the time, and `held` the other inputs."""
+
+    def __init__(
+        self,
+        quantity: Quantity,
+        design: Series,
+        cases: Cases,
+        limits: tuple[Any, Any] | None,
+        prob: float,
+    ) -> None:
+        self.quantity, self.design, self.cases, self.prob = quantity, design, cases, prob
+        self.ends, self._has_limits = grids.extent(design.along, limits), limits is not None
+        self.x = grids.along(quantity, design.along, curves.POINTS, self.ends)
+        self.held = cases.typical({}, [design.along.name])
+        self.others = [name for name in quantity.columns if name in self.held]
+        fixed = [name for name in self.others if name in cases.at and cases.is_trait(name)]
+        self.rows = cases.matching({name: self.held[name] for name in fixed})
+        """The observations that belong to it."""
+
+    @cached_property
+    def forecast(self) -> Forecast | None:
+        """The next steps, unless the user chose the range."""
+        if self._has_limits:
+            return None
+        return forecast_of(self.quantity, self.design.along, self.cases, [self.held], self.prob)
+
+
+def series(record: Record) -> Figure:
+    """Plot the fit through the data and on into the future, with past forecasts below."""
+    quantity, along, cases, x = record.quantity, record.design.along, record.cases, record.x
+    moved = [name for name in record.others if name in cases.at and not cases.is_trait(name)]
+    with_data = observations.has_observations(quantity) and not moved
+    close_up, forecast = bool(x[0] > record.ends[0]), record.forecast
+    count = 1 + (close_up and with_data)
+    figure, axes = panels(count, 1, 3.8 if count == 1 else 2.7)
+    main = axes[int(close_up and with_data)]
+    if close_up and with_data:
+        curves.draw_overview(axes[0], quantity, along, record.ends, x, record.rows)
+    if with_data:
+        observations.draw_along(main, quantity.posterior, along, (x[0], x[-1]), record.rows)
+
+    frame, words = cases.inputs({along.name: x}, record.held), record.others
+    if record.design.covariates and _draw_with_covariates(main, record, with_data):
+        level = Estimate.of(quantity, quantity.predict(frame, grids.DRAWS), record.prob)
+        label = f"with {cases.words(record.held, record.design.covariates, 40)}"
+        main.plot(x, level.centre, "--", color=PALETTE[2], linewidth=1.4, label=label)
+        words = [name for name in words if name not in record.design.covariates]
+        own = f"With each observation's own {text(', '.join(record.design.covariates))}"
+    else:
+        noise = curves.noise_words(quantity, along, cases, record.held) if with_data else None
+        curves.draw_fit(main, quantity, along, x, frame, record.prob, noise, samples=True)
+        own = ""
+    if forecast:
+        held = cases.words(record.held, record.design.covariates, 40)
+        forecast.draw(main, 0, f"\nwith {held}" * bool(held))
+    title = [own, cases.words(record.held, words, 80), CLOSE_UP * close_up]
+    main.set_title("\n".join(filter(None, title)), fontsize="medium")
+    figure.supylabel(text(quantity.name), fontsize="medium")
+    legend(figure, axes[int(close_up and with_data) :])
+    return with_room(figure)
+
+
+def _draw_with_covariates(axes: Axes, record: Record, with_data: bool) -> bool:
+    """Draw the fit at the observations' own inputs, and say whether there were any in range."""
+    posterior, along, cases = record.quantity.posterior, record.design.along, record.cases
+    x = observations.codes(posterior, along.name)
+    rows = np.flatnonzero(record.rows & (record.x[0] <= x) & (x <= record.x[-1]))
+    rows = rows[np.argsort(x[rows], kind="stable")][-grids.MOST_FEATURES :]
+    if len(rows) < 2:
+        return False
+    frame = posterior.model.schema.decode(posterior.data.X[rows]).assign(**cases.at)
+    noise = "" if with_data else None
+    curves.draw_fit(axes, record.quantity, along, x[rows], frame, record.prob, noise)
+    return True
