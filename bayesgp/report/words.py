@@ -7,7 +7,7 @@ import numpy as np
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.model.covariance import Term
 from bayesgp.model.model import NOISE_MEANINGS, Model
-from bayesgp.model.parameters import IN_UNIT, Parameter
+from bayesgp.model.parameters import IN_UNIT, Parameter, Role
 from bayesgp.model.priors import Prior
 from bayesgp.posterior.draws import Posterior
 
@@ -86,7 +86,7 @@ def link_name(model: Model) -> str:
 
 
 def _meaning(parameter: Parameter, element: int) -> str:
-    if not parameter.columns:
+    if not parameter.columns or parameter.role is Role.WARP:
         return parameter.meaning
     column = parameter.columns[element]
     return f"{parameter.meaning}, in {'days' if column.in_days else f'units of {column.name}'}"
