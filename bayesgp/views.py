@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from bayesgp.prediction.averages import Averages, average
 from bayesgp.prediction.prediction import Prediction
 from bayesgp.prediction.quantity import DRAWS, Quantity
 
@@ -90,6 +91,23 @@ class View:
         Dates count in days. `at` gives the other columns, with a row for each result.
         """
         return self._quantity.integral(column, low, high, at, draws)
+
+    def average(
+        self, X: Any, *, weights: Any = None, by: Any = None, draws: int = DRAWS
+    ) -> Averages:
+        """Return the posterior of the mean over the rows of X, in y's units.
+
+        Parameters
+        ----------
+        X
+            The points: a grid over an area, the days of a period, or a sample of cases.
+        weights
+            A column of X, or a number for each row. Only their ratios within a group matter.
+        by
+            A column of X, a list of columns, or a label for each row. The result has one mean for
+            each group that occurs, in sorted order, and its `difference_from` compares them.
+        """
+        return average(self._quantity, X, weights, by, draws)
 
     def plot(
         self,

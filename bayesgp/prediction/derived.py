@@ -1,4 +1,4 @@
-"""Slopes, contrasts and integrals in y's units, where those are not linear in f.
+"""Slopes, contrasts, integrals and averages in y's units, where those are not linear in f.
 
 They have no closed form, so they are summarised from joint draws of f and its derivatives.
 """
@@ -6,13 +6,15 @@ They have no closed form, so they are summarised from joint draws of f and its d
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NoReturn
 
 import numpy as np
 
-from bayesgp.arrays import Array, Indices
+from bayesgp.arrays import Array, Indices, starts_run
 from bayesgp.errors import InputError
 from bayesgp.model.families import Family
+from bayesgp.model.families.transforms import Transform
 from bayesgp.posterior.draws import Posterior
 from bayesgp.prediction.conditionals import Conditionals
 from bayesgp.solvers.functional import Functional, Part
@@ -70,12 +72,13 @@ def stacked(values: Part, along: tuple[int, ...]) -> Functional:
 class Derived:
     """Σ weights · (g⁻¹(f), differentiated `order` times), for each row of `weights` (m, nodes).
 
-    `of_f` holds the conditionals of `stacked`. See `Conditionals` for the methods.
+    g is `link`, and `of_f` holds the conditionals of `stacked`. See `Conditionals` for the methods.
     """
 
     of_f: Conditionals
     weights: Array
     order: int
+    link: Transform
 
     is_noisy = False
     is_linear = False
@@ -107,9 +110,11 @@ class Derived:
     def mixtures(self) -> Iterator[tuple[slice, Sample]]:
         # Joint draws cost the cube of their number, so take as many as cost one factorisation.
         nodes = max(_FEWEST_NODES, len(self.posterior.likelihood.replicates.sites) // 2)
-        step = max(1, min(nodes, 2048) * len(self) // len(self.of_f))
-        for start in range(0, len(self), step):
-            rows = slice(start, start + step)
+        used = np.count_nonzero(self.weights, axis=1) * (len(self.of_f) // self.weights.size)
+        batches = (np.cumsum(used) - used) // min(nodes, 2048)
+        starts = np.flatnonzero(starts_run(batches[:, None])).tolist()
+        for start, end in pairwise([*starts, len(self)]):
+            rows = slice(start, end)
             if start not in self._held:
                 sample = self._sample(rows)
                 if len(self) * SAMPLES > 16_000_000:
@@ -123,9 +128,10 @@ class Derived:
         return {}
 
     def _sample(self, rows: slice) -> Sample:
-        nodes = np.arange(len(self.of_f)).reshape(len(self), -1)[rows].ravel()
+        wanted = self.of_f.index.reshape(len(self), -1)[rows].ravel()
+        nodes, index = np.unique(wanted, return_inverse=True)
         functional, weights = self.of_f.functional.take(nodes), self.weights[rows]
-        of_f = replace(self.of_f, functional=functional, index=np.arange(len(nodes)))
+        of_f = replace(self.of_f, functional=functional, index=index)
         count = len(self.draws) * max(2, SAMPLES // len(self.draws))
         values = of_f.draws_of_f(
             count, np.random.default_rng(0), lambda f, draw, _: self._combined(f, draw, weights)
@@ -133,8 +139,7 @@ class Derived:
         return Sample(values.reshape(len(self.draws), -1, len(weights)))
 
     def _combined(self, drawn: Array, draw: int, weights: Array) -> Array:
-        model = self.posterior.model
-        link, given = model.family.link, model.given(self.posterior.thetas[draw])
+        link, given = self.link, self.posterior.model.given(self.posterior.thetas[draw])
         f, *slopes = np.moveaxis(drawn.reshape(len(drawn), *weights.shape, -1), -1, 0)
         if self.order == 0:
             return np.asarray(np.vecdot(link.inverse(f, given), weights))

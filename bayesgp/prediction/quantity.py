@@ -1,6 +1,7 @@
 """The function, one of its components, or a slope of either: what can be predicted."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -8,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesgp.arrays import Array, Indices
+from bayesgp.arrays import Array, Indices, Mask
 from bayesgp.errors import InputError, require_count
 from bayesgp.model.covariance import Covariance
 from bayesgp.model.families import Normal
+from bayesgp.model.families.transforms import TRANSFORMS
 from bayesgp.model.mean import MEAN, NO_MEAN, Mean
 from bayesgp.model.resolve import check_observed_columns
 from bayesgp.posterior.draws import Posterior, evenly
@@ -28,6 +30,7 @@ DRAWS = 400
 """How many evenly thinned posterior draws a prediction mixes, unless told otherwise."""
 
 HIGHEST_DERIVATIVE = 2
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -237,23 +240,34 @@ class Quantity:
 
     def sum_over(self, points: Array, weights: Array, draws: int) -> Conditionals | Derived:
         """Return the posterior of Σ weights · this quantity, over the nodes of each row."""
-        functional = self.functional(points, weights)
-        if not self.is_past_link:
-            return self.conditionals(functional, np.arange(len(points)), draws)
-        (part,) = functional.parts
-        nodes = stacked(part, self.along)
-        of_f = self.conditionals(nodes, np.arange(nodes.size), draws)
-        return Derived(of_f, part.weights, len(self.along))
+        if self.is_past_link:
+            return self.drawn_sum(points, weights, draws)
+        return self.conditionals(self.functional(points, weights), np.arange(len(points)), draws)
+
+    def drawn_sum(self, points: Array, weights: Array, draws: int) -> Derived:
+        """Return the same from joint draws at the nodes. This must not be a component."""
+        nodes = points.reshape(-1, points.shape[-1])
+        examples, index = distinct_rows(nodes)
+        (part,) = self.functional(nodes[examples, None], np.ones(1)).parts
+        values = stacked(part, self.along)
+        channels = np.arange(values.size).reshape(len(examples), -1)
+        of_f = self.conditionals(values, channels[index].ravel(), draws)
+        link = self.posterior.model.family.link if self.is_past_link else TRANSFORMS[None]
+        return Derived(of_f, np.broadcast_to(weights, points.shape[:2]), len(self.along), link)
 
     def functional(self, points: Array, weights: Array) -> Functional:
         """Return Σ weights · this quantity, over the nodes of each row of `points`."""
         each_row = np.broadcast_to(weights, points.shape[:2])
         parts = [Part(points, each_row, self.covariance, self.mean, self.along)]
-        if self.part is not None and not self.along and weights.sum() != 0:
+        totals = each_row.sum(axis=1, keepdims=True)
+        if self.part is not None and not self.along and totals.any():
+            # One row serves for all, where they agree.
+            totals = totals[:1] if np.ptp(totals) < _ROUNDING else totals
             replicates = self.posterior.likelihood.replicates
             average = np.bincount(replicates.site_of_row) / len(replicates.site_of_row)
             sign, terms = (1, self._kept.covariance) if self.part == MEAN else (-1, self.covariance)
-            parts.append(Part(replicates.sites[None], sign * weights.sum() * average[None], terms))
+            sites = np.broadcast_to(replicates.sites, (len(totals), *replicates.sites.shape))
+            parts.append(Part(sites, sign * totals * average, terms))
         return Functional(tuple(parts), len(points))
 
     def conditionals(self, functional: Functional, index: Indices, draws: int) -> Conditionals:
@@ -266,5 +280,8 @@ class Quantity:
         self, source: Conditionals | Derived, name: str, inputs: pd.DataFrame, points: Array
     ) -> Prediction:
         """Present `source`, each of whose rows uses a row of `points` (m, nodes, d)."""
-        far = partial(far_from_data, self.posterior, self.covariance, self.places, points)
-        return Prediction(source, name, inputs, far)
+        return Prediction(source, name, inputs, self.far_from_data(points))
+
+    def far_from_data(self, points: Array) -> Callable[[], Mask]:
+        """Return a function that marks the rows of `points` that have a node far from the data."""
+        return partial(far_from_data, self.posterior, self.covariance, self.places, points)

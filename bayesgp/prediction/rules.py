@@ -1,0 +1,147 @@
+"""Weighted means over many points, each replaced by a shorter rule that gives the same posterior.
+
+A mean's variance involves every pair of its points, for every posterior draw. Where that is too
+much, the points are sorted so that neighbours follow each other, cut into strata of equal weight,
+and one is taken from each. The weights are then tilted to give the exact means of the inputs and
+of the central surface, so that the rule need only serve for the departures from that.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from bayesgp.arrays import Array, Indices
+from bayesgp.errors import ReliabilityWarning, warn
+from bayesgp.posterior.draws import evenly
+from bayesgp.prediction.conditionals import Conditionals
+from bayesgp.prediction.derived import Derived
+from bayesgp.prediction.quantity import Quantity
+from bayesgp.prediction.surface import central_draw, central_mean, feature_sizes, in_units
+
+TOLERANCE = 0.2
+"""A rule is used if one half as long comes this near it, in posterior sds."""
+TOLERANCE_AT_LIMIT = 0.8
+
+_MOST_PAIRS = 4e8
+"""Means that need fewer covariances than this, over all the draws, use every point."""
+_FEWEST_NODES = 64
+_MOST_DRAWN_NODES = 8192
+_MOST_DENSE_SITES = 2000
+"""Beyond this, a Vecchia fit's own joint draws are used, and not the exact solver."""
+_ROWS_CHECKED, _DRAWS_CHECKED = 3, 100
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Σ weights · the quantity at the points numbered `nodes`."""
+
+    nodes: Indices
+    weights: Array
+
+    def __sub__(self, other: "Rule") -> "Rule":
+        return Rule(np.append(self.nodes, other.nodes), np.append(self.weights, -other.weights))
+
+
+type Row = tuple[int] | tuple[int, int]
+"""A group's number, or those of two groups whose difference is wanted."""
+
+
+@dataclass(frozen=True, eq=False)
+class Means:
+    """The means of a quantity over some `groups` of distinct `points`, (m, d)."""
+
+    quantity: Quantity
+    points: Array
+    groups: Sequence[Rule]
+    draws: int
+
+    def source(self, rows: Sequence[Row]) -> tuple[Conditionals | Derived, Array]:
+        """Return the posterior of each row, and the (rows, nodes, d) points that it uses."""
+        size = self._size(rows)
+        return self._sums([self._rule(row, size) for row in rows])
+
+    @cached_property
+    def _is_drawn(self) -> bool:
+        quantity, likelihood = self.quantity, self.quantity.posterior.likelihood
+        if likelihood.solver.is_exact or len(likelihood.replicates.sites) <= _MOST_DENSE_SITES:
+            return quantity.is_past_link
+        return quantity.is_past_link or quantity.part is None
+
+    def _sums(self, rules: Sequence[Rule]) -> tuple[Conditionals | Derived, Array]:
+        longest = max(len(rule.nodes) for rule in rules)
+        nodes = np.array([np.resize(rule.nodes, longest) for rule in rules])
+        weights = np.array([np.pad(r.weights, (0, longest - len(r.weights))) for r in rules])
+        sum_over = self.quantity.drawn_sum if self._is_drawn else self.quantity.sum_over
+        points = self.points[nodes]
+        return sum_over(points, weights, self.draws), points
+
+    def _lengths(self, rows: Sequence[Row]) -> Indices:
+        return np.array([max(len(self.groups[group].nodes) for group in row) for row in rows])
+
+    def _size(self, rows: Sequence[Row]) -> int:
+        """Return how many nodes each group needs for these rows."""
+        posterior, lengths = self.quantity.posterior, self._lengths(rows)
+        solver, sites = posterior.likelihood.solver, len(posterior.likelihood.replicates.sites)
+        most = solver.most_nodes // 2 if solver.is_exact else _MOST_DRAWN_NODES
+        most = min(most, _MOST_DRAWN_NODES) if self._is_drawn else most
+        # A solver that takes this many nodes does so in linear time.
+        is_linear = most > _MOST_DRAWN_NODES
+        nodes = len(rows[0]) * lengths
+        pairs = min(self.draws, len(posterior.complete)) * (nodes @ (nodes + sites))
+        if lengths.max() <= most and (is_linear or pairs * (1 + self._is_drawn) <= _MOST_PAIRS):
+            return int(lengths.max())
+        size = _FEWEST_NODES
+        while size < lengths.max():
+            shortened = evenly(np.flatnonzero(lengths > size), _ROWS_CHECKED)
+            error = max(self._error(rows[number], size) for number in shortened)
+            if size >= most and error > TOLERANCE_AT_LIMIT:
+                warn(
+                    f"These points vary too finely for the {size:,} that stand for each mean, "
+                    "so its interval is wider than it need be, by over 10%.",
+                    ReliabilityWarning,
+                )
+            if size >= most or error <= TOLERANCE:
+                break
+            size *= 2
+        return size
+
+    def _error(self, row: Row, size: int) -> float:
+        """Return how far a rule is from one half as long, in its posterior sds."""
+        rule = self._rule(row, size)
+        source, _ = self._sums([self._rule(row, size // 2) - rule, rule])
+        central = source.given_y(central_draw(self.quantity.posterior))
+        gaps, means = central.joint_draws(_DRAWS_CHECKED, np.random.default_rng(0), np.asarray).T
+        return float(np.sqrt(np.mean(gaps**2)) / max(means.std(), 1e-12 * abs(means[0]), 1e-300))
+
+    def _rule(self, row: Row, size: int) -> Rule:
+        first, *other = (self._shortened(self.groups[group], size) for group in row)
+        return first - other[0] if other else first
+
+    def _shortened(self, group: Rule, size: int) -> Rule:
+        if len(group.nodes) <= size:
+            return group
+        inputs = self.points[group.nodes][:, self.quantity.places]
+        # Rounding keeps the ties of a grid as ties, whatever the columns' units.
+        order = KDTree(np.round((inputs - inputs.min(axis=0)) / self._sizes, 7), 1).indices
+        # The middles of the strata could all fall at one phase of a grid or a cycle.
+        shares = (np.arange(size) + np.random.default_rng(size).random(size)) / size
+        picks = order[np.cumsum(group.weights[order])[:-1].searchsorted(shares)]
+        known = np.column_stack([self._surface[group.nodes], inputs[:, : size // 8]])
+        varies = np.ptp(known[picks], axis=0) > 1e-10 * np.abs(known).max(axis=0)
+        known = known[:, varies] - known[picks][:, varies].mean(axis=0)
+        known /= known[picks].std(axis=0)
+        tilt = np.linalg.lstsq(known[picks].T, group.weights @ known, rcond=1e-6)[0]
+        return Rule(group.nodes[picks], 1 / size + tilt)
+
+    @cached_property
+    def _sizes(self) -> Array:
+        return feature_sizes(self.quantity)
+
+    @cached_property
+    def _surface(self) -> Array:
+        quantity = self.quantity.link if self.quantity.along else self.quantity
+        f = central_mean(quantity, self.points)
+        return np.asarray(in_units(quantity, f[None], central_draw(quantity.posterior))[0])
