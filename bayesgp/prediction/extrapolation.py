@@ -98,9 +98,7 @@ def _in_gap(posterior: Posterior, covariance: Covariance, points: Array) -> Mask
 
 
 def _in_lengthscales(term: Term, theta: Array, points: Array) -> Array:
-    return np.vstack(
-        [f.kernel.coordinates(f.take(points), f.columns, theta[f.slots]) for f in term.factors]
-    ).T
+    return np.vstack([f.coordinates(points, theta) for f in term.factors]).T
 
 
 class _Sites:

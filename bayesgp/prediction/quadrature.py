@@ -23,7 +23,7 @@ _LEAST_PANELS = 8
 def finest_detail(posterior: Posterior, covariance: Covariance, place: int) -> float:
     """Return the size of the smallest features along a column, in nine draws out of ten."""
     sizes = (
-        factor.kernel.detail(posterior.thetas[:, factor.slots], factor.places.index(place))
+        factor.detail(posterior.thetas, place)
         for factor in covariance.factors
         if place in factor.places
     )
