@@ -116,8 +116,10 @@ class View:
         at: Mapping[str, Any] | None = None,
         limits: tuple[Any, Any] | None = None,
         prob: float = 0.95,
+        above: float | None = None,
+        covariates: Any = None,
     ) -> "Figure":
-        """Plot a curve for one numeric input, maps of mean and sd for two, or slices for more.
+        """Plot what suits the design: a curve, a series, treatments, maps, or slices.
 
         Parameters
         ----------
@@ -127,7 +129,11 @@ class View:
             Values for other inputs. By default, the median or the commonest label.
         limits
             The range of a curve, which may go past the data to show a forecast.
+        above
+            A level. The second map then shows the probability that the value exceeds it.
+        covariates
+            A table of places with other inputs' values there, such as a grid, for a map to use.
         """
         from bayesgp.plots.function import plot
 
-        return plot(self._quantity, columns, at, limits, prob)
+        return plot(self._quantity, columns, at, limits, prob, above, covariates)
