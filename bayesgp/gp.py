@@ -19,8 +19,10 @@ from bayesgp.errors import (
     warn,
 )
 from bayesgp.fitted import Fit
-from bayesgp.fitting.infer import adopt, infer, prepare, ready_to_sample, whole_seed
-from bayesgp.inference.fingerprint import Fingerprint
+from bayesgp.fitting.adoption import adopt, ready_to_sample
+from bayesgp.fitting.infer import infer, prepare, whole_seed
+from bayesgp.fitting.parts import prepare_latent, resolve_latent, resolve_marginal
+from bayesgp.inference.fingerprint import Fingerprint, Form
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.inference.process import Process
 from bayesgp.inference.sample import Options
@@ -31,6 +33,7 @@ from bayesgp.model.model import Model
 from bayesgp.model.noise import Noise
 from bayesgp.model.specification import Specification
 from bayesgp.posterior.draws import Posterior
+from bayesgp.posterior.separation import form_in
 from bayesgp.runtime.cores import available_cores
 from bayesgp.runtime.memory import require_memory
 from bayesgp.solvers.choice import EXACT
@@ -165,14 +168,75 @@ class GP:
         built = latent_model(likelihood) if latent else marginal_model(ready_to_sample(likelihood))
         return built.marked(Fingerprint.of(model, data, not likelihood.solver.is_exact))
 
-    def from_posterior(self, X: Any, y: Any, idata: Any, *, solver: str = "auto") -> Fit:
-        """Return a `Fit` from your own `pm.sample` of `to_pymc(X, y)`, in either form.
+    def marginal_likelihood(
+        self,
+        name: str,
+        X: Any,
+        y: Any,
+        *,
+        offset: Any = 0,
+        dims: str | None = None,
+        solver: str = "auto",
+    ) -> Any:
+        """Add y = offset + f + noise to the open PyMC model, and return the observed variable.
 
-        If the draws include `F`, predictions condition on it. `solver` is as for `to_pymc`.
-        Draws of another model, an extended one or other data are refused.
+        f is integrated out, so the noise must be normal. With no kernel, the model is the plain
+        one. The hyperpriors are called `{name}_amplitude` and so on.
+
+        Parameters
+        ----------
+        offset
+            A PyMC expression or numbers: one value, or one for each row of X. With a transform,
+            it is on the scale of f. Default priors go by y itself, and not by y less the offset.
+        dims
+            The model's dimension for the rows of X.
+        solver
+            As for `to_pymc`.
+
+        Notes
+        -----
+        For replicates around the fitted function, ask `pm.sample_posterior_predictive` for
+        `{name}_replicate`. Draws of `name` itself are around a new function, as in `pm.gp`.
         """
-        model, data, notes = self.resolve(X, y)
-        return _checked(adopt(prepare(model, data, _exact(solver), None), data, idata, notes))
+        from bayesgp.inference.embedding import add_marginal, offset_at_rows, require_place
+
+        require_place(name, X, y)
+        model, data, _ = resolve_marginal(self.specification, X, y)
+        Hyperprior(model)
+        offset, likelihood = offset_at_rows(offset, data), prepare(model, data, _exact(solver), 1)
+        likelihood = ready_to_sample(likelihood, with_offset=offset is not None)
+        return add_marginal(name, likelihood, data, offset, dims)
+
+    def prior(self, name: str, X: Any, *, dims: str | None = None, solver: str = "auto") -> Any:
+        """Add a latent f at the rows of X to the open PyMC model, and return it.
+
+        You write the likelihood, so `noise` and `family` play no part. Default priors take f's
+        scale as 1. The other arguments are as for `marginal_likelihood`, but the solver is exact.
+        """
+        from bayesgp.inference.embedding import add_latent, require_place
+
+        require_place(name, X)
+        model, data, _ = resolve_latent(self.specification, X)
+        Hyperprior(model)
+        return add_latent(name, prepare_latent(model, data, _exact(solver), 1), data, dims)
+
+    def from_posterior(
+        self, X: Any, y: Any, idata: Any, *, name: str = "Y", solver: str = "auto"
+    ) -> Fit:
+        """Return a `Fit` from your own `pm.sample`. Draws of another GP or other data are refused.
+
+        The model is either `to_pymc(X, y)`, or your own with this GP as `name`. The fit is then of
+        the GP term, and keeps your variables in `posterior`. After `prior`, y may be None.
+        If the draws include f, predictions condition on it. `solver` is as for `to_pymc`.
+        """
+        form = form_in(idata, name)
+        if form is Form.LATENT:
+            model, data, notes = resolve_latent(self.specification, X, y)
+        elif form is Form.ALONE:
+            model, data, notes = self.resolve(X, y)
+        else:
+            model, data, notes = resolve_marginal(self.specification, X, y)
+        return _checked(adopt(prepare(model, data, _exact(solver), None), data, idata, name, notes))
 
     def sample_prior(self, X: Any, y: Any, *, draws: int = 100, seed: Seed = None) -> Array:
         """Return (draws, n) curves from the prior at X, in y's units. y only scales the priors."""

@@ -7,20 +7,32 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesgp.inference.fingerprint import DIMENSION, VARIABLE, Fingerprint
+from bayesgp.inference.pymc_priors import dimension
+
+
+def add_mark(fingerprint: Fingerprint, prefix: str = "") -> None:
+    """Add a variable whose coordinate takes the fingerprint into the draws of any sampler.
+
+    Samplers keep only the coordinates that a variable uses. A constant would have no R-hat and
+    make ArviZ warn, so this one repeats a parameter.
+    """
+    variables = [each for each in pm.modelcontext(None).free_RVs if each.dtype.startswith("float")]
+    value = pt.flatten(variables[0])[:1] if variables else pt.zeros(1)
+    pm.Deterministic(
+        prefix + VARIABLE, value, dims=dimension(prefix + DIMENSION, [str(fingerprint)])
+    )
 
 
 class MarkedModel(pm.Model):  # type: ignore[misc]
-    """A `pm.Model` that can write a fingerprint into the posterior group of any sampler."""
+    """A `pm.Model` that is one GP, and whose fingerprint says so if the user extends it."""
 
     _fingerprint: Fingerprint | None = None
 
     def marked(self, fingerprint: Fingerprint) -> Self:
         """Add the variable that carries the fingerprint, once the model is complete."""
         if self.free_RVs:
-            # Samplers keep only the coordinates that a variable uses. A constant would have no
-            # R-hat and make ArviZ warn, so this one repeats the first parameter.
-            self.add_coord(DIMENSION, [str(fingerprint)])
-            pm.Deterministic(VARIABLE, pt.flatten(self.free_RVs[0])[:1], self, DIMENSION)
+            with self:
+                add_mark(fingerprint)
             self._fingerprint = fingerprint
         return self
 

@@ -14,7 +14,7 @@ from pymc.step_methods.hmc.quadpotential import QuadPotentialDiagAdapt, QuadPote
 
 from bayesgp.arrays import Array
 from bayesgp.inference.any_prior import INTERPRETED
-from bayesgp.inference.pymc_model import in_float64
+from bayesgp.inference.pymc_priors import in_float64
 from bayesgp.sampling.chains import Draws
 from bayesgp.sampling.moves import Jump, Walkers
 from bayesgp.sampling.target import Target

@@ -5,149 +5,103 @@ F | X ~ N(mean, K)
 Y | F ~ N(F, β⁻¹I), or another family
 """
 
-from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 
-from bayesgp.arrays import Array
 from bayesgp.errors import InputError
+from bayesgp.inference import ops
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.inference.marked_model import MarkedModel
-from bayesgp.inference.ops import CovarianceMatrix, LogLikelihood, Simulate
-from bayesgp.model.model import Model
-from bayesgp.model.names import identifier
+from bayesgp.inference.process import Process
+from bayesgp.inference.pymc_priors import hyperpriors, white_coefficients
+from bayesgp.inference.pymc_priors import in_float64 as in_float64
+from bayesgp.inference.pymc_priors import scalar_variable as scalar_variable
 from bayesgp.model.noise import LATENT_JITTER
-from bayesgp.model.parameters import Parameter
-from bayesgp.model.priors import Prior
 from bayesgp.solvers.dense import Dense
 
-
-def in_float64[**P, R](function: Callable[P, R]) -> Callable[P, R]:
-    """Override PyTensor's floatX while a function runs. K needs every digit."""
-
-    @wraps(function)
-    def wrapped(*arguments: P.args, **keywords: P.kwargs) -> R:
-        with pytensor.config.change_flags(floatX="float64"):
-            return function(*arguments, **keywords)
-
-    return wrapped
-
-
-@in_float64
-def marginal_model(likelihood: Likelihood) -> pm.Model:
-    """Return the model with F integrated out: Y ~ N(mean, K + β⁻¹I)."""
-
-    def draw(theta: Any, size: Any) -> Any:
-        seed = pm.Uniform.dist(0, 2.0**53, size=size)
-        return pt.vectorize(Simulate(likelihood), signature="(p),()->(n)")(theta, seed)
-
-    def logp(y: Any, theta: Any) -> Any:
-        return LogLikelihood(likelihood)(theta, y)[0]
-
-    with _empty_model(likelihood) as model:
-        theta = _hyperpriors(likelihood.model)
-        pm.CustomDist(
-            "Y",
-            theta,
-            dist=draw,
-            logp=logp,
-            signature="(p)->(n)",
-            class_name="MarginalGP",
-            observed=likelihood.y,
-            dims="observation",
-        )
-    return model
+ROWS = "observation"
 
 
 @in_float64
 def latent_model(likelihood: Likelihood) -> pm.Model:
-    """Return the literal model, with F as a named variable in non-centred form."""
-    gp, replicates = likelihood.model, likelihood.replicates
-    assert isinstance(likelihood.solver, Dense)
-    if (
-        gp.noise
-        and gp.noise.setting == 0
-        and (gp.known_place is None or not likelihood.X[:, gp.known_place].all())
-    ):
-        raise InputError("With no noise, Y equals F and F cannot be sampled. Use latent=False.")
-    noise, sites = gp.noise_at(likelihood.X), len(replicates.sites)
-
+    """Return the literal model, with F as a named variable."""
+    gp, X, y = likelihood.model, likelihood.X, likelihood.y
+    _require_noise(likelihood)
     with _empty_model(likelihood) as model:
-        theta = _hyperpriors(gp)
-        mean = gp.mean.centre + _mean(gp, likelihood.linear.mean_design)
-
-        jitter = LATENT_JITTER * noise.signal_variance(theta) * np.eye(sites)
-        K = CovarianceMatrix(likelihood.solver)(theta) + jitter
-        white = pm.Normal("F_white", shape=sites)
-        at_sites = mean + pt.linalg.cholesky(K) @ white
-        F = pm.Deterministic("F", at_sites[replicates.site_of_row], dims="observation")
-        given = gp.given(theta, noise.stated(theta, pt.exp), likelihood.X)
-        gp.family.observe(F, given, observed=likelihood.y, dims="observation")
+        theta = hyperpriors(gp)
+        F = latent("F", likelihood, theta, dims=ROWS)
+        given = gp.given(theta, gp.noise_at(X).stated(theta, pt.exp), X)
+        gp.family.observe(F, given, observed=y, dims=ROWS)
     return model
 
 
-def _mean(gp: Model, design: Array) -> Any:
-    """Add the mean's coefficients, each given those before it, and return their effect."""
-    white: list[Any] = []
-    for name, centre, row in zip(gp.coefficients, gp.mean.prior[0], gp.mean.root, strict=True):
-        sd = row[len(white)]
-        expected = centre + sum(weight * b for weight, b in zip(row, white, strict=False) if weight)
-        white.append((pm.Normal(name, expected, sd) - expected) / sd)
-    return sum(b * column for b, column in zip(white, design.T, strict=True))
+@in_float64
+def marginal_model(likelihood: Likelihood) -> pm.Model:
+    """Return the model with F integrated out."""
+    with _empty_model(likelihood) as model:
+        theta = hyperpriors(likelihood.model)
+        marginal("Y", likelihood, theta, dims=ROWS)
+    return model
+
+
+def latent(name: str, process: Process, theta: Any, *, dims: str, prefix: str = "") -> Any:
+    """Add F ~ N(mean, K) at each row, as mean + root(K) · white noise."""
+    gp, sites = process.model, process.replicates.sites
+    effects = zip(white_coefficients(gp, prefix), process.linear.mean_design.T, strict=True)
+    mean = process.expected + sum(b * column for b, column in effects)
+
+    if isinstance(process.solver, Dense):
+        jitter = LATENT_JITTER * gp.noise_at(sites).signal_variance(theta)
+        K = ops.CovarianceMatrix(process.solver)(theta) + jitter * pt.eye(len(sites))
+        deviation = pt.linalg.cholesky(K) @ pm.Normal(f"{name}_white", shape=len(sites))
+    else:
+        root = ops.RootTimes(process)
+        deviation = root(theta, pm.Normal(f"{name}_white", shape=root.columns))
+    return pm.Deterministic(name, (mean + deviation)[process.replicates.site_of_row], dims=dims)
+
+
+def marginal(name: str, likelihood: Likelihood, theta: Any, *, dims: str, offset: Any = 0.0) -> Any:
+    """Add the observed Y ~ N(offset + mean, K + β⁻¹I), and its replicate around the fitted F."""
+    offset = offset + np.zeros(len(likelihood.y))
+
+    def logp(y: Any, theta: Any, offset: Any) -> Any:
+        return ops.LogLikelihood(likelihood)(theta, offset, y)[0]
+
+    def draw(theta: Any, offset: Any, size: Any) -> Any:
+        simulate = pt.vectorize(ops.Simulate(likelihood), signature="(p),(n),()->(n)")
+        return simulate(theta, offset, _seed(size))
+
+    Y = pm.CustomDist(
+        name,
+        theta,
+        offset,
+        dist=draw,
+        logp=logp,
+        signature="(p),(n)->(n)",
+        class_name="MarginalGP",
+        observed=likelihood.y,
+        dims=dims,
+    )
+    # Named, but neither free nor deterministic: it costs nothing until it is asked for.
+    replicate = ops.Replicate(likelihood)(theta, offset, _seed(None))
+    replicate.name = f"{Y.name}_replicate"
+    pm.modelcontext(None).add_named_variable(replicate, dims)
+    return Y
+
+
+def _seed(size: Any) -> Any:
+    return pm.Uniform.dist(0, 2.0**53, size=size)
 
 
 def _empty_model(likelihood: Likelihood) -> pm.Model:
-    observations = np.arange(len(likelihood.y))
-    return MarkedModel(
-        coords={**likelihood.model.coordinates, "observation": observations}, model=None
-    )
+    return MarkedModel(coords={ROWS: np.arange(len(likelihood.y))}, model=None)
 
 
-def _hyperpriors(gp: Model) -> Any:
-    """Add a named variable for each free parameter, and return theta."""
-    variables = {parameter.name: _variable(parameter) for parameter in gp.parameters}
-    if gp.noise_parameter and gp.noise_parameter.is_free:
-        for name, value in gp.derived(variables[gp.noise_parameter.name]).items():
-            pm.Deterministic(name, value)
-    return pt.concatenate([pt.atleast_1d(variable) for variable in variables.values()])
-
-
-def _variable(parameter: Parameter) -> Any:
-    name, settings = parameter.name, parameter.settings
-    if parameter.dimension is None:
-        return scalar_variable(name, settings[0])
-    if not parameter.is_free:
-        return pt.as_tensor(np.array(settings))
-    priors = [setting for setting in settings if isinstance(setting, Prior)]
-    forms = {(prior.distribution, tuple(dict(prior.keywords))) for prior in priors}
-    if len(priors) == len(settings) and len(forms) == 1:
-        distribution, keys = forms.pop()
-        keywords = {key: np.array([dict(p.keywords)[key] for p in priors]) for key in keys}
-        return _distributed(distribution, name, **keywords, dims=parameter.dimension)
-    names = [f"{name}_{i}_{identifier(c.name)}" for i, c in enumerate(parameter.columns)]
-    elements = list(map(scalar_variable, names, settings))
-    return pm.Deterministic(name, pt.stack(elements), dims=parameter.dimension)
-
-
-def scalar_variable(name: str, setting: Prior | float) -> Any:
-    """Return a constant, or add a variable with this prior to the current model."""
-    if not isinstance(setting, Prior):
-        return pt.as_tensor(np.float64(setting))
-    keywords = {key: np.float64(value) for key, value in setting.keywords}
-    return _distributed(setting.distribution, name, **keywords)
-
-
-def _distributed(distribution: str, name: str, **keywords: Any) -> Any:
-    if distribution == "LogitNormal":  # PyMC gives it no transform, so samplers would leave (0, 1).
-        keywords["default_transform"] = pm.distributions.transforms.logodds
-    if distribution == "LogNormal" and "shift" in keywords:
-        shift, excess = keywords.pop("shift"), f"{name}_excess"
-        return pm.Deterministic(
-            name, shift + pm.LogNormal(excess, **keywords), dims=keywords.get("dims")
-        )
-    return getattr(pm, distribution)(name, **keywords)
+def _require_noise(likelihood: Likelihood) -> None:
+    gp = likelihood.model
+    known = gp.known_place is not None and likelihood.X[:, gp.known_place].all()
+    if gp.noise and gp.noise.setting == 0 and not known:
+        raise InputError("With no noise, Y equals F and F cannot be sampled. Use latent=False.")

@@ -48,6 +48,11 @@ class Record:
     """The keywords of `fit` that were not at their defaults."""
     approximation: Approximation | None = None
 
+    def with_outcome(self, outcome: Approximation) -> Self:
+        """Add the outcome of an approximation's self-check."""
+        notes, shortfalls = [*self.notes, str(outcome)], self.shortfalls + outcome.shortfalls
+        return replace(self, approximation=outcome, notes=notes, shortfalls=shortfalls)
+
     @property
     def remedy(self) -> str:
         """What to do about the shortfalls."""

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from bayesgp.data.table import Data
 from bayesgp.errors import InputError
-from bayesgp.inference.fingerprint import DIMENSION, PARTS, VARIABLE, Fingerprint
+from bayesgp.inference.fingerprint import DIMENSION, PARTS, VARIABLE, Fingerprint, Form
 from bayesgp.model.model import NOISE_NAMES, Model
 
 _DIFFERENCES = {
@@ -14,29 +16,35 @@ _DIFFERENCES = {
     "mean": "come from a model with another mean",
     "noise": "come from a model with another family or form of noise",
     "priors": "come from a model with other priors or fixed values",
-    "order": "hold F for these rows in another order",
+    "order": "hold F or an offset for these rows in another order",
 }
 _UNCHECKED = "The draws were assembled by hand, so nothing shows that they belong to this model."
 
 
-def require_own_draws(model: Model, data: Data, idata: Any, approximate: bool) -> list[str]:
-    """Refuse draws of anything but `model` given `data`. Return a note if that cannot be told."""
+def require_own_draws(
+    model: Model, data: Data, own: Fingerprint, draws: Any, idata: Any, name: str
+) -> list[str]:
+    """Refuse `draws`, the GP's part of `idata`, unless their fingerprint is `own`.
+
+    Return a note if that cannot be told.
+    """
     groups = getattr(idata, "children", {})
-    draws = groups.get("posterior", idata)
+    observed = groups.get("observed_data", {}).get(name, data.y)
+    if not np.array_equal(observed, data.y):
+        raise InputError("These draws were fitted to other responses. Pass the same X and y.")
     labels = draws[DIMENSION].values.flat if DIMENSION in draws.coords else ()
     marks = [Fingerprint.parse(str(label)) for label in labels]
     if DIMENSION in draws.attrs:
         marks.append(Fingerprint.parse(draws.attrs[DIMENSION]))
 
-    own = Fingerprint.of(model, data, approximate)
     for mark in marks:
-        _require_same(mark, own, ordered="F" in draws)
+        _require_same(mark, own, ordered="F" in draws or own.form is Form.OFFSET)
     _require_same_columns(model, draws)
     if foreign := [name for name in draws.data_vars if not _is_own(str(name), model)]:
         raise InputError(
-            f"The draws have {foreign}, which this GP does not, and a Fit would lose them. Analyse "
-            "an extended model with PyMC and ArviZ. If they are only derived from the GP's "
-            f"variables, pass idata.posterior.dataset.drop_vars({foreign})."
+            f"The draws have {foreign}, which this GP does not, and a Fit would lose them. Build "
+            "a larger model with gp.marginal_likelihood or gp.prior. If they are only derived from "
+            f"the GP's variables, pass idata.posterior.dataset.drop_vars({foreign})."
         )
     if not marks and any("inference_library" in group.attrs for group in (draws, *groups.values())):
         raise InputError(
@@ -50,7 +58,11 @@ def _require_same(theirs: Fingerprint, own: Fingerprint, ordered: bool) -> None:
     if theirs.added:
         raise InputError(
             f"These draws come from a model that was extended with {list(theirs.added)}, which a "
-            "Fit would ignore. Analyse them with PyMC and ArviZ, or sample to_pymc(X, y) as it is."
+            "Fit would ignore. Build a larger model with gp.marginal_likelihood or gp.prior."
+        )
+    if theirs.form is not own.form:
+        raise InputError(
+            "These draws are of a GP inside a larger model. Pass the result of pm.sample itself."
         )
     for part in PARTS:
         if theirs.digests.get(part) != own.digests[part] and (ordered or part != "order"):
@@ -73,18 +85,26 @@ def _require_same_columns(model: Model, draws: Any) -> None:
             )
 
 
-def _is_own(name: str, model: Model) -> bool:
-    """Say whether either PyMC form has this variable. PyMC ends a transformed one with "__"."""
-    whole = {parameter.name for parameter in model.parameters}
+def is_hyperparameter(name: str, model: Model) -> bool:
+    """Say whether `pymc_priors.hyperpriors` adds a variable of this name."""
+    free = [parameter for parameter in model.parameters if parameter.is_free]
+    whole = {parameter.name for parameter in free}
+    if model.noise_parameter in free:
+        whole |= {*model.derived(1.0)}
     elements = tuple(
         f"{parameter.name}_{i}_"
-        for parameter in model.parameters
+        for parameter in free
         if parameter.dimension
         for i in range(len(parameter.settings))
     )
-    whole |= {f"{name}_excess" for name in whole}
+    return name.removesuffix("_excess") in whole or name.startswith(elements)
+
+
+def _is_own(name: str, model: Model) -> bool:
+    """Say whether `to_pymc` or a fit has this variable. PyMC ends a transformed one with "__"."""
+    named = {*(p.name for p in model.parameters), *model.coefficients, *NOISE_NAMES.values()}
     return (
-        name in {*whole, *model.coefficients, *NOISE_NAMES.values(), "F", "F_white", VARIABLE}
-        or name.startswith(elements)
+        name in {*named, "F", "F_white", VARIABLE}
+        or is_hyperparameter(name, model)
         or name.endswith("__")
     )

@@ -11,17 +11,16 @@ from bayesgp.model.model import Model
 from bayesgp.solvers.replicates import Replicates
 
 
-def read_external(
-    model: Model, data: Data, idata: Any
-) -> tuple[Array, Array | None, dict[str, Array]]:
-    """Return theta, any F and the sampler's statistics from the result of `pm.sample`."""
-    groups = getattr(idata, "children", {})
-    draws = groups.get("posterior", idata)
-    if not {"chain", "draw"} <= set(getattr(draws, "dims", ())):
+def posterior_group(idata: Any) -> Any:
+    """Return the draws as a Dataset, given the result of `pm.sample` or its posterior group."""
+    draws = getattr(idata, "children", {}).get("posterior", idata)
+    if not {"chain", "draw"} <= set(getattr(draws, "dims", ())) or not hasattr(draws, "data_vars"):
         raise InputError("from_posterior needs the result of pm.sample, or its posterior group.")
-    if not np.array_equal(groups.get("observed_data", {}).get("Y", data.y), data.y):
-        raise InputError("These draws were fitted to other responses. Pass the same X and y.")
+    return draws.to_dataset() if hasattr(draws, "children") else draws
 
+
+def read_external(model: Model, data: Data, draws: Any) -> tuple[Array, Array | None]:
+    """Return theta and any F from the user's own draws."""
     for parameter in (parameter for parameter in model.parameters if not parameter.is_free):
         if parameter.name in draws and not np.allclose(
             draws[parameter.name], model.fixed[parameter.slots]
@@ -29,15 +28,20 @@ def read_external(
             raise InputError(
                 f"This GP fixes {parameter.name}, but the draws differ. Use the GP that made them."
             )
-    theta = read_theta(model, draws)
-    latent = read_latent(model, data, draws)
+    return read_theta(model, draws), read_latent(model, data, draws)
+
+
+def read_statistics(idata: Any, shape: tuple[int, ...]) -> dict[str, Array]:
+    """Return those of the sampler's statistics that are one number for each draw."""
+    groups = getattr(idata, "children", {})
     stats = groups["sample_stats"].data_vars if "sample_stats" in groups else {}
-    statistics = {
-        k: v.values
-        for k, v in stats.items()
-        if v.shape == theta.shape[:2] and v.dtype.kind in "bif"
-    }
-    return theta, latent, statistics
+    return {k: v.values for k, v in stats.items() if v.shape == shape and v.dtype.kind in "bif"}
+
+
+def read_coefficients(model: Model, draws: Any) -> Array:
+    """Assemble the mean's coefficients, (chain, draw, size)."""
+    none = np.empty((draws.sizes["chain"], draws.sizes["draw"], 0))
+    return np.dstack([none, *(read_variable(draws, name, 1) for name in model.coefficients)])
 
 
 def read_latent(model: Model, data: Data, draws: Any) -> Array | None:
@@ -67,7 +71,7 @@ def read_variable(draws: Any, name: str, size: int) -> Array:
     if name not in draws or draws[name].size != size * draws.sizes["chain"] * draws.sizes["draw"]:
         raise InputError(
             f"The draws have no variable {name!r} of size {size}. "
-            "Sample from this GP's own to_pymc(X, y), and keep every variable."
+            "Use the GP that made them, and keep every variable."
         )
     values = draws[name].transpose("chain", "draw", ...).values
     if not values.size or not np.isfinite(values).all():

@@ -1,7 +1,7 @@
 """What a fit keeps of the user's own PyMC model, when the GP is one part of it."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -46,10 +46,10 @@ class Surroundings:
             if name not in own and math.prod(values.shape[2:]) <= MOST_ELEMENTS
         ]
 
-    def scalars(self, names: list[Hashable] | None = None) -> dict[str, Array]:
-        """Return the real numbers that vary between draws, as (chain, draw) arrays, by label."""
-        scalars = {}
-        for name in self.variables if names is None else names:
+    def labelled(self, own: dict[str, Array], names: Iterable[Hashable]) -> dict[str, Array]:
+        """Add the real numbers that vary among the variables `names` to the GP's `own` scalars."""
+        scalars = {self.own_name(name): values for name, values in own.items()}
+        for name in names:
             variable = self.variables[name]
             size = math.prod(variable.shape[2:]) if variable.dtype.kind == "f" else 0
             for element in range(0, size, 1 + max(size - 1, 0) // MOST_ELEMENTS):

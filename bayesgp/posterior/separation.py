@@ -1,0 +1,60 @@
+"""Telling a GP's own draws from those of the user's model around it."""
+
+from typing import Any
+
+from bayesgp.errors import InputError
+from bayesgp.inference.fingerprint import DIMENSION, VARIABLE, Fingerprint, Form
+from bayesgp.model.model import Model
+from bayesgp.posterior.provenance import is_hyperparameter
+from bayesgp.posterior.reading import posterior_group, read_variable
+from bayesgp.posterior.surroundings import Surroundings
+
+_MARK = f"_{DIMENSION}"
+
+
+def form_in(idata: Any, name: str) -> Form:
+    """Say how the GP called `name` stood in the model that made these draws."""
+    draws = posterior_group(idata)
+    names = [key.removesuffix(_MARK) for key in map(str, draws.coords) if key.endswith(_MARK)]
+    if name in names:
+        return Fingerprint.parse(str(draws[name + _MARK].values.flat[0])).form
+    if name == "Y" and (DIMENSION in draws.coords or not names):
+        return Form.ALONE
+    if names:
+        raise InputError(f"These draws have no GP called {name!r}. Pass one of {names} as `name`.")
+    raise InputError(
+        f"The draws have no variable {f'{name}_{VARIABLE}'!r}, which says what model they come "
+        "from. Pass the name that you gave the GP, and keep every variable."
+    )
+
+
+def separated(model: Model, rows: int, idata: Any, name: str) -> tuple[Any, Surroundings | None]:
+    """Return the GP's draws under the names that `to_pymc` gives them, and the user's own."""
+    draws, form, prefix = posterior_group(idata), form_in(idata, name), f"{name}_"
+    if form is Form.ALONE:
+        return draws, None
+    fixed_names = {VARIABLE, *(model.coefficients if form is Form.LATENT else ())}
+    own = [
+        key
+        for key in map(str, draws.data_vars)
+        if key.startswith(prefix)
+        and (key[len(prefix) :] in fixed_names or is_hyperparameter(key[len(prefix) :], model))
+    ]
+    unwanted = [
+        key
+        for key, values in draws.items()
+        if str(key).endswith("__") or any(str(d).endswith(DIMENSION) for d in values.dims)
+    ]
+    others = draws[[key for key in draws.data_vars if key not in (*own, *unwanted)]]
+    others = others.transpose("chain", "draw", ..., missing_dims="ignore")
+    others = others.drop_vars(["chain", "draw"], errors="ignore").drop_attrs()
+
+    ours = draws[own]
+    ours = ours.rename({k: k.removeprefix(prefix) for k in ours.variables if k.startswith(prefix)})
+    if form is Form.LATENT:
+        read_variable(draws, name, rows)
+        ours["F"] = draws[name]
+    if form is Form.OFFSET:
+        is_scalar = f"{prefix}offset" in draws and draws[f"{prefix}offset"].ndim == 2
+        read_variable(draws, f"{prefix}offset", 1 if is_scalar else rows)
+    return ours, Surroundings(name, form, others.compute().copy(deep=True))
