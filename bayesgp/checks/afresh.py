@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayesgp.arrays import Indices
 from bayesgp.choosing.choose import settle
+from bayesgp.data.kinds import kind_of
 from bayesgp.errors import DataWarning
 from bayesgp.fitting.sketch import Sketch, sketch
 from bayesgp.model.families import Bernoulli
@@ -18,11 +19,14 @@ from bayesgp.solvers.choice import EXACT
 
 def inputs_at(posterior: Posterior, rows: Indices) -> pd.DataFrame:
     """Return training inputs in a form that is read as the user's own table was."""
-    schema = posterior.model.schema
+    schema, given = posterior.model.schema, posterior.data.table
     table = schema.decode(posterior.data.X[rows])
     for column in schema.columns:
         values = table[column.name]
-        if column.levels:
+        if column.levels and given is not None and kind_of(given[column.name]) == "number":
+            # That whole numbers are labels is a choice too, so it has to be made again.
+            table[column.name] = given[column.name].array[posterior.data.rows[rows]]
+        elif column.levels:
             table[column.name] = values.astype("category")
         elif column.zone:
             table[column.name] = values.dt.tz_convert(column.zone)

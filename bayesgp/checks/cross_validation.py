@@ -75,15 +75,27 @@ def leave_each_out(posterior: Posterior, refits: int = REFITS) -> LeaveOneOut:
     """Return leave-one-out results, which are computed once for each number of refits."""
     require_count(refits, "refits", least=0)
     if ("loo", refits) not in posterior.memo:
-        posterior.memo["loo", refits] = _leave_each_out(posterior, refits)
+        draws = max(_FEWEST_DRAWS, _HELD // len(posterior.data.y))
+        posterior.memo["loo", refits] = _leave_each_out(posterior, draws, refits)
     result: LeaveOneOut = posterior.memo["loo", refits]
     return result
 
 
-def _leave_each_out(posterior: Posterior, refits: int) -> LeaveOneOut:
+def rough_leave_one_out(posterior: Posterior) -> LeaveOneOut:
+    """Return them from few draws and no refits: enough for residuals, though not for a score."""
+    if "rough loo" not in posterior.memo:
+        posterior.memo["rough loo"] = _leave_each_out(posterior, _FEWEST_DRAWS, 0)
+    result: LeaveOneOut = posterior.memo["rough loo"]
+    return result
+
+
+def _leave_each_out(posterior: Posterior, draws: int, refits: int) -> LeaveOneOut:
     y, likelihood = posterior.data.y, posterior.likelihood
-    draws = min(len(posterior.thetas), max(_FEWEST_DRAWS, _HELD // len(y)))
+    draws = min(len(posterior.thetas), draws)
     if draws == len(posterior.thetas) and (marginals := leave_one_out.held(posterior)):
+        averages, elpd, fitted, k = _smoothed(posterior, marginals, y)
+    elif draws * len(y) <= _HELD // 2:
+        marginals = _marginals_at(posterior, posterior.thinned(draws))
         averages, elpd, fitted, k = _smoothed(posterior, marginals, y)
     else:
         averages, elpd, fitted, k = _streamed(posterior, posterior.thinned(draws))
@@ -100,6 +112,12 @@ def _leave_each_out(posterior: Posterior, refits: int) -> LeaveOneOut:
     below, above = below + share * mass, above + (1 - share) * mass
     z = np.sign(above - below) * ndtri(np.clip(np.minimum(below, above), 1e-300, 0.5))
     return LeaveOneOut(scores, residual, np.clip(below, 0, 1), z)
+
+
+def _marginals_at(posterior: Posterior, draws: Indices) -> Marginals:
+    batches = posterior.each(lambda i: posterior.given_y(i).cavities(), draws, "Leaving one out", 2)
+    cavities = np.array(list(chain.from_iterable(batches)))
+    return stacked(posterior, posterior.thetas[draws], cavities, posterior.data.X)
 
 
 def _cavities_at(likelihood: Likelihood, rows: Indices | list[int], theta: Array) -> Array:

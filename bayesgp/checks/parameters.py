@@ -5,10 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayesgp.arrays import Array
-from bayesgp.checks.findings import Finding
+from bayesgp.checks.findings import Finding, severity
+from bayesgp.checks.remedies import as_code, without_prior
 from bayesgp.data.columns import Column
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.model.kernels import Radial
+from bayesgp.model.model import Model
+from bayesgp.model.noise import VARIANCE_POWER
+from bayesgp.model.priors import Prior
 from bayesgp.posterior.draws import Posterior
 from bayesgp.sampling.convergence import REMEDY
 
@@ -16,6 +20,15 @@ LEAST_MODE_SHARE = 0.02
 BEYOND_RANGE = 2.0
 """A lengthscale this many times its column's range leaves a nearly straight line."""
 CONFLICT = 3.0
+_MOST_OF_THE_VARIANCE = 0.5
+_FEW_VALUES = 8
+
+
+def _spoken(model: Model, slot: int) -> tuple[str, float]:
+    """Return the name to use for an element of theta, and its power: the noise is an sd."""
+    if model.noise and model.noise_parameter and slot == model.noise_parameter.start:
+        return "noise_sd", VARIANCE_POWER[model.noise.quantity] / 2
+    return model.labels[slot], 1.0
 
 
 def convergence(posterior: Posterior) -> Iterator[Finding]:
@@ -45,13 +58,13 @@ def modes(posterior: Posterior) -> Iterator[Finding]:
         first.std(axis=0) + second.std(axis=0)
     )
     slot = model.free[gaps.argmax()]
-    places = (
-        f"{np.median(posterior.thetas[labels == m, slot]):.3g} ({shares[m]:.0%})" for m in heavy
-    )
+    name, power = _spoken(model, slot)
+    values = posterior.thetas[:, slot] ** power
+    places = (f"{np.median(values[labels == m]):.3g} ({shares[m]:.0%})" for m in heavy)
     yield Finding(
         "several_modes",
         "note",
-        f"The data allow {len(heavy)} separate explanations, with {model.labels[slot]} near "
+        f"The data allow {len(heavy)} separate explanations, with {name} near "
         f"{' or '.join(places)}. Predictions weigh them all; a parameter's mean describes none.",
         "If you know which is right, say so with a prior such as bg.between(low, high).",
     )
@@ -74,6 +87,16 @@ def imitates_noise(posterior: Posterior) -> bool:
     return any(medians[slot] < 3 * spacing for slot, _, spacing in _lengthscales(posterior))
 
 
+def _dominates(posterior: Posterior, slot: int, theta: Array) -> bool:
+    """Say whether the terms that have a lengthscale hold most of the response's variance."""
+    variance = sum(
+        theta[term.amplitude] ** 2
+        for term in posterior.model.covariance.terms
+        if any(factor.slots.start <= slot < factor.slots.stop for factor in term.factors)
+    )
+    return bool(variance > _MOST_OF_THE_VARIANCE * posterior.model.scale.sd**2)
+
+
 def lengthscales(posterior: Posterior) -> Iterator[Finding]:
     """Report lengthscales that the data are too sparse or too narrow to resolve."""
     medians, labels, long = np.median(posterior.thetas, axis=0), posterior.model.labels, []
@@ -81,7 +104,7 @@ def lengthscales(posterior: Posterior) -> Iterator[Finding]:
         if medians[slot] < spacing:
             yield Finding(
                 "lengthscale_below_spacing",
-                "warning",
+                severity(column.distinct > _FEW_VALUES and _dominates(posterior, slot, medians)),
                 f"{labels[slot]} is about {medians[slot]:.3g}, below the spacing of the data along "
                 f"{column.name!r} ({spacing:.3g}). That term looks like noise, and says little "
                 "about what lies between the points.",
@@ -125,16 +148,10 @@ def priors(posterior: Posterior) -> Iterator[Finding]:
         & ~(np.isin(model.free, off) & (shift > 0))
     )
     for place in np.flatnonzero(conflict):
-        slot = model.free[place]
-        yield Finding(
-            "prior_data_conflict",
-            "warning",
-            f"The data want {model.labels[slot]} {'higher' if shift[place] > 0 else 'lower'} than "
-            f"its prior allows, and the prior holds it at about {medians[slot]:.3g}.",
-            "Check that the prior is in the data's units, then widen or move it.",
-        )
+        yield _conflict(model, model.free[place], shift[place], medians)
     if names := [
-        model.labels[slot] for slot in model.free[considered & (kept > 0.8) & (np.abs(shift) < 0.5)]
+        _spoken(model, slot)[0]
+        for slot in model.free[considered & (kept > 0.8) & (np.abs(shift) < 0.5)]
     ]:
         yield Finding(
             "not_informed",
@@ -142,3 +159,24 @@ def priors(posterior: Posterior) -> Iterator[Finding]:
             f"The data say little about {', '.join(names)}: the posterior is close to the prior.",
             "Do not report such a value as a result. If it matters, set its prior with care.",
         )
+
+
+def _conflict(model: Model, slot: int, shift: float, medians: Array) -> Finding:
+    """Describe a prior that holds a parameter back.
+
+    A default prior claims nothing, and whatever harm it does shows in the other checks.
+    """
+    (name, power), prior = _spoken(model, slot), model.settings[slot]
+    assert isinstance(prior, Prior)
+    mended = without_prior(model.written, prior)
+    is_users = without_prior(model.asked, prior) != model.asked
+    return Finding(
+        "prior_data_conflict",
+        severity(is_users),
+        f"The data want {name} {'higher' if shift * power > 0 else 'lower'} than its prior allows, "
+        f"and the prior holds it at about {medians[slot] ** power:.3g}.",
+        "Check that the prior is in the data's units. Widen it, or leave it to the default:"
+        if is_users
+        else "If you will report this parameter, give it a wider prior with bg.between(low, high).",
+        as_code(mended) if is_users else "",
+    )
