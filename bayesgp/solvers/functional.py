@@ -69,7 +69,9 @@ class Part:
         row_step = max(1, node_step // nodes)
         for row in range(0, rows, row_step):
             for node in range(0, nodes, node_step):
-                yield slice(row, row + row_step), slice(node, node + node_step)
+                block = slice(row, row + row_step), slice(node, node + node_step)
+                if self.weights[block].any():  # Short rows are padded with zeros.
+                    yield block
 
 
 def weighted_sum(weights: Array, values: Array, axis: int) -> Array:
