@@ -12,7 +12,7 @@ from pytensor.graph import vectorize_graph
 
 from bayesgp.arrays import Array
 from bayesgp.errors import InputError
-from bayesgp.inference.pymc_model import in_float64, scalar_variable
+from bayesgp.inference.pymc_priors import in_float64, scalar_variable
 from bayesgp.model.priors import Prior
 
 INTERPRETED = Mode(linker="py", optimizer="fast_compile")
