@@ -256,6 +256,11 @@ class Posterior:
         """Return the reported quantities by name."""
         return named_variables(self.model, self.theta, self.coefficients)
 
+    def scalars(self) -> dict[str, Array]:
+        """Return each reported number that varies, the user's too, as a (chain, draw) array."""
+        own, others = sampled_scalars(self.model, self.theta, self.coefficients), self.surroundings
+        return others.labelled(own, others.reported) if others else own
+
 
 def evenly[T: np.generic](values: NDArray[T], count: int) -> NDArray[T]:
     """Return at most `count` evenly spaced rows."""

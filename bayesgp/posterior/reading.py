@@ -44,12 +44,12 @@ def read_coefficients(model: Model, draws: Any) -> Array:
     return np.dstack([none, *(read_variable(draws, name, 1) for name in model.coefficients)])
 
 
-def read_latent(model: Model, data: Data, draws: Any) -> Array | None:
+def read_latent(model: Model, data: Data, draws: Any, name: str = "F") -> Array | None:
     """Return F at the sites, if the draws have it for each row."""
-    if "F" not in draws:
+    if name not in draws:
         return None
     replicates = Replicates(data.X, model.function_places)
-    return read_variable(draws, "F", len(data.y))[..., replicates.row_of_site]
+    return read_variable(draws, name, len(data.y))[..., replicates.row_of_site]
 
 
 def read_theta(model: Model, draws: Any) -> Array:

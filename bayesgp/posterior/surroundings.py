@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -27,6 +27,21 @@ class Surroundings:
     name: str
     form: Form
     variables: "xr.Dataset"
+
+    def as_group(self) -> "xr.Dataset":
+        """Return all this as a group of a netCDF file, with any unusual labels as text."""
+        variables = self.variables.reset_index(list(self.variables.xindexes)).drop_encoding()
+        labels = {
+            name: (values.dims, np.vectorize(str, "U")(values.values))
+            for name, values in variables.coords.items()
+            if not isinstance(values.dtype, np.dtype) or values.dtype.kind == "O"
+        }
+        return variables.assign_coords(labels).assign_attrs(name=self.name, form=str(self.form))
+
+    @classmethod
+    def from_group(cls, group: "xr.Dataset") -> Self:
+        """Undo `as_group`."""
+        return cls(group.attrs["name"], Form(group.attrs["form"]), group.drop_attrs())
 
     @property
     def offsets(self) -> Array | None:
@@ -67,8 +82,12 @@ class Surroundings:
         taken = whole in self.variables.variables or whole in self.variables.dims
         return f"{self.name}_{name}" if taken else name
 
-    def beside(self, own: "xr.Dataset") -> "xr.Dataset":
-        """Return the GP's `own` draws together with a copy of the user's."""
-        names = {name: self.own_name(str(name)) for name in own.variables}
-        renamed = own.rename({k: v for k, v in names.items() if k not in (v, "chain", "draw")})
-        return renamed.assign(self.variables.copy(deep=True))
+    def renamed(self, own: "xr.Dataset") -> "xr.Dataset":
+        """Give `own_name` to each of the GP's variables and dimensions."""
+        names = {str(name): self.own_name(str(name)) for name in own.variables}
+        return own.rename({k: v for k, v in names.items() if k not in (v, "chain", "draw")})
+
+    def beside(self, own: "xr.Dataset", names: Iterable[Hashable] | None = None) -> "xr.Dataset":
+        """Return the GP's `own` draws with a copy of the user's: all, or those in `names`."""
+        chosen = self.variables if names is None else self.variables[list(names)]
+        return self.renamed(own).merge(chosen.copy(deep=True), compat="override", join="exact")
