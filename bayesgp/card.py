@@ -19,6 +19,7 @@ _PAGE = """<div>
 {% for note in notes %}
 <p style="border-left: 4px solid #e69f00; padding-left: 0.6em">{{ note }}</p>
 {% endfor %}
+{% if code %}<pre>{{ code }}</pre>{% endif %}
 {{ table | safe }}
 {% if footer %}<p><small>{{ footer }}</small></p>{% endif %}
 </div>"""
@@ -26,12 +27,13 @@ _PAGE = """<div>
 
 @dataclass(frozen=True)
 class Card:
-    """A title, notes that must be seen, a table, and a footer, as text or as HTML."""
+    """A title, notes that must be seen, any code, a table and a footer, as text or HTML."""
 
     title: str
     notes: Sequence[str]
     table: pd.DataFrame
     footer: str = ""
+    code: str = ""
 
     def heading(self) -> str:
         """Return the title and the notes."""
@@ -40,7 +42,7 @@ class Card:
     def text(self) -> str:
         """Return the whole card for a terminal."""
         table = "" if self.table.empty else self.table.to_string(max_cols=12)
-        return "\n".join(filter(None, [self.heading(), table, self.footer]))
+        return "\n".join(filter(None, [self.heading(), self.code, table, self.footer]))
 
     def html(self) -> str:
         """Return the whole card for a notebook, with all text escaped."""

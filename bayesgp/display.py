@@ -13,6 +13,7 @@ import pandas as pd
 from bayesgp.card import ROWS, Card, counted
 from bayesgp.model.families import Family, Normal
 from bayesgp.model.kernels.base import Kernel, Sum
+from bayesgp.model.model import Model
 from bayesgp.model.noise import Noise
 from bayesgp.posterior.draws import Posterior, sampled_scalars
 from bayesgp.prediction.quantity import Quantity
@@ -37,6 +38,12 @@ def as_code(
     return "GP(\n" + "".join(f"    {argument},\n" for argument in arguments) + ")"
 
 
+def written_model(model: Model) -> str:
+    """Return the code for a fitted model, with whatever was chosen."""
+    written = model.written
+    return as_code(written.kernel, written.mean, written.noise, written.family)
+
+
 def _terms(kernel: Kernel | None) -> list[str]:
     if kernel is None:
         return []
@@ -47,11 +54,12 @@ def of_gp(
     kernel: Kernel | None, mean: str | Sequence[str], noise: Noise | None, family: Family | None
 ) -> Card:
     """List a model's terms, its mean and its noise."""
-    default = "Matern52 on numbers and dates, plus a Group for each column of labels"
+    default = "chosen from the data: the fit's gp will show it"
     terms = _terms(kernel) or [default]
     others = {"mean": mean if isinstance(mean, str) else f"linear in {', '.join(mean)}"}
     if family is None or family.has_noise:
-        others["noise"] = repr(noise) if noise else "the same everywhere"
+        plain = "the same everywhere" if kernel else "chosen from the data"
+        others["noise"] = repr(noise) if noise else plain
     others |= {"family": repr(family)} if family else {}
     rows, parts = [*terms, *others.values()], ["kernel", *["+"] * (len(terms) - 1), *others]
     footer = "A parameter that is not given gets a prior scaled to the data."
@@ -74,7 +82,8 @@ def of_fit(posterior: Posterior) -> Card:
     table = _parameters(posterior)
     hidden = len(table) - _PARAMETERS
     footer = f"summary() lists {hidden} more." if hidden > 0 else ""
-    return Card(title, notes, table.head(_PARAMETERS), footer)
+    chosen = written_model(posterior.model) if posterior.model.asked.kernel is None else ""
+    return Card(title, notes, table.head(_PARAMETERS), footer, chosen and f"fit.gp = {chosen}")
 
 
 def _parameters(posterior: Posterior) -> pd.DataFrame:

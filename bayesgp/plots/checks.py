@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from scipy.special import ndtri
 
 from bayesgp.arrays import Array
-from bayesgp.checks.cross_validation import leave_each_out
+from bayesgp.checks.cross_validation import rough_leave_one_out
 from bayesgp.errors import quiet_arviz
 from bayesgp.plots.canvas import BLUE, GREY, MOST_POINTS, name_axis, panels, shown_rows, text
 from bayesgp.plots.parameters import finish, layout
@@ -36,7 +36,7 @@ def uniformity(values: Mapping[str, Array], label: str, prob: float) -> Figure:
 
 def calibration(posterior: Posterior) -> Figure:
     """Plot the leave-one-out probability integral transform, which should be uniform."""
-    pit = leave_each_out(posterior).pit
+    pit = rough_leave_one_out(posterior).pit
     title = "Calibration" + (
         f" ({MOST_POINTS:,} of the observations)" if len(pit) > MOST_POINTS else ""
     )
@@ -47,7 +47,7 @@ def calibration(posterior: Posterior) -> Figure:
 
 def residuals(posterior: Posterior) -> Figure:
     """Plot standardised leave-one-out residuals against the predictions and each input."""
-    loo, data, schema = leave_each_out(posterior), posterior.data, posterior.model.schema
+    loo, data, schema = rough_leave_one_out(posterior), posterior.data, posterior.model.schema
     # A sample must not hide the outliers.
     rows = np.union1d(shown_rows(len(loo.z)), np.argsort(-np.abs(loo.z))[:20])
     columns = schema.columns[:_MOST_COLUMNS]

@@ -146,14 +146,31 @@ def _drawn_rows(quantity: Quantity, frame: pd.DataFrame, names: list[str]) -> Ma
     return np.asarray(seen.isin(drawn))
 
 
-def _slice(
-    axes: Axes, quantity: Quantity, column: Column, cases: Cases, prob: float, points: int
+def _slice_at(quantity: Quantity, column: Column, cases: Cases, points: int) -> Array:
+    return cases.possible(column, grids.along(quantity, column, points, (column.low, column.high)))
+
+
+def _draw_slices(
+    axes: list[Axes],
+    quantity: Quantity,
+    columns: list[Column],
+    cases: Cases,
+    prob: float,
+    points: int,
 ) -> None:
-    x = cases.possible(column, grids.along(quantity, column, points, (column.low, column.high)))
-    draw_fit(axes, quantity, column, x, cases.inputs({column.name: x}, cases.typical({})), prob)
-    close_up = not column.levels and x[0] > column.low
-    remark = CLOSE_UP if close_up else cases.remark(column.name, quantity.columns)
-    axes.set_title(remark, loc="right", fontsize="small")
+    """Draw a slice along each column, all from one prediction, which factorises only once."""
+    held = cases.typical({})
+    xs = [_slice_at(quantity, column, cases, points) for column in columns]
+    frames = [cases.inputs({c.name: x}, held) for c, x in zip(columns, xs, strict=True)]
+    prediction = quantity.predict(pd.concat(frames, ignore_index=True), grids.DRAWS)
+    estimate, start = Estimate.of(quantity, prediction, prob), 0
+    for panel, column, x in zip(axes, columns, xs, strict=True):
+        estimate[start : start + len(x)].draw(panel, x, column)
+        start += len(x)
+        grids.scale_axis(panel, quantity, column, x)
+        close_up = not column.levels and x[0] > column.low
+        remark = CLOSE_UP if close_up else cases.remark(column.name, quantity.columns)
+        panel.set_title(remark, loc="right", fontsize="small")
 
 
 def by_relevance(quantity: Quantity) -> list[Column]:
@@ -171,8 +188,8 @@ def slices(
     cases, ranked = Cases(quantity.posterior, at), by_relevance(quantity)
     columns = only or ranked[:MOST_SLICES]
     figure, axes = panels(len(columns), 3, 2.1, sharey=True)
+    _draw_slices(axes, quantity, columns, cases, prob, 40)
     for panel, column in zip(axes, columns, strict=True):
-        _slice(panel, quantity, column, cases, prob, 40)
         if column.kind == "number" and panel.get_xscale() == "linear":
             panel.locator_params("x", nbins=4 if max(-column.low, column.high) < 1e4 else 2)
     rest = (
@@ -207,7 +224,7 @@ def components(whole: Quantity, at: Mapping[str, Any] | None, prob: float) -> Fi
             continue
         ranked = by_relevance(quantity)
         column = next((column for column in ranked if not column.levels), ranked[0])
-        _slice(panel, quantity, column, cases, prob, 150)
+        _draw_slices([panel], quantity, [column], cases, prob, 150)
         moving = [column.name, *cases.followers(column.name, quantity.columns)]
         held = cases.words(cases.typical({}), [c.name for c in ranked if c.name not in moving], 60)
         panel.set_title(text(name) + f", at {held}" * bool(held), loc="left", fontsize="medium")

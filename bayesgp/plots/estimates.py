@@ -34,8 +34,16 @@ class Estimate:
         kind = "posterior median" if quantity.is_past_link else "posterior mean"
         return cls(centre, lower, upper, prediction.extrapolation, kind, prob)
 
+    @property
+    def values(self) -> tuple[Array, Array, Array]:
+        """The centre, and the interval's ends."""
+        return self.centre, self.lower, self.upper
+
+    def __neg__(self) -> "Estimate":
+        return Estimate(-self.centre, -self.upper, -self.lower, self.far, self.kind, self.prob)
+
     def __getitem__(self, index: Any) -> "Estimate":
-        centre, lower, upper = (values[index] for values in (self.centre, self.lower, self.upper))
+        centre, lower, upper = (values[index] for values in self.values)
         return Estimate(centre, lower, upper, self.far[index], self.kind, self.prob)
 
     def split(self, count: int) -> list["Estimate"]:

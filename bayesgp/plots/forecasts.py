@@ -3,18 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from bayesgp.arrays import Array
+from bayesgp.checks.backtest import Backtest
 from bayesgp.data.columns import Column
 from bayesgp.data.spacing import Spacing
 from bayesgp.plots import grids
-from bayesgp.plots.canvas import ORANGE, percent
+from bayesgp.plots.canvas import INK, ORANGE, PALETTE, name_axis, percent, shown_rows, text
 from bayesgp.plots.cases import Case, Cases
 from bayesgp.plots.curves import has_observation_band
 from bayesgp.plots.design import is_time
 from bayesgp.plots.estimates import Estimate
+from bayesgp.plots.observations import codes
+from bayesgp.posterior.draws import Posterior
 from bayesgp.prediction.forecast import series_spacing, usual_horizon
 from bayesgp.prediction.quantity import Quantity
 
@@ -52,3 +56,33 @@ def forecast_of(
     is_noisy = has_observation_band(quantity)
     prediction = quantity.predict(frame, grids.DRAWS, noisy=is_noisy)
     return Forecast(spacing, x, Estimate.of(quantity, prediction, prob).split(len(helds)), is_noisy)
+
+
+def draw_past(axes: Axes, posterior: Posterior, past: Backtest) -> None:
+    """Draw each past forecast among the observations that came after it, and ring the misses."""
+    along, forecasts = past.spacing.column, past.forecasts
+    x, y, colour = codes(posterior, along.name), posterior.data.y, PALETTE[2]
+    start = x[forecasts["row"]].min() - past.horizon * past.spacing.step
+    rows = np.flatnonzero(x >= start)
+    rows = rows[shown_rows(len(rows))]
+    axes.plot(x[rows], y[rows], ".", color=INK, markersize=np.clip(50 / len(rows) ** 0.5, 1.5, 5))
+    label = "past forecasts, and 95% intervals"
+    for _, own in forecasts.groupby("origin"):
+        ordered = own.sort_values("time")
+        median, lower, upper = ordered[["median", "lower", "upper"]].to_numpy().T
+        estimate = Estimate(median, lower, upper, np.zeros(len(own), bool), "median", 0.95)
+        times = x[ordered["row"]]
+        if len(own) == 1:
+            estimate.draw_points(axes, times, colour, label=label)
+        else:
+            estimate.draw_line(axes, times, colour, label, alpha=0.2)
+    if len(missed := forecasts["row"][~forecasts["covered"]].to_numpy()):
+        style = {"markersize": 6, "markerfacecolor": "none", "markeredgewidth": 0.7}
+        axes.plot(x[missed], y[missed], "o", color=INK, label="missed by a past forecast")[0].set(
+            **style
+        )
+    held = f"95% intervals held {forecasts['covered'].sum():,} of {len(forecasts):,}"
+    axes.set_title(f"Past forecasts, each from earlier data alone: {held}", fontsize="medium")
+    if posterior.model.family.is_discrete:  # These are counts, and not rates or probabilities.
+        axes.set_ylabel(text(posterior.model.schema.response.name))
+    name_axis(axes.xaxis, along)

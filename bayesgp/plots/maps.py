@@ -87,8 +87,10 @@ class Surface:
             following, self.far = source.at(cells, lambda places: self._on_page(places).T * stretch)
         case = cases.typical({}, [*varied, *following])
         remarks = []
-        if held := cases.words(case, [name for name in others if name in case], 80):
-            remarks.append(f"At {held}")
+        still = [name for name in others if name in case]
+        self.held = cases.plain_words(case, still)
+        if still:
+            remarks.append(f"At {cases.words(case, still, 80)}")
         if following:
             origin = "between the observations" if known is None else "from the values given"
             remarks.append(f"With {', '.join(map(text, following))} interpolated {origin}")

@@ -7,12 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from bayesgp.checks.backtest import Backtest, usual_backtest
 from bayesgp.plots import curves, grids, observations
 from bayesgp.plots.canvas import CLOSE_UP, PALETTE, legend, panels, text, with_room
 from bayesgp.plots.cases import Cases
 from bayesgp.plots.design import Series
 from bayesgp.plots.estimates import Estimate
-from bayesgp.plots.forecasts import Forecast, forecast_of
+from bayesgp.plots.forecasts import Forecast, draw_past, forecast_of
 from bayesgp.prediction.quantity import Quantity
 
 
@@ -35,6 +36,20 @@ class Record:
         fixed = [name for name in self.others if name in cases.at and cases.is_trait(name)]
         self.rows = cases.matching({name: self.held[name] for name in fixed})
         """The observations that belong to it."""
+        self.is_close_up = bool(self.x[0] > self.ends[0])
+        self.frame = cases.inputs({design.along.name: self.x}, self.held)
+        # While this lives, any other prediction at the same points shares its work.
+        self._prediction = quantity.predict(self.frame, grids.DRAWS)
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        """The curve at `x`, with the other inputs held."""
+        return Estimate.of(self.quantity, self._prediction, self.prob)
+
+    @cached_property
+    def past(self) -> Backtest | None:
+        """The forecasts from earlier origins, if there is a forecast to judge by them."""
+        return usual_backtest(self.quantity.posterior) if self.forecast else None
 
     @cached_property
     def forecast(self) -> Forecast | None:
@@ -49,8 +64,8 @@ def series(record: Record) -> Figure:
     quantity, along, cases, x = record.quantity, record.design.along, record.cases, record.x
     moved = [name for name in record.others if name in cases.at and not cases.is_trait(name)]
     with_data = observations.has_observations(quantity) and not moved
-    close_up, forecast = bool(x[0] > record.ends[0]), record.forecast
-    count = 1 + (close_up and with_data)
+    close_up, forecast = record.is_close_up, record.forecast
+    count = 1 + (close_up and with_data) + bool(record.past)
     figure, axes = panels(count, 1, 3.8 if count == 1 else 2.7)
     main = axes[int(close_up and with_data)]
     if close_up and with_data:
@@ -58,23 +73,28 @@ def series(record: Record) -> Figure:
     if with_data:
         observations.draw_along(main, quantity.posterior, along, (x[0], x[-1]), record.rows)
 
-    frame, words = cases.inputs({along.name: x}, record.held), record.others
+    frame, words = record.frame, record.others
     if record.design.covariates and _draw_with_covariates(main, record, with_data):
-        level = Estimate.of(quantity, quantity.predict(frame, grids.DRAWS), record.prob)
         label = f"with {cases.words(record.held, record.design.covariates, 40)}"
-        main.plot(x, level.centre, "--", color=PALETTE[2], linewidth=1.4, label=label)
+        main.plot(x, record.estimate.centre, "--", color=PALETTE[3], linewidth=1.4, label=label)
         words = [name for name in words if name not in record.design.covariates]
         own = f"With each observation's own {text(', '.join(record.design.covariates))}"
     else:
         noise = curves.noise_words(quantity, along, cases, record.held) if with_data else None
         curves.draw_fit(main, quantity, along, x, frame, record.prob, noise, samples=True)
         own = ""
+    held = cases.words(record.held, record.design.covariates, 40)
+    remark = f"\nwith {held}" * bool(held)
     if forecast:
-        held = cases.words(record.held, record.design.covariates, 40)
-        forecast.draw(main, 0, f"\nwith {held}" * bool(held))
+        forecast.draw(main, 0, remark)
     title = [own, cases.words(record.held, words, 80), CLOSE_UP * close_up]
     main.set_title("\n".join(filter(None, title)), fontsize="medium")
-    figure.supylabel(text(quantity.name), fontsize="medium")
+    for panel in axes:
+        panel.set_ylabel(text(quantity.name))
+    if forecast and record.past:
+        draw_past(axes[-1], quantity.posterior, record.past)
+        if forecast.is_noisy:
+            forecast.draw(axes[-1], 0, remark)
     legend(figure, axes[int(close_up and with_data) :])
     return with_room(figure)
 

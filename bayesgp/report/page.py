@@ -3,7 +3,6 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +11,21 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 
-from bayesgp.checks.cross_validation import leave_each_out
+from bayesgp.checks.cross_validation import rough_leave_one_out
 from bayesgp.checks.diagnose import diagnose
-from bayesgp.plots import checks, curves, function, grids, parameters
+from bayesgp.display import written_model
+from bayesgp.plots import checks, curves, grids, parameters
+from bayesgp.plots.cases import Cases
+from bayesgp.plots.design import Curve, Map, Series, find_design
 from bayesgp.posterior.draws import Posterior
 from bayesgp.prediction.quantity import Quantity
 from bayesgp.prediction.summary import summary
 from bayesgp.report import words
+from bayesgp.report.answer import answer
 from bayesgp.report.spread import left_out_spread
+from bayesgp.report.statements import PROB
 from bayesgp.runtime.cores import one_blas_thread
 from bayesgp.storage.atomic import replacing
-
-_PROB = 0.95
-"""The intervals' probability, which the page's captions state."""
 
 
 def write_report(posterior: Posterior, path: Path) -> None:
@@ -37,19 +38,30 @@ def write_report(posterior: Posterior, path: Path) -> None:
         lstrip_blocks=True,
     )
     templates.filters["number"] = words.number
-    with replacing(path) as temporary, one_blas_thread():
+    with replacing(path) as temporary, one_blas_thread(), plt.ioff(), warnings.catch_warnings():
+        # The page's own text shows a name that Matplotlib's font cannot.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
         page = templates.get_template("page.html").render(_contents(posterior))
         temporary.write_text(page, "utf-8")
 
 
 def _contents(posterior: Posterior) -> dict[str, Any]:
-    model, whole, loo = posterior.model, Quantity(posterior), leave_each_out(posterior)
+    model, whole, loo = posterior.model, Quantity(posterior), rough_leave_one_out(posterior)
     rows = len(posterior.data.y)
     sampled = len(model.free) > 0 and posterior.theta.shape[1] >= 10
     several = len(whole.components) > 2 or bool(model.mean.columns)
     approximate = not posterior.likelihood.solver.is_exact
-    separate = several and not approximate
+    cases, chosen = Cases(posterior, None), model.asked.kernel is None
+    design = find_design(whole, cases)
+    found = answer(whole, design, cases)
+    # Slices and treatments already show what the terms of a chosen model would.
+    several &= isinstance(design, Curve | Series | Map) or not chosen
+    sliced = found.slices[: curves.MOST_SLICES]
     return {
+        "answer": found,
+        "chosen": chosen,
+        "written": written_model(model),
+        "offset": posterior.offsets is not None,
         "columns": whole.columns,
         "rows": rows,
         "model": model,
@@ -69,27 +81,27 @@ def _contents(posterior: Posterior) -> dict[str, Any]:
         "sampled": sampled,
         "grouped": any(column.levels for column in grids.columns_of(whole)),
         "components_left_out": several and approximate,
-        "code": words.code(posterior),
+        "code": not posterior.surroundings and words.code(posterior),
         "scores": loo.scores,
         "error": float(np.sqrt(np.mean(loo.residual**2))),
         "coverage": {p: float(np.mean(np.abs(loo.pit - 0.5) < p / 200)) for p in (50, 95)},
         "variance": left_out_spread(posterior),
         "figures": {
-            "fit": _picture(function.plot, whole, None, None, None, _PROB),
-            "components": separate and _picture(curves.components, whole, None, _PROB),
-            "prior_posterior": sampled and _picture(parameters.prior_posterior, posterior, None),
-            "residuals": _picture(checks.residuals, posterior),
-            "calibration": rows > 2 and _picture(checks.calibration, posterior),
+            "answer": _picture(found.figure),
+            "slices": sliced and _picture(curves.slices(whole, None, PROB, sliced)),
+            "components": several
+            and not approximate
+            and _picture(curves.components(whole, None, PROB)),
+            "prior_posterior": sampled and _picture(parameters.prior_posterior(posterior, None)),
+            "residuals": _picture(checks.residuals(posterior)),
+            "calibration": rows > 2 and _picture(checks.calibration(posterior)),
         },
     }
 
 
-def _picture[*Arguments](plot: Callable[[*Arguments], Figure], *arguments: *Arguments) -> str:
-    """Draw a figure off screen, and return it as a data address."""
-    with plt.ioff(), warnings.catch_warnings():
-        # The page's own text shows a name that Matplotlib's font cannot.
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure, buffer = plot(*arguments), io.BytesIO()
-        figure.savefig(buffer, format="png", dpi=130, pil_kwargs={"compress_level": 3})
-        plt.close(figure)
+def _picture(figure: Figure) -> str:
+    """Close a figure, and return it as a data address."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=130, pil_kwargs={"compress_level": 3})
+    plt.close(figure)
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -1,5 +1,6 @@
 """Results display safely and at once, and travel between processes."""
 
+import html
 import multiprocessing
 import operator
 import pickle
@@ -35,9 +36,9 @@ def displays(thing):
     ],
 )
 def test_a_model_shows_the_code_that_makes_it(gp):
-    text, html = displays(gp)
+    text, page = displays(gp)
     assert eval(text, NAMES) == gp
-    assert "<th>noise</th>" in html
+    assert "<th>noise</th>" in page
 
 
 @pytest.mark.parametrize(
@@ -63,11 +64,20 @@ def test_a_prior_without_round_ends_still_shows_exactly():
 
 def test_a_fit_shows_the_numbers_of_its_summary(wave_fit):
     summary = wave_fit.summary()
-    rows = {name: values for name, *values in map(str.split, repr(wave_fit).splitlines()[2:])}
+    table = repr(wave_fit).partition("upper_95\n")[2]
+    rows = {name: values for name, *values in map(str.split, table.splitlines())}
     assert set(rows) == set(summary.index)
     for name, values in rows.items():
         assert list(map(float, values)) == pytest.approx(list(summary.loc[name][:4]), rel=5e-3)
-    assert str(wave_fit) == repr(wave_fit).splitlines()[0]
+    assert repr(wave_fit).startswith(str(wave_fit))
+
+
+def test_a_fit_shows_the_model_that_was_chosen_and_why(wave, wave_fit):
+    text, page = displays(wave_fit)
+    for shown in (text, html.unescape(page)):
+        assert repr(wave_fit.gp) in shown
+        assert all(note in shown for note in wave_fit.notes)
+    assert "GP(" not in repr(FIXED.fit(wave, "y"))
 
 
 def test_notes_and_a_failure_to_converge_are_always_shown(wave):
@@ -93,9 +103,9 @@ def test_the_users_text_is_escaped(wave):
         fits = bg.fit_many(data.assign(**{y: data[y].mask(data[g] == "<i>a")}), y, by=g, gp=gp)
     assert (list(fits), list(fits.failures)) == (["<i>b"], ["<i>a"])
     for thing in (gp, fit, fit.predict(data), fits):
-        html = displays(thing)[1]
-        assert "&lt;i&gt;" in html
-        assert "<i>" not in html
+        page = displays(thing)[1]
+        assert "&lt;i&gt;" in page
+        assert "<i>" not in page
 
 
 @pytest.mark.parametrize("points", [3, 100_000])

@@ -68,6 +68,7 @@ def test_the_page_is_complete_and_its_code_reproduces_the_fit(seasons, seasons_f
     assert plt.get_fignums() == []
     page = (tmp_path / "report.html").read_text("utf-8")
     assert re.findall(r'id="(\w+)"', page) == [
+        "answer",
         "verdict",
         "fit",
         "model",
