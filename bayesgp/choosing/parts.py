@@ -1,0 +1,212 @@
+"""What the default model can gain, how each gain is written, and what it is called in the notes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import Enum
+from functools import reduce
+from operator import add, mul
+
+from bayesgp.model.families import Bernoulli, Family, NegativeBinomial, Normal, Poisson, StudentT
+from bayesgp.model.kernels import (
+    Elementary,
+    Group,
+    Kernel,
+    Linear,
+    Matern32,
+    Matern52,
+    Periodic,
+    Trend,
+)
+from bayesgp.model.mean import MEAN
+from bayesgp.model.noise import Noise
+from bayesgp.model.priors import Prior, between
+from bayesgp.model.specification import Specification
+
+_MOST_CURVED = 2
+"""With more numeric columns than this, labels differ by planes and not by curves."""
+_DRIFTING_HARMONICS = 6
+_MOST_HARMONICS = 24
+
+
+class Gain(Enum):
+    """A kind of part, with its words and its price: the log odds against it before any data.
+
+    A negative price keeps a part unless the evidence is against it, so that doubt about it stays
+    in the intervals. A high one is for a part that was picked from many, or is slow to sample.
+    """
+
+    LABEL = "{0} as labels, not as a quantity", 3.0
+    NESTED_LABEL = "{0} as labels, since it numbers groups of other labels", -3.0
+    TREND = "a trend along {0}", 0.0
+    CALENDAR = "a cycle each {name}", -1.0
+    CYCLE = "a cycle of {period:.4g} along {0}", 4.0
+    DRIFT = "a change in the {name}'s pattern over time", -1.0
+    SHORT = "a short-term part", 1.0
+    LINE = "straight-line effects of the other columns", 0.0
+    WARP = "a warp of {0}", 0.0
+    OWN = "a term in {0} alone", 0.0
+    CURVES = "a curve for each {all}", -1.0
+    CELLS = "a shift for each {all}", 0.0
+    BOXCOX = "a Box–Cox transform", 1.0
+    GROWTH = "a Box–Cox transform, so that changes may be in proportion to the level", -2.0
+    POISSON = "Poisson counts", -2.0
+    OVERDISPERSED = "negative binomial counts", -1.0
+    YES_OR_NO = "a Bernoulli response", 0.0
+    OUTLIERS = "Student-t noise, for outliers", 6.0
+    UNEVEN = "noise that changes with {0}", 4.0
+
+    def __init__(self, words: str, price: float) -> None:
+        self.words, self.price = words, price
+
+
+_FAMILIES: dict[Gain, Family] = {
+    Gain.BOXCOX: Normal(transform="boxcox"),
+    Gain.GROWTH: Normal(transform="boxcox"),
+    Gain.POISSON: Poisson(),
+    Gain.OVERDISPERSED: NegativeBinomial(),
+    Gain.YES_OR_NO: Bernoulli(),
+    Gain.OUTLIERS: StudentT(),
+}
+
+
+@dataclass(frozen=True)
+class Cycle:
+    """A period that is known to within the ratio `doubt`, and the harmonics that data can show."""
+
+    name: str
+    period: float
+    harmonics: int
+    doubt: float = 1.0
+
+
+@dataclass(frozen=True)
+class Part:
+    """One thing that the plain model lacks."""
+
+    gain: Gain
+    columns: tuple[str, ...] = ()
+    cycle: Cycle | None = None
+
+    def __str__(self) -> str:
+        names = [repr(name) for name in self.columns]
+        cycle = vars(self.cycle) if self.cycle else {}
+        return self.gain.words.format(*names, all=" and ".join(names), **cycle)
+
+
+type Parts = frozenset[Part]
+
+
+def of_kind(parts: Parts, *gains: Gain) -> list[Part]:
+    """Return some of the parts, in an order that depends only on what they are."""
+
+    def key(part: Part) -> tuple[int, tuple[str, ...], float]:
+        return list(Gain).index(part.gain), part.columns, -part.cycle.period if part.cycle else 0
+
+    return sorted((part for part in parts if part.gain in gains), key=key)
+
+
+def families(parts: Parts) -> list[Part]:
+    """Return the part that sets the family, as a list of none or one."""
+    return of_kind(parts, *_FAMILIES)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Writes the plain model on some `numbers` and `labels`, with parts added.
+
+    `step` is the spacing of a series.
+    """
+
+    asked: Specification
+    numbers: tuple[str, ...]
+    labels: tuple[str, ...]
+    step: float = 0.0
+
+    def columns(self, parts: Parts) -> tuple[list[str], list[str]]:
+        """Return the numbers and the labels, once `parts` have moved some across."""
+        moved = [part.columns[0] for part in of_kind(parts, Gain.LABEL, Gain.NESTED_LABEL)]
+        return [name for name in self.numbers if name not in moved], [*self.labels, *moved]
+
+    def write(self, parts: Parts) -> Specification:
+        """Return the model as a user would write it."""
+        family = next((_FAMILIES[part.gain] for part in families(parts)), self.asked.family)
+        uneven = [part.columns[0] for part in of_kind(parts, Gain.UNEVEN)]
+        noise = Noise(varies_with=uneven) if uneven else self.asked.noise
+        kernel = reduce(add, [*self._series(parts), *self._surface(parts), *self._groups(parts)])
+        return replace(self.asked, kernel=_named_apart(kernel), family=family, noise=noise)
+
+    def _series(self, parts: Parts) -> Iterator[Kernel]:
+        for part in of_kind(parts, Gain.TREND):
+            yield Trend(part.columns, name="trend")
+        for part in of_kind(parts, Gain.CALENDAR, Gain.CYCLE):
+            yield from _season(part, drifts=replace(part, gain=Gain.DRIFT) in parts)
+        for part in of_kind(parts, Gain.SHORT):
+            yield Matern32(part.columns, name="short", lengthscale=_range(self.step, 1, 30))
+
+    def _surface(self, parts: Parts) -> Iterator[Kernel]:
+        numbers, _ = self.columns(parts)
+        timed = [part.columns[0] for part in of_kind(parts, Gain.TREND)]
+        if of_kind(parts, Gain.LINE):
+            yield Linear([name for name in numbers if name not in timed])
+        elif numbers and numbers != timed:
+            yield _smooth(numbers, parts)
+        for part in of_kind(parts, Gain.OWN):
+            yield _smooth(list(part.columns), parts, part.columns[0])
+
+    def _groups(self, parts: Parts) -> Iterator[Kernel]:
+        numbers, labels = self.columns(parts)
+        for name in labels:
+            yield Group(name, name=f"{name}_group" if name == MEAN else name)
+        for part in of_kind(parts, Gain.CELLS, Gain.CURVES):
+            name = "_".join(part.columns)
+            if part.gain is Gain.CELLS:
+                first: Kernel = Group(part.columns[0], name=name)
+            elif len(numbers) <= _MOST_CURVED:
+                first = _smooth(numbers, parts, f"{name}_curve")
+            else:
+                first = Linear(numbers, name=f"{name}_slopes")
+            others = part.columns[1:] if part.gain is Gain.CELLS else part.columns
+            yield reduce(mul, map(Group, others), first)
+
+
+def _smooth(columns: list[str], parts: Parts, name: str | None = None) -> Kernel:
+    warps = [Part(Gain.WARP, (column,)) in parts for column in columns]
+    return Matern52(columns, name=name, warp=warps if len(set(warps)) > 1 else warps[0])
+
+
+def _season(part: Part, *, drifts: bool) -> Iterator[Kernel]:
+    """Yield a cycle. Only its first few harmonics drift, since each of those costs four states."""
+    cycle = part.cycle
+    assert cycle is not None
+    period = _range(cycle.period, 1 / cycle.doubt, cycle.doubt) if cycle.doubt > 1 else cycle.period
+    harmonics = min(cycle.harmonics, _MOST_HARMONICS)
+    pattern = Periodic(part.columns, name=cycle.name, period=period, harmonics=harmonics)
+    slowly = Matern32(
+        part.columns, name=f"{cycle.name}_drift", lengthscale=_range(cycle.period, 3, 300)
+    )
+    if not drifts:
+        yield pattern
+    elif harmonics <= _DRIFTING_HARMONICS or cycle.doubt > 1:
+        yield replace(pattern, harmonics=min(harmonics, _DRIFTING_HARMONICS)) * slowly
+    else:
+        yield pattern
+        yield replace(pattern, name=f"{cycle.name}_change", harmonics=3) * slowly
+
+
+def _range(unit: float, low: float, high: float) -> Prior:
+    """Return a prior whose ends have few enough digits for its `repr` to show them."""
+    return between(float(f"{unit * low:.9g}"), float(f"{unit * high:.9g}"))
+
+
+def _named_apart(kernel: Kernel) -> Kernel:
+    """Number a name that is already taken. Columns can be called anything, even "trend"."""
+    taken = {MEAN}
+
+    def renamed(leaf: Elementary) -> Elementary:
+        if leaf.name is None:
+            return leaf
+        choices = (f"{leaf.name}_{count}" if count > 1 else leaf.name for count in range(1, 999))
+        taken.add(name := next(choice for choice in choices if choice not in taken))
+        return replace(leaf, name=name)
+
+    return kernel.with_leaves(map(renamed, kernel.leaves()))

@@ -1,0 +1,137 @@
+"""What the data could support, judged before any model is fitted."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from bayesgp.arrays import Array, Indices
+from bayesgp.data.columns import Column
+from bayesgp.data.spacing import Spacing, spacing_of
+from bayesgp.data.table import Data, Schema
+
+MOST_TABLE_ROWS = 600
+MOST_SERIES_ROWS = 3000
+"""The choice is made on at most so many rows."""
+_BLOCKS = 6
+_FEWEST_TIMES, _FEWEST_IN_A_PANEL = 8, 24
+_MOST_SKEW_FREE = 1.3
+"""A transform can do nothing for values whose largest is less than this times the least."""
+_SMALL_COUNT, _LARGE_COUNT = 5, 500
+_MOST_NUMBERED = 12
+_MOST_IDS, _LEAST_RECURRING = 3, 0.9
+_LEAST_FILLED = 0.7
+_DECADES = 30.0
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The training data, with the plain model's `numbers` (dates too) and `labels`."""
+
+    schema: Schema
+    data: Data
+    numbers: tuple[str, ...]
+    labels: tuple[str, ...]
+
+    def column(self, name: str) -> Column:
+        """Return a column's description."""
+        return self.schema.columns[self.schema.index(name)]
+
+    def values(self, name: str) -> Array:
+        """Return a column's coded values."""
+        return self.data.X[:, self.schema.index(name)]
+
+    def distinct(self, *names: str) -> int:
+        """Count the combinations of some columns' values that occur."""
+        return len(np.unique(np.column_stack(list(map(self.values, names))), axis=0))
+
+    @cached_property
+    def spacing(self) -> Spacing | None:
+        """The spacing of a lone date, or of a lone evenly spaced number. Tables have none."""
+        dates = [name for name in self.numbers if self.column(name).kind == "date"]
+        if len(times := dates or self.numbers) != 1:
+            return None
+        column = self.column(times[0])
+        if column.distinct < _FEWEST_TIMES:
+            return None
+        spacing = spacing_of(column, self.values(column.name))
+        if dates:
+            return spacing
+        # A few doses with many rows at each are evenly spaced too, but have no future.
+        is_one_run = len(self.data.y) < 1.2 * column.distinct
+        is_panel = bool(self.labels) and column.distinct >= _FEWEST_IN_A_PANEL
+        is_filled = column.distinct > _LEAST_FILLED * column.span / spacing.step
+        return spacing if spacing.is_regular and is_filled and (is_one_run or is_panel) else None
+
+    def sample(self) -> Indices:
+        """Pick the rows to choose on, in an order that does not depend on the table's."""
+        time = [self.spacing.column.name] if self.spacing else []
+        order = np.lexsort([self.data.y, *map(self.values, [*sorted(self.schema.names), *time])])
+        is_lone = bool(time) and len(self.numbers) == 1 and not self.labels
+        most = MOST_SERIES_ROWS if is_lone else MOST_TABLE_ROWS
+        if len(order) <= most:
+            return order
+        rng = np.random.default_rng(0)
+        if not time:
+            return order[np.sort(rng.choice(len(order), most, replace=False))]
+        # Runs of neighbours show what is short, and scattered rows what is long.
+        length = most // (2 * _BLOCKS)
+        runs = np.linspace(0, len(order) - length, _BLOCKS).astype(int)[:, None] + np.arange(length)
+        return order[np.union1d(runs, rng.choice(len(order), most // 2, replace=False))]
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        """Whether the response is 0 or 1."""
+        return set(np.unique(self.data.y)) == {0, 1}
+
+    @property
+    def may_be_counts(self) -> bool:
+        """Whether the response is whole numbers that are small enough for that to matter."""
+        y = self.data.y
+        if y.min() < 0 or np.median(y) > _LARGE_COUNT or y.max() > 2**53 or (y % 1).any():
+            return False
+        return bool(np.gcd.reduce(y.astype(int)) == 1) and len(np.unique(y)) > 2
+
+    @property
+    def has_small_counts(self) -> bool:
+        """Whether some are so near zero that normal noise would predict values below it."""
+        return bool(self.data.y.min() <= _SMALL_COUNT)
+
+    @property
+    def may_be_transformed(self) -> bool:
+        """Whether the response is positive, and spreads enough for a transform to change it."""
+        y = self.data.y
+        return bool(0 < y.min() < y.max() / _MOST_SKEW_FREE) and len(np.unique(y)) > 2
+
+    def spans_decades(self, name: str) -> bool:
+        """Say whether a column's values crowd at the low end of their range."""
+        column, x = self.column(name), np.unique(self.values(name))
+        crowded = np.median(x) - column.low < column.span / 4
+        return bool(crowded and column.span > _DECADES * (x[1] - x[0]) and len(x) > 3)
+
+    def possible_ids(self, names: list[str]) -> list[str]:
+        """Return the likeliest few of the columns whose values are whole numbers that recur."""
+        found = []
+        for column in map(self.column, sorted(names)):
+            values, counts = np.unique(self.values(column.name), return_counts=True)
+            recur = len(values) > 2 and np.mean(counts > 1) > _LEAST_RECURRING
+            if recur and not column.in_days and not (values % 1).any():
+                found.append(column)
+        return [column.name for column in sorted(found, key=lambda c: -c.distinct)[:_MOST_IDS]]
+
+    def numbers_groups(self, name: str, labels: list[str]) -> bool:
+        """Say whether a column counts 1, 2, 3… and groups the levels of one of `labels`."""
+        column = self.column(name)
+        counts_up = column.low == 1 and column.high == column.distinct <= _MOST_NUMBERED
+        return counts_up and any(
+            self.distinct(name, label) == self.distinct(label) > column.distinct for label in labels
+        )
+
+    def crossings(self, labels: list[str]) -> list[tuple[str, str]]:
+        """Return the pairs of labels of which neither is nested in the other, and that recur."""
+        return [
+            (a, b)
+            for a, b in combinations(sorted(labels), 2)
+            if max(self.distinct(a), self.distinct(b)) < self.distinct(a, b) <= len(self.data.y) / 2
+        ]

@@ -1,0 +1,128 @@
+"""Candidate models weighed on a sample of the rows, and the best of them so far."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesgp.choosing.evidence import Summit, climb
+from bayesgp.choosing.parts import Gain, Part, Parts, Recipe, of_kind
+from bayesgp.choosing.signs import rounding_correction
+from bayesgp.choosing.survey import Survey
+from bayesgp.errors import InputError
+from bayesgp.inference.likelihood import Likelihood
+from bayesgp.model.inputs import Selection, with_labels
+from bayesgp.model.model import Model
+from bayesgp.model.resolve import resolve_selection
+from bayesgp.solvers.choice import EXACT, has_state_form
+
+MOST_PARAMETERS = 60
+_KEPT_FOR = 1.0
+"""The log likelihood at the mode for which a wide model keeps a part."""
+_SUIT_VECCHIA = {*Gain} - {Gain.TREND, Gain.CALENDAR, Gain.CYCLE, Gain.DRIFT, Gain.SHORT, Gain.OWN}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The plain model with some parts added. Its `evidence` is a log density, or a log mass."""
+
+    parts: Parts
+    summit: Summit
+    evidence: float
+
+    @property
+    def score(self) -> float:
+        """The log posterior odds, up to a constant."""
+        return self.evidence - sum(part.gain.price for part in self.parts)
+
+
+class Trials:
+    """Starts at the plain model, or what `parts` make of it, and moves to whatever scores better.
+
+    If `is_large`, the whole data are too many for the dense solver, so a candidate must suit the
+    solver that the plain model gets.
+    """
+
+    def __init__(
+        self, recipe: Recipe, sample: Selection, parts: Parts, *, is_large: bool, cores: int
+    ) -> None:
+        self.recipe, self._sample, self._cores = recipe, sample, cores
+        self.survey = Survey(sample.schema, sample.data, recipe.numbers, recipe.labels)
+        self._selections: dict[tuple[str, ...], Selection] = {}
+        self._tried: dict[Parts, Trial | None] = {}
+        self._is_large, self._needs_states = is_large, has_state_form(self._model(parts))
+        self.best = self.plain = self._weigh(parts, None, fresh=2)
+        self._tried[parts] = self.best
+
+    def _model(self, parts: Parts) -> Model:
+        written, labels = self.recipe.write(parts), tuple(self.recipe.columns(parts)[1])
+        if labels not in self._selections:
+            self._selections[labels] = with_labels(self._sample, labels)
+        assert written.kernel is not None
+        family = written.family or self._sample.family
+        selection = replace(self._selections[labels], kernel=written.kernel, family=family)
+        return resolve_selection(written, selection, self.recipe.asked)
+
+    def _likelihood(self, parts: Parts) -> Likelihood:
+        model = self._model(parts)
+        data = self._selections[tuple(self.recipe.columns(parts)[1])].data
+        return Likelihood(model, data.X, data.y, EXACT, self._cores)
+
+    def _weigh(self, parts: Parts, near: Summit | None, fresh: int) -> Trial:
+        summit = climb(self._likelihood(parts), near, fresh)
+        evidence = summit.log_evidence
+        if self.survey.may_be_counts and summit.density.likelihood.cavities is None:
+            evidence += rounding_correction(summit)
+        return Trial(parts, summit, evidence)
+
+    def allows(self, parts: Parts) -> bool:
+        """Say whether a candidate is practical on the whole data."""
+        try:
+            model = self._model(parts)
+        except InputError:
+            return False
+        if len(model.free) > max(MOST_PARAMETERS, len(self.plain.summit.mode.centre) + 8):
+            return False
+        if not self._is_large or has_state_form(model):
+            return True
+        return not self._needs_states and all(part.gain in _SUIT_VECCHIA for part in parts)
+
+    def weigh(self, parts: Parts, fresh: int = 0) -> Trial | None:
+        """Return a candidate's trial, or None if it is not practical or cannot be computed."""
+        if parts not in self._tried:
+            try:
+                trial = self._weigh(parts, self.best.summit, fresh) if self.allows(parts) else None
+            except (InputError, np.linalg.LinAlgError):
+                trial = None
+            self._tried[parts] = trial if trial and np.isfinite(trial.evidence) else None
+        return self._tried[parts]
+
+    def has(self, *gains: Gain) -> list[Part]:
+        """Return the best model's parts of some kinds."""
+        return of_kind(self.best.parts, *gains)
+
+    def take_best(self, candidates: Iterable[Parts], margin: float = 0.0) -> bool:
+        """Move to the best of some candidates if it wins by `margin`, and say whether it did."""
+        trials = [trial for parts in candidates if (trial := self.weigh(parts))]
+        winner = max(trials, key=lambda trial: trial.score, default=None)
+        if winner is None or winner.score <= self.best.score + margin:
+            return False
+        self.best = winner
+        return True
+
+    def consider(self, add: Iterable[Part] = (), drop: Iterable[Part] = ()) -> bool:
+        """Make one change to the best model if it then scores better, and say whether it did."""
+        return self.take_best([self.best.parts.difference(drop).union(add)])
+
+    def widen(self, groups: Iterable[list[Part]]) -> None:
+        """Add every practical group of parts, whatever the score: some only help together."""
+        parts = self.best.parts
+        for group in groups:
+            parts = parts.union(group) if group and self.allows(parts.union(group)) else parts
+        self.best = self.weigh(parts, fresh=1) or self.best
+
+    def prune(self, parts: list[Part]) -> None:
+        """Drop at once those of some parts that do next to nothing at the mode."""
+        whole, summit = self.best.parts, self.best.summit
+        idle = [p for p in parts if summit.loss_to(self._likelihood(whole - {p})) < _KEPT_FOR]
+        self.best = self.weigh(whole.difference(idle)) or self.best
