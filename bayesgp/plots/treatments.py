@@ -62,13 +62,16 @@ class Comparison:
         )
         self.rows = [cases.matching(treatment) for treatment in self.treatments]
         self.has_limits, self.is_close_up, self.x = limits is not None, False, np.zeros(1)
+        self.is_quotable = np.ones(1, bool)
+        """The points of `x` that a reader would ask about: the visits, if there were only a few."""
         if along := design.along:
             ends = grids.extent(along, limits)
             self.x = grids.along(self.population, along, _POINTS, ends)
             self.is_close_up = bool(self.x[0] > ends[0])
-            if along.distinct <= _POINTS:  # The times of the visits are what a reader asks about.
-                visits = np.unique(codes(quantity.posterior, along.name))
-                self.x = np.union1d(self.x, visits[(self.x[0] < visits) & (visits < self.x[-1])])
+            few = along.distinct <= _POINTS
+            visits = np.unique(codes(quantity.posterior, along.name)) if few else self.x
+            self.x = np.union1d(self.x, visits[(self.x[0] < visits) & (visits < self.x[-1])])
+            self.is_quotable = np.isin(self.x, visits)
         moving = [*design.factors, *([along.name] if along else [])]
         others = [name for name in self.population.columns if name not in moving]
         self._own = [n for n in others if any(cases.settles(f, n) for f in design.factors)]

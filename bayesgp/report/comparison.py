@@ -44,6 +44,7 @@ def answer(comparison: Comparison) -> Answer:
 def _shared(comparison: Comparison) -> Mask:
     """Mark the points at which every treatment was observed, or if there are none, all."""
     shared = np.all([comparison.observed_range(i) for i in range(len(comparison.curves))], axis=0)
+    shared &= comparison.is_quotable
     return np.asarray(shared | ~shared.any())
 
 
