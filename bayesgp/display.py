@@ -15,7 +15,7 @@ from bayesgp.model.families import Family, Normal
 from bayesgp.model.kernels.base import Kernel, Sum
 from bayesgp.model.model import Model
 from bayesgp.model.noise import Noise
-from bayesgp.posterior.draws import Posterior, sampled_scalars
+from bayesgp.posterior.draws import Posterior
 from bayesgp.prediction.quantity import Quantity
 from bayesgp.report.words import number
 
@@ -89,7 +89,7 @@ def of_fit(posterior: Posterior) -> Card:
 def _parameters(posterior: Posterior) -> pd.DataFrame:
     """Summarise the draws without ArviZ, whose import alone takes seconds."""
     model = posterior.model
-    scalars = sampled_scalars(model, posterior.theta, posterior.coefficients)
+    scalars = posterior.scalars()
     if not scalars:
         return pd.DataFrame({"value": [f"{value:.8g}" for value in model.fixed]}, model.labels)
     rows = [
