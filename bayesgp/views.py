@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from bayesgp.prediction.averages import Averages, average
 from bayesgp.prediction.prediction import Prediction
 from bayesgp.prediction.quantity import DRAWS, Quantity
@@ -108,6 +110,38 @@ class View:
             each group that occurs, in sorted order, and its `difference_from` compares them.
         """
         return average(self._quantity, X, weights, by, draws)
+
+    def importance(self, *, prob: float = 0.95) -> pd.DataFrame:
+        """Return each input's share of the variance, in y's units: Sobol's indices.
+
+        `main` is what the input explains alone, and `total` adds its interactions with the others.
+        Both are posterior means, beside the ends of their intervals, with the largest total first.
+
+        The inputs vary independently, each as it does in the training data. So the shares say what
+        the function does with an input, and give it no credit for another that it is correlated
+        with. Where the data cannot tell two inputs apart, their intervals are wide.
+        """
+        from bayesgp.prediction.importance import importance
+
+        return importance(self._quantity, prob)
+
+    def optimum(self, goal: str = "max", *, at: Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """Return 1,000 posterior draws of where the peak is, and of its `value` in y's units.
+
+        Each row is the peak of one possible function, so rival peaks each have their share of the
+        rows. Numbers and dates range over the training data's range, and labels over the
+        combinations that occur there.
+
+        Parameters
+        ----------
+        goal
+            "max" or "min".
+        at
+            A value for each input that is held still, or a (low, high) pair to search between.
+        """
+        from bayesgp.prediction.optimum import optimum
+
+        return optimum(self._quantity, goal, at)
 
     def plot(
         self,

@@ -19,7 +19,7 @@ from bayesgp.posterior.draws import evenly
 from bayesgp.prediction.conditionals import Conditionals
 from bayesgp.prediction.derived import Derived
 from bayesgp.prediction.quantity import Quantity
-from bayesgp.prediction.surface import central_draw, central_mean, feature_sizes, in_units
+from bayesgp.prediction.surface import Surface, central_draw, feature_sizes, in_units
 
 TOLERANCE = 0.2
 """A rule is used if one half as long comes this near it, in posterior sds."""
@@ -143,5 +143,5 @@ class Means:
     @cached_property
     def _surface(self) -> Array:
         quantity = self.quantity.link if self.quantity.along else self.quantity
-        f = central_mean(quantity, self.points)
+        f = Surface(quantity)(self.points)
         return np.asarray(in_units(quantity, f[None], central_draw(quantity.posterior))[0])

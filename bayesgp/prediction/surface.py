@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bayesgp.arrays import Array, Indices
+from bayesgp.inference.conditioned import Conditional
 from bayesgp.posterior.draws import Posterior
 from bayesgp.prediction.conditionals import Conditionals
 from bayesgp.prediction.quantity import Quantity
+from bayesgp.solvers.replicates import distinct_rows
 
 _AT_ONCE = 20_000
 
@@ -30,13 +32,23 @@ def values_at(quantity: Quantity, points: Array, draws: int) -> Conditionals:
     return quantity.conditionals(functional, np.arange(len(points)), draws)
 
 
-def central_mean(quantity: Quantity, points: Array) -> Array:
-    """Return the conditional mean at the central draw, on the scale of f."""
-    (draw,), means = central_draw(quantity.posterior), []
-    for start in range(0, len(points), _AT_ONCE):
-        source = values_at(quantity, points[start : start + _AT_ONCE], 1)
-        means.append(source.posterior.given_y(draw).conditional(source.functional).mean)
-    return np.concatenate(means)
+class Surface:
+    """A quantity's conditional mean at the central draw, on the scale of f."""
+
+    def __init__(self, quantity: Quantity) -> None:
+        self.quantity = quantity
+        posterior = values_at(quantity, quantity.posterior.data.X[:2], 1).posterior
+        self.conditioned = posterior.given_y(central_draw(quantity.posterior)[0])
+
+    def conditional(self, points: Array) -> Conditional:
+        """Return the whole conditional at (m, d) coded points."""
+        return self.conditioned.conditional(self.quantity.functional(points[:, None], np.ones(1)))
+
+    def __call__(self, points: Array) -> Array:
+        """Return the mean there."""
+        examples, index = distinct_rows(points)
+        chunks = np.array_split(examples, 1 + len(examples) // _AT_ONCE)
+        return np.concatenate([self.conditional(points[rows]).mean for rows in chunks])[index]
 
 
 def in_units(quantity: Quantity, f: Array, draws: Indices) -> Array:

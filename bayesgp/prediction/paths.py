@@ -1,0 +1,109 @@
+"""Posterior draws of the whole function, which can be read at any number of points.
+
+Joint draws cost the cube of their number of points. So they are made exactly at a few hundred
+*anchors*, and their departures from the central surface are interpolated between those.
+"""
+
+import numpy as np
+
+from bayesgp.arrays import Array
+from bayesgp.errors import InputError
+from bayesgp.prediction.quantity import Quantity
+from bayesgp.prediction.surface import Surface, values_at
+from bayesgp.solvers.functional import Part
+
+_NUGGETS = 10.0 ** np.arange(-11, 2)
+_AT_ONCE = 2048
+
+
+def require_paths(quantity: Quantity, answer: str) -> None:
+    """Refuse a quantity that is not an increasing function of something linear in f."""
+    if quantity.is_past_link and quantity.along:
+        raise InputError(
+            f"A slope in y's units mixes f with its own slope, so its {answer} is not available. "
+            "Ask it of the slope on the scale of f, fit.link.derivative(...)."
+        )
+    if not quantity.places:
+        raise InputError(f"This depends on no input, so it has no {answer}.")
+
+
+class Paths:
+    """`count` functions on the scale of f, from at most `thetas` of the posterior's draws.
+
+    Attributes
+    ----------
+    at_anchors
+        Their exact values, (count, anchors).
+    draws
+        The number of the posterior draw that each came from.
+    """
+
+    def __init__(self, surface: Surface, anchors: Array, count: int, thetas: int) -> None:
+        self._surface, self._quantity, self._anchors = surface, surface.quantity, anchors
+        numbered = values_at(self._quantity, anchors, thetas).draws_of_f(
+            count, np.random.default_rng(0), lambda f, draw, _: np.insert(f, 0, draw, axis=1)
+        )
+        self.draws, self.at_anchors = numbered[:, 0].astype(np.intp), numbered[:, 1:]
+        departures = self.at_anchors - surface(anchors)
+        self._variance = float(self._part(anchors).alongside(*self._against).mean()) or 1.0
+        self._inverse = _best_inverse(self._similarity(anchors), departures)
+        self._coefficients = departures @ self._inverse
+
+    def _part(self, points: Array) -> Part:
+        covariance, along = self._quantity.covariance, self._quantity.along
+        return Part(points[:, None], np.ones((len(points), 1)), covariance, along=along)
+
+    @property
+    def _against(self) -> tuple[Part, Array]:
+        return self._part(self._anchors), self._surface.conditioned.theta
+
+    def _similarity(self, points: Array) -> Array:
+        """Return a prior covariance with the anchors in which the mean counts as one more term."""
+        mean, along = self._quantity.mean, self._quantity.along
+        ours, theirs = mean.design(points, along), mean.design(self._anchors, along)
+        squares = np.mean(theirs**2, axis=0)
+        linear = ours @ (theirs / np.where(squares > 0, squares, 1)).T
+        return np.asarray(self._part(points).against(*self._against) / self._variance + linear + 1)
+
+    def __call__(self, points: Array) -> Array:
+        """Return every function at the same (m, d) points, as (count, m)."""
+        chunks = np.array_split(points, 1 + len(points) // _AT_ONCE)
+        values = np.hstack([self._coefficients @ self._similarity(chunk).T for chunk in chunks])
+        values += self._surface(points)
+        return values
+
+    def each_at(self, points: Array) -> Array:
+        """Return each function at its own points, (count, k, d), as (count, k)."""
+        count, k, d = points.shape
+        values = self._surface(points.reshape(-1, d)).reshape(count, k)
+        for rows in np.array_split(np.arange(count), min(count, 1 + count * k // _AT_ONCE)):
+            similarity = self._similarity(points[rows].reshape(-1, d)).reshape(len(rows), k, -1)
+            values[rows] += np.vecdot(similarity, self._coefficients[rows, None])
+        return values
+
+    def trial(self, points: Array, pairs: int) -> tuple[Array, Array]:
+        """Return mirrored pairs of exact draws at the central theta, and their interpolations.
+
+        Comparing the two measures what is lost between the anchors.
+        """
+        conditional = self._surface.conditional(np.vstack([points, self._anchors]))
+        departures = conditional.draws(pairs, np.random.default_rng(0)) - conditional.mean
+        exact, at_anchors = np.hsplit(np.vstack([departures, -departures]), [len(points)])
+        mean = conditional.mean[: len(points)]
+        return mean + exact, mean + at_anchors @ self._inverse @ self._similarity(points).T
+
+
+def _best_inverse(K: Array, values: Array) -> Array:
+    """Invert K with the nugget that best predicts each column of `values` from the others.
+
+    The draws come from other thetas than K does, and may be rougher than it allows.
+    """
+    eigenvalues, vectors = np.linalg.eigh(K)
+    eigenvalues = np.maximum(eigenvalues, 0)
+    rotated = values[:: 1 + len(values) // 64] @ vectors
+
+    def error(nugget: float) -> float:
+        inverse = 1 / (eigenvalues + nugget)
+        return float(np.abs((rotated * inverse) @ vectors.T / (vectors**2 @ inverse)).mean())
+
+    return np.asarray((vectors / (eigenvalues + min(_NUGGETS, key=error))) @ vectors.T)
