@@ -26,6 +26,7 @@ from .model.kernels import Linear as Linear
 from .model.kernels import Matern12 as Matern12
 from .model.kernels import Matern32 as Matern32
 from .model.kernels import Matern52 as Matern52
+from .model.kernels import Oscillator as Oscillator
 from .model.kernels import Periodic as Periodic
 from .model.kernels import RationalQuadratic as RationalQuadratic
 from .model.kernels import Trend as Trend

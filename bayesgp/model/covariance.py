@@ -199,6 +199,12 @@ class Covariance:
         """Whether any factor `moves`."""
         return any(factor.moves for factor in self.factors)
 
+    @cached_property
+    def groups(self) -> tuple[int, ...]:
+        """The columns of X whose labels every term keeps apart."""
+        each = [{f.places[0] for f in term.factors if f.kernel.separates} for term in self.terms]
+        return tuple(sorted(set.intersection(*each))) if each else ()
+
     def only(self, terms: Iterable[Term]) -> "Covariance":
         """Keep those of this covariance's terms that are among `terms`."""
         wanted = set(terms)

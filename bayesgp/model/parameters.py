@@ -20,6 +20,7 @@ class Role(Enum):
     AMPLITUDE = auto()
     LENGTHSCALE = auto()
     PERIOD = auto()
+    COHERENCE = auto()
     SHAPE = auto()
     WARP = auto()
     MEAN = auto()

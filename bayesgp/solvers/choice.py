@@ -23,11 +23,14 @@ EXACT = "exact"
 CAP_REMEDY = 'Use solver="dense", or keep the Periodic lengthscale longer with its prior.'
 
 _STATESPACE_TAKES = (
-    "The state-space solver takes sums of Matérn kernels on one column, each alone or times a "
-    "Periodic or Linear kernel, and of lone Periodic, Linear and few-level Group kernels."
+    "The state-space solver takes sums of Matérn, Trend and Oscillator kernels on one column, each "
+    "alone or times one Periodic, Linear, Step, Group or Coregion kernel, and of lone Periodic, "
+    "Linear, Step and few-level Group kernels."
 )
 PRACTICAL_DENSE = 3000
 """The most sites on which the dense solver samples within minutes."""
+_PRACTICAL_SECONDS, _VECCHIA_POINT = 0.05, 1e-5
+"""A factorisation that is quick in all, and the Vecchia solver's time for each site."""
 _LESS = "Fit fewer rows, or use fewer cores."
 _START_UP = 5e-4
 """Loading Numba's compiled code, as seconds for each factorisation of a typical fit."""
@@ -41,6 +44,8 @@ class _StatePlan:
     time: int
     seconds: float
     bytes: int
+    is_practical: bool
+    """It is not if a curve for each of many labels stands beside a common one, on many rows."""
 
 
 def choose_solver(name: str | Grain, model: Model, replicates: Replicates, cores: int) -> Solver:
@@ -89,7 +94,7 @@ def has_state_form(model: Model) -> bool:
 
 def _automatic(model: Model, plan: _StatePlan | str, n: int, cores: int) -> str:
     p = len(model.free)
-    if isinstance(plan, str):
+    if isinstance(plan, str) or (p and not plan.is_practical and n > PRACTICAL_DENSE):
         # With nothing to sample, a few factorisations are practical at any size that fits.
         practical = dense_is_affordable(model, n, cores, PRACTICAL_DENSE if p else np.inf)
         return "dense" if practical or beyond_cap(_linear(model), _typical(model)) else "vecchia"
@@ -137,29 +142,37 @@ def _linear(model: Model) -> Covariance:
     return model.covariance.only(filter(_is_linear, model.covariance.terms))
 
 
+def _with_states(covariance: Covariance) -> Covariance:
+    """Return the terms that would need a state. A level for each of their groups takes just one."""
+    others = covariance.only(term for term in covariance.terms if not _is_linear(term))
+    levels = [t for t in covariance.terms if covariance.only([t]).groups == others.groups != ()]
+    return covariance.only([*others.terms, *levels])
+
+
 def _plan_states(model: Model, n: int, cores: int) -> _StatePlan | str:
     """Return the plan, or the reason that there is none."""
-    theta = _typical(model)
-    states, times, size, columns = [], set(), 0, model.mean.size + 1
+    theta, states = _typical(model), _with_states(model.covariance)
     if reason := beyond_cap(model.covariance, theta):
         return reason
-    for term in model.covariance.terms:
-        if _is_linear(term):
-            columns += term.factors[0].rank(theta)
-        elif factors := split(term):
-            markov, basis = factors
-            size += markov.state_levels * (basis.rank(theta) if basis else 1)
-            states.append(term)
-            times.add(markov.places[0])
-        else:
+    times, size, bases = set(), 0, []
+    for term in states.terms:
+        if not (factors := split(term, states.groups)):
             return f"The term {term.name!r} has no state-space form."
+        size += factors.size(theta)
+        times |= set(factors.markov.places if factors.markov else ())
+        bases += [factors.basis] if factors.basis else []
     if len(times) > 1:
         return "The Matérn terms are on different columns."
-    per_point = 1e-8 + 6e-10 * size * (size + columns) + 3e-9 * columns + 2e-11 * columns**2
+    linear = [term.factors[0] for term in model.covariance.terms if term not in states.terms]
+    columns = model.mean.size + 1 + sum(factor.rank(theta) for factor in linear)
+    terms = max(1, len(states.terms))
+    per_point = 1e-8 * terms + 6e-10 * size * (size + columns) + 1.2e-8 * size * bool(bases)
+    per_point += 3e-9 * columns + 2e-11 * columns**2
     needed = 8 * n * (20 + cores * (2 * size + 4 * columns + 8))
-    return _StatePlan(
-        Covariance(tuple(states)), min(times, default=0), 5e-5 + n * per_point, needed
-    )
+    seconds = 2.5e-5 * (1 + terms) + 7e-5 * len(bases) + n * per_point
+    copies_labels = any(basis.kernel.separates for basis in bases)
+    is_practical = not copies_labels or per_point < _VECCHIA_POINT or seconds < _PRACTICAL_SECONDS
+    return _StatePlan(states, min(times, default=0), seconds, needed, is_practical)
 
 
 def _may_reach_cap(model: Model) -> bool:
@@ -173,7 +186,9 @@ def beyond_cap(covariance: Covariance, theta: Array) -> str | None:
     try:
         for factor in (factor for factor in covariance.factors if factor.has_basis):
             factor.rank(theta)
-        Form(covariance.only(filter(split, covariance.terms)), theta)
+        states = _with_states(covariance)
+        if all(split(term, states.groups) for term in states.terms):
+            Form(states, theta)
     except np.linalg.LinAlgError as error:
         return str(error)
     return None

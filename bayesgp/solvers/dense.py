@@ -45,7 +45,10 @@ class Dense:
         """Return a rough time for one factorisation, in seconds."""
         column, *others = {column for factor in covariance.factors for column in factor.columns}
         on_grid = not others and column.span < 1.2 * column.gap * column.distinct
-        return 6e-12 * n**3 + (1e-9 if on_grid else 2e-9 * len(covariance.factors)) * n**2
+        fused = fused_terms(covariance).factors
+        features = sum(len(factor.places) for factor in fused)
+        plain = 1e-9 if on_grid else 2e-9 * (len(covariance.factors) - len(fused))
+        return 6e-12 * n**3 + (plain + 2e-10 * features) * n**2
 
     @staticmethod
     def bytes_needed(covariance: Covariance, n: int, cores: int) -> int:

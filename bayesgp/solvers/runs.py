@@ -1,6 +1,8 @@
 """K over runs of pairs: in one compiled pass for the terms that gain by it, and else in NumPy."""
 
 from collections.abc import Callable
+from functools import reduce
+from itertools import filterfalse
 
 import numpy as np
 
@@ -22,30 +24,37 @@ def _can_fuse(term: Term) -> bool:
     return len(curves) < 2 and all(factor.kernel.exponential for factor in curves)
 
 
+def _is_stationary(term: Term) -> bool:
+    return all(factor.kernel.is_stationary and not factor.warps for factor in term.factors)
+
+
 class Runs:
     """Each row of `runs` holds a point of X, the first of its partners, and their number."""
 
     def __init__(self, covariance: Covariance, X: Array, runs: Indices) -> None:
-        fused = fused_terms(covariance)
-        others = covariance.only(set(covariance.terms) - set(fused.terms))
         self._parts = []
-        if fused.terms:
+        if (fused := fused_terms(covariance)).terms:
             from bayesgp.solvers.fused import Fused
 
             self._parts.append(Fused(fused, X, runs).evaluate)
-        if others.terms:
-            points, first, lengths = runs.T
-            partners = np.arange(lengths.sum()) + np.repeat(
-                first - lengths.cumsum() + lengths, lengths
-            )
-            self._parts.append(Pairs(others, X, points.repeat(lengths), partners).evaluate)
+        others = [term for term in covariance.terms if term not in fused.terms]
+        # Apart from the rest, stationary terms are evaluated once for each distinct difference.
+        for terms in (filter(_is_stationary, others), filterfalse(_is_stationary, others)):
+            if (part := covariance.only(terms)).terms:
+                self._parts.append(Pairs(part, X, *_pairs(runs)).evaluate)
 
     def evaluate(self, theta: Array, out: Array) -> Callable[[Array], Array]:
         """Write k for each pair to `out`. Return the map from weights w to ∇θ Σ w·k."""
-        pullback = self._parts[0](theta, out)
-        if len(self._parts) == 1:
-            return pullback
-        rest = np.empty_like(out)
-        other_pullback = self._parts[1](theta, rest)
-        out += rest
-        return lambda weights: pullback(weights) + other_pullback(weights)
+        first, *others = self._parts
+        pullbacks = [first(theta, out)]
+        for part in others:
+            own = np.empty_like(out)
+            pullbacks.append(part(theta, own))
+            out += own
+        return lambda weights: reduce(np.add, [pullback(weights) for pullback in pullbacks])
+
+
+def _pairs(runs: Indices) -> tuple[Indices, Indices]:
+    points, first, lengths = runs.T
+    before = lengths.cumsum() - lengths
+    return points.repeat(lengths), np.arange(lengths.sum()) + (first - before).repeat(lengths)

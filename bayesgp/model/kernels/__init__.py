@@ -2,6 +2,7 @@
 
 from bayesgp.model.kernels.base import Elementary, Kernel, Product, Sum
 from bayesgp.model.kernels.finite import Group, Linear
+from bayesgp.model.kernels.oscillator import Oscillator
 from bayesgp.model.kernels.periodic import Periodic
 from bayesgp.model.kernels.radial import (
     RBF,
@@ -24,6 +25,7 @@ __all__ = [
     "Matern12",
     "Matern32",
     "Matern52",
+    "Oscillator",
     "Periodic",
     "Product",
     "Radial",

@@ -10,6 +10,7 @@ import numpy as np
 from bayesgp.arrays import Array
 from bayesgp.data.columns import Column
 from bayesgp.errors import InputError
+from bayesgp.model.kernels.markov import Markov
 from bayesgp.model.kernels.warp import WarpSetting
 from bayesgp.model.parameters import Role
 from bayesgp.model.priors import Setting, check_setting
@@ -90,6 +91,8 @@ class Elementary(Kernel):
     """How many derivatives the function has."""
     one_column: ClassVar[bool] = False
     takes_labels: ClassVar[bool] = False
+    is_stationary: ClassVar[bool] = True
+    """Whether it depends only on differences, so that on a grid many pairs are alike."""
     separates: ClassVar[bool] = False
     """Whether the correlation is one for the same label, and otherwise zero."""
     formula: ClassVar[str]
@@ -187,14 +190,11 @@ class Elementary(Kernel):
         raise NotImplementedError
 
     def state_levels(self, columns: Sequence[Column]) -> int:
-        """Return how many exponential filters in a row, up to 3, make this of white noise.
-
-        Zero says that it has no such state-space form.
-        """
+        """Return the size of the state of `state_process`, or zero if there is no such form."""
         return 0
 
-    def state_rate(self, values: Array) -> float:
-        """Return the rate at which those filters forget, for each unit of the column."""
+    def state_process(self, values: Array) -> Markov:
+        """Return the Markov process along the one column that has this correlation."""
         raise NotImplementedError
 
     def coordinates(self, a: Array, columns: Sequence[Column], values: Array) -> Array:

@@ -34,6 +34,7 @@ class Linear(_Shapeless):
     the response over one sd of a column.
     """
 
+    is_stationary = False
     formula = "Σ (x − c)(x′ − c) / s²"
     meaning = "a straight-line effect of"
 

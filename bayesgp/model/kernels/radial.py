@@ -15,6 +15,7 @@ from bayesgp.data.columns import Column
 from bayesgp.errors import InputError
 from bayesgp.model import defaults
 from bayesgp.model.kernels.base import LARGEST_EXPONENT, Elementary, Pullback
+from bayesgp.model.kernels.markov import Cascade, Markov
 from bayesgp.model.kernels.warp import WarpSetting, as_warped, checked, with_default
 from bayesgp.model.parameters import Role
 from bayesgp.model.priors import Setting
@@ -190,8 +191,8 @@ class Matern(Radial):
     def state_levels(self, columns: Sequence[Column]) -> int:
         return int(self.smoothness) + 1 if len(columns) == 1 else 0
 
-    def state_rate(self, values: Array) -> float:
-        return float(self.stretch**0.5 / values[0])
+    def state_process(self, values: Array) -> Markov:
+        return Cascade(int(self.smoothness) + 1, self.stretch**0.5 / values[0])
 
     def profile(self, s: Array, values: Array) -> Profile:
         u = np.sqrt(np.minimum(s, LARGEST_EXPONENT**2, out=s), out=s)

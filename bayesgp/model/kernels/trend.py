@@ -12,6 +12,7 @@ from bayesgp.errors import InputError
 from bayesgp.model import defaults
 from bayesgp.model.kernels.base import LARGEST_EXPONENT, Elementary, Pullback
 from bayesgp.model.kernels.finite import Linear
+from bayesgp.model.kernels.markov import Damped, Markov
 from bayesgp.model.parameters import IN_UNIT, Role
 from bayesgp.model.priors import Duration, Setting, as_number, check_setting
 
@@ -61,11 +62,19 @@ class Wander(Elementary):
 
         return k, pullback
 
+    def state_levels(self, columns: Sequence[Column]) -> int:
+        return Damped.levels
+
+    def state_process(self, values: Array) -> Markov:
+        memory, slow, variance = self.constants(values)
+        return Damped(slow + 0.5 / memory, slow**0.5 * (slow + 1 / memory) ** 0.5, variance)
+
     def coordinates(self, a: Array, columns: Sequence[Column], values: Array) -> Array:
         return np.asarray((a - columns[0].low) / as_number(self.span, "The span"))
 
     def detail(self, values: Array, column: int) -> Array:
-        return np.array([self.constants(row)[0] for row in values])
+        # Like a Matérn 1/2, it has features of every size, and the fine ones are faint.
+        return np.full(len(values), as_number(self.span, "The span") / 10)
 
     def slopes(
         self,

@@ -1,33 +1,59 @@
 """The state of a sum of terms, each a Markov kernel alone or times some basis functions.
 
 A term with c basis functions is c independent processes, each multiplied by one of them. Its state
-has c entries for each level, and the process is the last level. A is exp(−x) times the Jordan
-block [1; x 1; x²/2 x 1] over the levels, where x is the gap times the kernel's rate.
+has c entries for each level, and the process is the last level. For a `Cascade`, A is exp(−x) times
+the Jordan block [1; x 1; x²/2 x 1] over the levels, where x is the gap times its rate.
+
+Groups that every term keeps apart cost no state: they follow each other, with endless gaps between.
 """
 
 import itertools
 import math
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesgp.arrays import Array
 from bayesgp.model.covariance import Covariance, Factor, Term
 from bayesgp.model.kernels.base import LARGEST_EXPONENT
+from bayesgp.model.kernels.markov import Cascade, Damped, Markov
 
 MOST_STATES = 600
 """Time grows with the square of this."""
 
+DAMPED = 4
+"""In a pattern's digit, this is added to the levels of a `Damped` process."""
 
-def split(term: Term) -> tuple[Factor, Factor | None] | None:
-    """Return a term's Markov factor and its basis factor, or None if it has no such form."""
-    markov = [f for f in term.factors if f.state_levels]
-    others = [f for f in term.factors if f not in markov]
-    if len(markov) != 1 or len(others) > 1:
+
+class Split(NamedTuple):
+    """A term's factors. Without a `markov` one, its process is constant within each group."""
+
+    markov: Factor | None
+    basis: Factor | None
+
+    def size(self, theta: Array) -> int:
+        """Return the number of states."""
+        levels = self.markov.state_levels if self.markov else 1
+        return levels * (self.basis.rank(theta) if self.basis else 1)
+
+    def process(self, theta: Array) -> Markov:
+        """Return the process that each basis function multiplies."""
+        if self.markov is None:
+            return Cascade(1, 0.0)
+        return self.markov.kernel.state_process(theta[self.markov.slots])
+
+
+def split(term: Term, groups: Collection[int] = ()) -> Split | None:
+    """Return a term's factors within the `groups`, or None if it has no state-space form."""
+    within = [f for f in term.factors if not (f.kernel.separates and f.places[0] in groups)]
+    markov = [f for f in within if f.state_levels]
+    others = [f for f in within if not f.state_levels]
+    if len(markov) > 1 or len(others) > 1 or not (markov or groups):
         return None
-    if others and (others[0].kernel.takes_labels or not others[0].has_basis):
+    if others and not others[0].has_basis:
         return None
-    return markov[0], others[0] if others else None
+    return Split(markov[0] if markov else None, others[0] if others else None)
 
 
 class Form:
@@ -36,9 +62,10 @@ class Form:
     Attributes
     ----------
     layout
-        A row for each term: where its state starts, its copies, and its levels.
+        A row for each term: where its state starts, its copies, its levels, and if it is `Damped`.
     intensities
-        The variance, for each unit of x, of the white noise that drives each term.
+        For each term, the multiple of Q. For a `Cascade`, that is the variance of the white noise
+        that drives it, for each unit of x.
     is_lone
         Whether f is the last level of a single process. If not, the state has one more entry,
         which repeats f: the data can fix a sum far better than they fix its terms.
@@ -48,41 +75,65 @@ class Form:
 
     def __init__(self, covariance: Covariance, theta: Array) -> None:
         self.theta, self.terms, self.size = theta, covariance.terms, 0
-        self._factors = [factors for factors in map(split, self.terms) if factors]
-        rows, rates, intensities, self.variance = [], [], [], 0.0
-        for term, (markov, basis) in zip(self.terms, self._factors, strict=True):
-            copies, levels = basis.rank(theta) if basis else 1, markov.state_levels
-            rows.append((self.size, copies, levels))
-            rates.append(markov.kernel.state_rate(theta[markov.slots]))
-            variance = theta[term.amplitude] ** 2
-            intensities.append(variance * 4**levels / math.comb(2 * levels - 2, levels - 1) / 2)
+        self._splits = [s for term in self.terms if (s := split(term, covariance.groups))]
+        self._processes = [each.process(theta) for each in self._splits]
+        self._warps = [markov and markov.warp_of(markov.places[0]) for markov, _ in self._splits]
+        rows, intensities, self.variance = [], [], 0.0
+        for term, (_, basis), process in zip(
+            self.terms, self._splits, self._processes, strict=True
+        ):
+            copies, levels = basis.rank(theta) if basis else 1, process.levels
+            is_damped = isinstance(process, Damped)
+            rows.append((self.size, copies, levels, is_damped))
+            variance = theta[term.amplitude] ** 2 * process.variance
+            driving = 1 if is_damped else 4**levels / math.comb(2 * levels - 2, levels - 1) / 2
+            intensities.append(variance * driving)
             self.size += copies * levels
             self.variance += variance
         if self.size > MOST_STATES:
             raise np.linalg.LinAlgError(
-                f"The Matérn terms need {self.size} states, and the limit is {MOST_STATES}."
+                f"The kernel needs {self.size} states, and the limit is {MOST_STATES}."
             )
-        self.layout = np.array(rows, np.intp).reshape(-1, 3)
-        self.rates, self.intensities = np.array(rates), np.array(intensities)
-        self.is_uniform = all(basis is None for _, basis in self._factors)
+        self.layout, self.intensities = (
+            np.array(rows, np.intp).reshape(-1, 4),
+            np.array(intensities),
+        )
+        self.is_uniform = all(basis is None for _, basis in self._splits)
         self.is_lone = self.is_uniform and len(rows) == 1
         self.size += not self.is_lone
+        digits = [levels + DAMPED * is_damped for _, _, levels, is_damped in rows]
         is_plain = self.is_uniform and len(rows) <= 3
-        self.pattern = sum(row[2] * 4**i for i, row in enumerate(rows)) if is_plain else 0
+        self.pattern = sum(digit * 8**i for i, digit in enumerate(digits)) if is_plain else 0
 
-    def transitions(self, gaps: Array, times: Array) -> tuple[Array, Array]:
-        """Return x and exp(−x) for each term, and each of the `gaps` between `times`."""
-        x = np.multiply.outer(self.rates, gaps)
-        for term, (markov, _) in enumerate(self._factors):
-            if warp := markov.warp_of(markov.places[0]):
-                warped = self.rates[term] * np.abs(np.diff(warp(times, self.theta)))
-                np.copyto(x[term], warped, where=gaps < np.inf)
-        decay = np.negative(np.minimum(x, LARGEST_EXPONENT, out=x))
-        return x, np.exp(decay, out=decay)
+    def transitions(self, gaps: Array, times: Array) -> Array:
+        """Return a table for each term, with a column for each of the `gaps` between `times`.
+
+        A `Cascade` has the rows x and exp(−x). See `damped` for the others.
+        """
+        from bayesgp.solvers.statespace import damped
+
+        tables = np.empty(
+            (len(self.terms), damped.ROWS if self.layout[:, 3].any() else 2, len(gaps))
+        )
+        for process, warp, table in zip(self._processes, self._warps, tables, strict=True):
+            own = gaps
+            if warp:
+                own = np.where(gaps < np.inf, np.abs(np.diff(warp(times, self.theta))), gaps)
+            if isinstance(process, Damped):
+                damped.fill_table(process, own, table)
+                continue
+            x = (
+                np.multiply(own, process.rate, out=table[0])
+                if process.rate
+                else 1e3 * np.isinf(own)
+            )
+            np.negative(np.minimum(x, LARGEST_EXPONENT, out=table[0]), out=table[1])
+            np.exp(table[1], out=table[1])
+        return tables
 
     def alike(self, along: tuple[int, ...]) -> bool:
         """Say whether a derivative is read off the state in the same way at every point."""
-        return self.is_uniform and not (along and any(markov.warps for markov, _ in self._factors))
+        return self.is_uniform and not (along and any(self._warps))
 
     def loadings(
         self, points: Array, terms: Collection[Term], along: tuple[int, ...] = (), sign: int = 1
@@ -94,19 +145,26 @@ class Form:
         """
         result = np.zeros((1 if self.alike(along) else len(points), self.size))
         for number, term in enumerate(self.terms):
-            markov, basis = self._factors[number]
-            start, copies, levels = self.layout[number].tolist()
-            takers = [[f for f in term.factors if place in f.places] for place in along]
-            # The product rule. A level's derivative is the rate times (the level before − itself).
-            for taken in itertools.product(*takers) if term in terms else ():
-                own = tuple(place for place, f in zip(along, taken, strict=True) if f is basis)
-                functions = basis.basis(points, self.theta, own) if basis else 1.0
-                in_time = markov.places * taken.count(markov)
-                for derivative, chain in markov.chain_rule(points, self.theta, in_time):
-                    order = len(derivative)
-                    scale = (-sign * self.rates[number]) ** order * np.reshape(chain, (-1, 1))
-                    for back in range(min(order + 1, levels)):
-                        first = start + (levels - 1 - back) * copies
-                        weight = scale * (-1) ** back * math.comb(order, back)
+            factors = markov, basis = self._splits[number]
+            start, copies, _, _ = self.layout[number].tolist()
+            takers = [[f for f in factors if f and place in f.places] for place in along]
+            for taken in itertools.product(*takers) if term in terms else ():  # The product rule.
+                in_basis = tuple(place for place, f in zip(along, taken, strict=True) if f is basis)
+                functions = basis.basis(points, self.theta, in_basis) if basis else 1.0
+                weights = self._level_weights(number, points, taken.count(markov), sign)
+                for level, weight in enumerate(weights):
+                    first = start + level * copies
+                    if np.ndim(weight) or weight:
                         result[:, first : first + copies] += weight * functions
         return result
+
+    def _level_weights(
+        self, term: int, points: Array, order: int, sign: int
+    ) -> list[Array] | list[float]:
+        """Return each level's weight in a derivative of a term's process."""
+        process, warp, markov = self._processes[term], self._warps[term], self._splits[term].markov
+        if not (markov and warp and order):
+            return [sign**order * weight for weight in process.derivative(order)]
+        chain = np.array(warp.chain_rule(points[:, markov.places[0]], self.theta, order))
+        each = np.array([np.multiply(process.derivative(j), sign**j) for j in range(order + 1)])
+        return list((each.T @ chain)[..., None])

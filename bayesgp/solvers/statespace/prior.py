@@ -64,7 +64,7 @@ def _drive(
         for term in range(len(steps.layout)):
             start, count = steps.layout[term, 0] * k, steps.layout[term, 1] * k
             levels = steps.layout[term, 2]
-            q00, q10, q11, q20, q21, q22 = disturbance(steps, term, i)
+            q00, q10, q11, q20, q21, q22 = disturbance(steps, 0, term, i)
             q01, q02, q12 = (q10, q20, q21) if whole else (0.0, 0.0, 0.0)
             if not whole:
                 q00 = np.sqrt(q00 + 1e-300)

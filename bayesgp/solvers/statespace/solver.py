@@ -8,9 +8,11 @@ import numpy as np
 
 from bayesgp.arrays import Array, Indices
 from bayesgp.model.covariance import Covariance
+from bayesgp.solvers.base import Projection
 from bayesgp.solvers.functional import Functional, values_at
 from bayesgp.solvers.normal import ROOT_JITTER
 from bayesgp.solvers.statespace.form import Form
+from bayesgp.solvers.statespace.new_groups import WithNewGroups, in_new_groups
 from bayesgp.solvers.statespace.prior import StatePrior
 from bayesgp.solvers.statespace.projection import StateProjection
 from bayesgp.solvers.statespace.smoother import Smoother, whiten
@@ -18,7 +20,7 @@ from bayesgp.solvers.statespace.track import Track
 
 
 class StateSpace:
-    """The sites X in order of the column at `time`."""
+    """The sites X in order of the column at `time`, within any groups."""
 
     name = "statespace"
     grain = None
@@ -29,13 +31,14 @@ class StateSpace:
     def __init__(self, covariance: Covariance, X: Array, time: int, seconds: float) -> None:
         self.covariance, self.time, self.seconds = covariance, time, seconds
         self.sites = values_at(X, covariance)
-        self.track = Track([self.sites], time)
+        self.track = Track([self.sites], time, covariance.groups)
         self._merged: WeakKeyDictionary[Functional, Track] = WeakKeyDictionary()
 
     def merged(self, functional: Functional) -> Track:
         """Return the track of the sites and a functional's nodes, which every draw shares."""
         if functional not in self._merged:
-            self._merged[functional] = Track([self.sites, *functional.parts], self.time)
+            parts = [self.sites, *functional.parts]
+            self._merged[functional] = Track(parts, self.time, self.covariance.groups)
         return self._merged[functional]
 
     def factorise(self, theta: Array, noise: Array, R: Array) -> "StateFactorisation":
@@ -100,6 +103,8 @@ class StateFactorisation:
     def inverse_block(self, sites: Indices) -> Array:
         return self._smoother.inverse_block(self._track.places[sites])
 
-    def project(self, functional: Functional) -> StateProjection:
+    def project(self, functional: Functional) -> Projection:
         track = self._solver.merged(functional)
-        return StateProjection(track, self._form, functional, self._noise, self._R)
+        known = StateProjection(track, self._form, functional, self._noise, self._R)
+        new = in_new_groups(self._solver.covariance, functional)
+        return WithNewGroups(known, new, self._form.theta) if new else known

@@ -1,9 +1,9 @@
 """One step of the state, its covariance or their adjoints, for the compiled sweeps to inline.
 
-Matrices are flat, with s rows. A `pattern` is a constant whose digits in base 4 are the levels of
-up to three plain terms, or zero for any form. Unless there is a lone process, the state ends with a
-copy of f. That moves by dᵀz + hᵀw, where
-d = Aᵀh − (the h before). Over a short gap d is small, and so is the rounding that it brings.
+Matrices are flat, with s rows. A `pattern` is a constant whose digits in base 8 are the levels of
+up to three plain terms, plus `DAMPED` for such a process, or zero for any form. Unless there is a
+lone process, the state ends with a copy of f. That moves by dᵀz + hᵀw, where d = Aᵀh − (the h
+before). Over a short gap d is small, and so is the rounding that it brings.
 """
 
 from typing import Any, cast
@@ -11,6 +11,8 @@ from typing import Any, cast
 import numba
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from bayesgp.solvers.statespace.form import DAMPED
 
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}, "_nrt": False}
 _index = numba.uintp
@@ -60,6 +62,14 @@ def _jordan(
 
 
 @_expanded
+def _turn(M: Any, first: int, count: int, across: float, second: float, own: float) -> None:
+    """Apply [own −across; across second] to the two runs of `count` entries from `first`."""
+    for j in range(count):
+        a, b = _index(first + j), _index(first + count + j)
+        M[a], M[b] = own * M[a] - across * M[b], across * M[a] + second * M[b]
+
+
+@_expanded
 def combine(vector: Any, M: Any, rows: int, width: int, out: Any) -> None:
     """Set out = vectorᵀM."""
     for j in range(width):
@@ -90,17 +100,17 @@ def dot(a: Any, b: Any, count: int) -> float:
 @_inlined
 def repeats_f(pattern: int) -> bool:
     """Say whether the state ends with a copy of f."""
-    return not 0 < pattern < 4
+    return not 0 < pattern < 8
 
 
 def states(pattern: int) -> int:
     """Return the size of a pattern's state, or zero for any."""
-    return pattern % 4 + pattern // 4 % 4 + pattern // 16 + (pattern >= 4)
+    return pattern % 4 + pattern // 8 % 4 + pattern // 64 % 4 + (pattern >= 8)
 
 
 @_inlined
 def _count(steps: Any, pattern: int) -> int:
-    return 1 + (pattern >= 4) + (pattern >= 16) if pattern else len(steps.layout)
+    return 1 + (pattern >= 8) + (pattern >= 64) if pattern else len(steps.layout)
 
 
 @_inlined
@@ -108,8 +118,13 @@ def _term(steps: Any, pattern: int, term: int) -> tuple[int, int, int]:
     """Return where a term's state starts, its copies, and its levels."""
     if not pattern:
         return steps.layout[term, 0], steps.layout[term, 1], steps.layout[term, 2]
-    start = (term > 0) * (pattern % 4) + (term > 1) * (pattern // 4 % 4)
-    return start, 1, (pattern >> 2 * term) % 4
+    start = (term > 0) * (pattern % 4) + (term > 1) * (pattern // 8 % 4)
+    return start, 1, (pattern >> 3 * term) % 4
+
+
+@_inlined
+def _is_damped(steps: Any, pattern: int, term: int) -> Any:
+    return (pattern >> 3 * term) & DAMPED if pattern else steps.layout[term, 3]
 
 
 @_inlined
@@ -117,20 +132,30 @@ def carry(M: Any, width: int, square: bool, steps: Any, pattern: int, i: int, ba
     """Replace M (s, width) by AM, or if it is `square` by AMAᵀ. Going `back`, A is transposed."""
     for term in range(_count(steps, pattern)):
         start, copies, levels = _term(steps, pattern, term)
-        x, decay = steps.x[term, i], steps.decay[term, i]
-        _jordan(M, start * width, copies * width, levels, x, decay, back)
-        for row in range(width if square else 0):
-            _jordan(M, row * width + start, copies, levels, x, decay, back)
+        x, decay = steps.tables[term, 0, i], steps.tables[term, 1, i]
+        if _is_damped(steps, pattern, term):
+            across, own = -x if back else x, steps.tables[term, 2, i]
+            _turn(M, start * width, copies * width, across, decay, own)
+            for row in range(width if square else 0):
+                _turn(M, row * width + start, copies, across, decay, own)
+        else:
+            _jordan(M, start * width, copies * width, levels, x, decay, back)
+            for row in range(width if square else 0):
+                _jordan(M, row * width + start, copies, levels, x, decay, back)
 
 
 @_inlined
-def disturbance(steps: Any, term: int, i: int) -> Any:
+def disturbance(steps: Any, pattern: int, term: int, i: int) -> Any:
     """Return a term's Q over three levels: entries 00, 10, 11, 20, 21 and 22.
 
-    Entry ab is a multiple of the integral of exp(−2t) tᵏ / k! from 0 to x, with k = a + b. The
-    last is a series where its closed form would cancel, and the others add positive terms to it.
+    For a cascade, entry ab is a multiple of the integral of exp(−2t) tᵏ / k! from 0 to x, with
+    k = a + b. The last is a series where its closed form would cancel, and the others add positive
+    terms to it.
     """
-    y, fall = 2 * steps.x[term, i], steps.decay[term, i] ** 2
+    c, tables = steps.intensities[term], steps.tables
+    if _is_damped(steps, pattern, term):
+        return c * tables[term, 3, i], c * tables[term, 4, i], c * tables[term, 5, i], 0.0, 0.0, 0.0
+    y, fall = 2 * tables[term, 0, i], tables[term, 1, i] ** 2
     t1 = fall * y
     t2 = t1 * y * (1 / 2)
     t3 = t2 * y * (1 / 3)
@@ -143,7 +168,6 @@ def disturbance(steps: Any, term: int, i: int) -> Any:
     g3 = g4 + t4
     g2 = g3 + t3
     g1 = g2 + t2
-    c = steps.intensities[term]
     return c / 2 * (g1 + t1), c / 4 * g1, c / 4 * g2, c / 8 * g2, c * 3 / 16 * g3, c * 3 / 16 * g4
 
 
@@ -197,7 +221,7 @@ def advance_covariance(
     carry(P, s, True, steps, pattern, i, False)
     for term in range(_count(steps, pattern)):
         start, copies, levels = _term(steps, pattern, term)
-        q00, q10, q11, q20, q21, q22 = disturbance(steps, term, i)
+        q00, q10, q11, q20, q21, q22 = disturbance(steps, pattern, term, i)
         for copy_number in range(copies):
             a = start + copy_number
             b, c = a + copies, a + 2 * copies

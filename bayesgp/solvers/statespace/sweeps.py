@@ -7,7 +7,7 @@ with that sum.
 
 An observed point reads the state's last entry, and any other the combination in its row of
 `readings`. U holds the covariance of that with the state, and `variance` its own, given the past.
-Arrays with a single row stand for the same row at every point.
+An array with a single row stands for the same row at every point.
 """
 
 from functools import cache

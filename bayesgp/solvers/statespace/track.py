@@ -20,25 +20,27 @@ class Steps(NamedTuple):
 
     layout: Indices
     intensities: Array
-    x: Array
-    decay: Array
+    tables: Array
     H: Array
 
 
 class Track:
     """The nodes of some parts, laid end to end and then sorted by `sign` times column `time`.
 
-    The first part holds the sites.
+    The first part holds the sites. Points that differ in the columns `groups` are endlessly apart.
     """
 
-    def __init__(self, parts: Sequence[Part], time: int, sign: int = 1) -> None:
-        self.parts, self._time, self._sign = parts, time, sign
+    def __init__(
+        self, parts: Sequence[Part], time: int, groups: tuple[int, ...], sign: int = 1
+    ) -> None:
+        self.parts, self._time, self._groups, self._sign = parts, time, groups, sign
         points = np.concatenate([part.points.reshape(part.weights.size, -1) for part in parts])
-        self.size, self.order = len(points), np.argsort(sign * points[:, time], kind="stable")
+        self.size, self.order = len(points), np.lexsort(sign * points.T[[time, *groups]])
         self.is_sorted = bool((np.diff(self.order) > 0).all())
         self._points = points[self.order]
         # The first gap is endless, which starts the state from its prior.
         self._gaps = np.diff(sign * self._points[:, time], prepend=-np.inf)
+        self._gaps[1:][np.diff(self._points[:, groups], axis=0).any(axis=1)] = np.inf
         self._times = np.append(self._points[0, time], self._points[:, time])
         self._part = np.repeat(np.arange(len(parts)), [p.weights.size for p in parts])[self.order]
         self.places = np.empty_like(self.order)
@@ -47,7 +49,7 @@ class Track:
     @cached_property
     def reversed(self) -> "Track":
         """The same points, taken from the other end."""
-        return Track(self.parts, self._time, -self._sign)
+        return Track(self.parts, self._time, self._groups, -self._sign)
 
     def arranged(self, values: Array) -> Array:
         """Put rows given in the parts' order into the track's. A single row stands for all."""
@@ -67,8 +69,8 @@ class Track:
         """Return the steps to a run of points."""
         stop = self.size if stop is None else stop
         sites = self._points if form.is_uniform else self._latest_sites[start : stop + 1]
-        x, decay = form.transitions(self._gaps[start:stop], self._times[start : stop + 1])
-        return Steps(form.layout, form.intensities, x, decay, form.loadings(sites, form.terms))
+        tables = form.transitions(self._gaps[start:stop], self._times[start : stop + 1])
+        return Steps(form.layout, form.intensities, tables, form.loadings(sites, form.terms))
 
     def loadings(self, form: Form) -> Array:
         """Return the vector that reads each point's part off the terms' states."""
