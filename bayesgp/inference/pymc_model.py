@@ -16,9 +16,8 @@ from bayesgp.inference import ops
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.inference.marked_model import MarkedModel
 from bayesgp.inference.process import Process
-from bayesgp.inference.pymc_priors import hyperpriors, white_coefficients
-from bayesgp.inference.pymc_priors import in_float64 as in_float64
-from bayesgp.inference.pymc_priors import scalar_variable as scalar_variable
+from bayesgp.inference.pymc_priors import hyperpriors, in_float64, white_coefficients
+
 from bayesgp.model.noise import LATENT_JITTER
 from bayesgp.solvers.dense import Dense
 
