@@ -50,14 +50,14 @@ class GP:
     Parameters
     ----------
     kernel
-        By default `Matern52` on the numeric and date columns, plus a `Group` for each column
-        of labels.
+        A model with a kernel is exactly what is written. With none, the kernel is chosen from the
+        data, and so are the noise and the family if they are left out: see `Fit.gp`.
     mean
         "constant", "zero", or a list of columns for a linear trend with an intercept.
     noise
         By default, one noise level with a prior scaled to the data.
     family
-        How y depends on f. By default `Normal`, or `Bernoulli` for a boolean or two labels.
+        How y depends on f. With a kernel, `Normal`, or `Bernoulli` for a boolean or two labels.
 
     Notes
     -----
@@ -107,9 +107,9 @@ class GP:
         """The same arguments, for the code behind this front."""
         return Specification(self.kernel, self.mean, self.noise, self.family)
 
-    def resolve(self, X: Any, y: Any) -> tuple[Model, Data, list[str]]:
+    def resolve(self, X: Any, y: Any, solver: str = "auto") -> tuple[Model, Data, list[str]]:
         """Settle what was left out, and the default priors. Also return the data, and notes."""
-        return settle(self.specification, X, y)
+        return settle(self.specification, X, y, solver)
 
     def fit(
         self,
@@ -149,7 +149,7 @@ class GP:
         options = Options(
             draws=draws, chains=chains, sampler=sampler, latent=latent, progress=progress
         )
-        model, data, notes = self.resolve(X, y)
+        model, data, notes = self.resolve(X, y, solver)
         likelihood = prepare(model, data, options.solver(solver, model), cores)
         return _checked(infer(likelihood, data, options, whole_seed(seed), notes))
 
@@ -161,7 +161,7 @@ class GP:
         """
         from bayesgp.inference.pymc_model import latent_model, marginal_model
 
-        model, data, _ = self.resolve(X, y)
+        model, data, _ = self.resolve(X, y, solver)
         Hyperprior(model)  # Refuses an unsuitable prior, with a clearer message than PyMC's.
         latent = latent or not model.family.is_conjugate
         likelihood = prepare(model, data, _exact(Options(latent=latent).solver(solver, model)), 1)
@@ -233,7 +233,7 @@ class GP:
         if form is Form.LATENT:
             model, data, notes = resolve_latent(self.specification, X, y)
         elif form is Form.ALONE:
-            model, data, notes = self.resolve(X, y)
+            model, data, notes = self.resolve(X, y, solver)
         else:
             model, data, notes = resolve_marginal(self.specification, X, y)
         return _checked(adopt(prepare(model, data, _exact(solver), None), data, idata, name, notes))
@@ -257,7 +257,7 @@ class GP:
 
 
 def fit(X: Any, y: Any, **options: Any) -> Fit:
-    """Fit the default model to every column of X. The same as `GP().fit(X, y, **options)`."""
+    """Choose a model for every column of X, and fit it. The same as `GP().fit(X, y, **options)`."""
     return GP().fit(X, y, **options)
 
 
