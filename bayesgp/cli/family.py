@@ -21,7 +21,12 @@ _COLUMNS = {
 def add_options(parser: ArgumentParser) -> None:
     """Add --family, and the options that a family may take."""
     group = parser.add_argument_group("how the response depends on the function")
-    group.add_argument("--family", type=_spelled, choices=_NAMES, help="default: normal")
+    group.add_argument(
+        "--family",
+        type=_spelled,
+        choices=_NAMES,
+        help="by default it is chosen, or normal if the model has a kernel",
+    )
     group.add_argument(
         "--transform", choices=["log", "logit", "boxcox"], help="for normal and student-t"
     )

@@ -56,6 +56,20 @@ def new_table(options: Namespace, model: Model) -> pd.DataFrame:
     spare = {model.known_place, model.family_place} - {*model.function_places, *model.noise_places}
     optional = [column.name for place, column in enumerate(columns) if place in spare]
     required = [name for name in model.schema.names if name not in optional]
+    return _inputs_of(model, options, required, optional)
+
+
+def future_table(options: Namespace, model: Model) -> pd.DataFrame:
+    """Read whichever of the model's inputs the file of future values has."""
+    # --names is about the table that was fitted, if there was one.
+    reading = vars(options) | {"data": options.at} | ({"names": []} if options.y else {})
+    return _inputs_of(model, Namespace(**reading), [], model.schema.names)
+
+
+def _inputs_of(
+    model: Model, options: Namespace, required: list[str], optional: list[str]
+) -> pd.DataFrame:
+    columns = model.schema.columns
     table = _read(options, required, optional, [c.name for c in columns if c.levels])
     for column in (column for column in columns if column.name in table):
         values = table[column.name].dropna()

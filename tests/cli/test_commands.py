@@ -58,6 +58,25 @@ def test_fit_then_predict_then_report(run, tmp_path, wave_fit):
     assert (tmp_path / "again.html").read_bytes() == (tmp_path / "out/report.html").read_bytes()
 
 
+def test_forecast_from_a_table_and_from_a_saved_fit(run, tmp_path, seasons):
+    data = seasons.assign(price=np.random.default_rng(0).random(96))
+    data.to_csv("months.csv", index=False)
+    model = "bg.GP(bg.Matern32('date', amplitude=9, lengthscale=99), mean=['price'], noise=noise)"
+    (tmp_path / "m.py").write_text(f"import bayesgp as bg\nnoise = bg.Noise(sd=1)\ngp = {model}")
+    (tmp_path / "prices.csv").write_text("Price\n0.5\n0.7\n")
+    fit = eval(model, {"bg": bg, "noise": bg.Noise(sd=1)}).fit(data, "level")
+    fit.save("fit.nc")
+    for source in ("fit.nc", "months.csv --y level --model m.py"):
+        status, out, _ = run(f"forecast {source} --horizon 2 --at prices.csv")
+        table = pd.read_csv(io.StringIO(out))
+        assert (status, table.date.tolist()) == (0, ["2009-01-01", "2009-02-01"])
+        assert_allclose(table.upper_95, fit.forecast(2, at={"price": [0.5, 0.7]}).interval()[1])
+    assert run("forecast fit.nc --horizon 3 --backtest --out scores.csv")[0] == 0
+    assert_allclose(pd.read_csv("scores.csv", index_col="step"), fit.backtest(3))
+    status, _, err = run("forecast fit.nc --horizon 2")
+    assert (status, "also depends on ['price']" in err) == (2, True)
+
+
 def test_a_model_file_chooses_its_columns(run, tmp_path, wave):
     wave.assign(remark=["1", "2", "x", "4"] * 10).to_csv("data.csv")
     (tmp_path / "model.py").write_text("import bayesgp as bg\ngp = bg.GP(bg.RBF('x', name='k'))")
@@ -88,6 +107,11 @@ def test_a_fit_that_did_not_converge_exits_with_3(run):
         ("fit coded.csv --y y --out out", "--na-values -99.99"),
         ("predict data.csv data.csv", "not a bayesgp fit"),
         ("fit summary.csv --y y --out .", "would overwrite summary.csv"),
+        ("forecast data.csv --horizon 3", "Name its response with --y"),
+        ("forecast fit.nc --horizon 3 --seed 0", "--seed is for fitting"),
+        ("forecast fit.nc --horizon 3 --y y", "drop --y"),
+        ("forecast data.csv --y y --horizon 0", "--horizon must be"),
+        ("forecast data.csv --y y --horizon 3 --out data.csv", "would overwrite"),
         ("report fit.nc --out fit.nc", "would overwrite"),
     ],
 )
