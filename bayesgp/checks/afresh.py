@@ -1,7 +1,6 @@
 """Fitting a model from the start to some of a fit's rows, as if they were all that the user had."""
 
 import warnings
-from collections.abc import Callable, Sequence
 
 import pandas as pd
 
@@ -13,8 +12,6 @@ from bayesgp.fitting.sketch import Sketch, sketch
 from bayesgp.model.families import Bernoulli
 from bayesgp.model.specification import Specification
 from bayesgp.posterior.draws import Posterior
-from bayesgp.runtime.cores import parallel_map
-from bayesgp.solvers.choice import EXACT
 
 
 def inputs_at(posterior: Posterior, rows: Indices) -> pd.DataFrame:
@@ -35,18 +32,15 @@ def inputs_at(posterior: Posterior, rows: Indices) -> pd.DataFrame:
     return table
 
 
-def afresh(posterior: Posterior, asked: Specification, rows: Indices) -> Sketch:
+def afresh(posterior: Posterior, asked: Specification, rows: Indices, solver: str) -> Sketch:
     """Make every choice and default prior of `asked` from `rows` alone, and fit it to them."""
     model = posterior.model
     y = pd.Series(posterior.data.y[rows], name=model.schema.response.name)
     y = y.astype(bool) if isinstance(model.family, Bernoulli) else y
     settled, data, _ = settle(asked, inputs_at(posterior, rows), y)
-    solver = EXACT if posterior.likelihood.solver.is_exact else "auto"
     return sketch(settled, data, solver, posterior.record.seed)
 
 
-def quietly[T, R](posterior: Posterior, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """Apply a function that fits afresh on all cores, without repeating warnings about the data."""
-    likelihood = posterior.likelihood
-    with warnings.catch_warnings(action="ignore", category=DataWarning):
-        return parallel_map(function, items, likelihood.cores, likelihood.solver.seconds)
+def without_data_warnings() -> warnings.catch_warnings:
+    """Keep quiet about the data, of which the user was warned when they were first fitted."""
+    return warnings.catch_warnings(action="ignore", category=DataWarning)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgp.arrays import Array, Indices
-from bayesgp.checks.afresh import afresh, inputs_at, quietly
+from bayesgp.checks.afresh import afresh, inputs_at, without_data_warnings
 from bayesgp.data.spacing import Spacing
 from bayesgp.errors import InputError, require_count
 from bayesgp.posterior.draws import Posterior
@@ -19,7 +19,9 @@ from bayesgp.prediction.forecast import (
     usual_horizon,
 )
 from bayesgp.prediction.quantity import Quantity
+from bayesgp.runtime.cores import parallel_map
 from bayesgp.runtime.progress import progress_bar
+from bayesgp.solvers.choice import EXACT
 
 FEWEST_TIMES = 8
 """An origin has at least this many times up to it, and half of all."""
@@ -123,8 +125,10 @@ def _backtest(posterior: Posterior, spacing: Spacing, horizon: int, count: int) 
             bar.update()
             return pd.DataFrame(where | results | {"naive": naive})
 
-        frames = [frame for frame in quietly(posterior, forecast, origins) if len(frame)]
-    if not frames:
+        likelihood = posterior.likelihood
+        with without_data_warnings():
+            frames = parallel_map(forecast, origins, likelihood.cores, likelihood.solver.seconds)
+    if not (frames := [frame for frame in frames if len(frame)]):
         raise InputError(f"Nothing was observed within {horizon} steps of an origin. Ask for more.")
     return Backtest(spacing, horizon, pd.concat(frames, ignore_index=True))
 
@@ -151,7 +155,8 @@ def _origins(times: Array, positions: Array, horizon: int, count: int) -> list[i
 def _scored(posterior: Posterior, past: Indices, ahead: Indices) -> dict[str, Array]:
     """Fit to the `past` rows, and score the forecast of those `ahead`."""
     model, y = posterior.model, posterior.data.y[ahead]
-    earlier = afresh(posterior, model.asked, past).posterior
+    solver = EXACT if posterior.likelihood.solver.is_exact else "auto"
+    earlier = afresh(posterior, model.asked, past, solver).posterior
     forecast = Quantity(earlier).predict(inputs_at(posterior, ahead), noisy=True)
     lower, median, upper = forecast.quantile([0.025, 0.5, 0.975])
     side = censoring(posterior)[ahead]

@@ -40,7 +40,7 @@ WIDTH_THAT_MATTERS = 1.25
 """The factor by which intervals are wrong. Narrower by this, a 95% interval holds 88%."""
 _EXCESS_THAT_MATTERS = 1.5
 _COVERAGE_THAT_MATTERS = 0.9
-_LOSS_THAT_MATTERS = 0.1
+LOSS_THAT_MATTERS = 0.1
 """In log density for each observation."""
 _CORRELATION_THAT_MATTERS = 0.25
 
@@ -217,7 +217,7 @@ def uneven_noise(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
         mended = remedies.with_changing_noise(model, new)
     yield Finding(
         "uneven_noise",
-        severity(is_noisy and worst.loss > _LOSS_THAT_MATTERS),
+        severity(is_noisy and worst.loss > LOSS_THAT_MATTERS),
         f"The size of the errors changes about {worst.ratio:.1f}-fold {where}, so intervals are "
         "too wide in some places and too narrow in others.",
         advice,
