@@ -101,7 +101,7 @@ def _leave_each_out(posterior: Posterior, draws: int, refits: int) -> LeaveOneOu
         averages, elpd, fitted, k = _streamed(posterior, posterior.thinned(draws))
     scores = Scores(posterior.data.rows, elpd, fitted, k, np.zeros(len(k), bool), draws)
     for row, thetas in refit_doubtful(posterior, scores, lambda row: np.array([row]), refits):
-        cavities = likelihood.map(partial(_cavities_at, likelihood, [row]), list(thetas), 2)
+        cavities = likelihood.map(partial(_refit_cavities, likelihood, row), list(thetas), 2)
         marginals = stacked(posterior, thetas, np.array(cavities), posterior.data.X[[row]])
         averages[:, [row]] = _quantities(marginals, y[[row]]).mean(axis=1)
     residual, below, above = averages
@@ -120,8 +120,8 @@ def _marginals_at(posterior: Posterior, draws: Indices) -> Marginals:
     return stacked(posterior, posterior.thetas[draws], cavities, posterior.data.X)
 
 
-def _cavities_at(likelihood: Likelihood, rows: Indices | list[int], theta: Array) -> Array:
-    return np.array([values[rows] for values in likelihood.condition(theta).cavities()])
+def _refit_cavities(likelihood: Likelihood, row: int, theta: Array) -> Array:
+    return np.array(likelihood.condition(theta).cavities())[:, [row]]
 
 
 def _quantities(marginals: Marginals, y: Array) -> Array:
@@ -169,7 +169,7 @@ def _streamed(posterior: Posterior, draws: Indices) -> tuple[Array, ...]:
         reference + np.log(means[5]),
     )
     k, worst = np.full(len(elpd), np.nan), np.argsort(means[3] ** 2 / means[4])[:_MOST_SMOOTHED]
-    cavities = np.array(list(each(lambda i: _cavities_at(likelihood, worst, posterior.thetas[i]))))
+    cavities = np.array(list(each(lambda i: np.array(posterior.given_y(i).cavities())[:, worst])))
     marginals = stacked(posterior, posterior.thetas[draws], cavities, posterior.data.X[worst])
     averages[:, worst], elpd[worst], fitted[worst], k[worst] = _smoothed(
         posterior, marginals, y[worst]
@@ -181,6 +181,8 @@ def refit_doubtful(
     posterior: Posterior, scores: Scores, rows_of: Callable[[int], Indices], most: int
 ) -> list[tuple[int, Array]]:
     """Mend the scores of doubtful units, worst first. Return each with draws from its refit."""
+    if posterior.surroundings:  # Only the user can sample their model again.
+        return []
     doubtful, mended = np.flatnonzero(scores.doubtful), []
     for unit in doubtful[np.argsort(-scores.pareto_k[doubtful])][:most].tolist():
         if len(rows_of(unit)) == len(posterior.data.y):
@@ -190,3 +192,10 @@ def refit_doubtful(
             scores.pareto_k[unit], scores.refitted[unit] = 0.0, True
             mended.append((unit, again.thetas[again.thinned(_REFIT_DRAWS)]))
     return mended
+
+
+def refit_remedy(posterior: Posterior) -> str:
+    """Say what to do about doubtful scores."""
+    if posterior.surroundings:
+        return "A GP inside your own model cannot be refitted: sample that model without them."
+    return "Raise `refits` to mend the rest."

@@ -11,7 +11,7 @@ from arviz_stats.utils import ELPDDataLOO
 
 from bayesgp.arrays import Array
 from bayesgp.checks.backtest import backtest, censoring, summarised
-from bayesgp.checks.cross_validation import leave_each_out
+from bayesgp.checks.cross_validation import leave_each_out, refit_remedy
 from bayesgp.checks.groups import leave_groups_out
 from bayesgp.checks.importance import largest_good_k
 from bayesgp.checks.stacking import stacking_weights
@@ -28,7 +28,7 @@ def elpd(posterior: Posterior, groups: Any, refits: int) -> ELPDDataLOO:
     if doubtful := int(scores.doubtful.sum()):
         warn(
             f"The scores of {doubtful} of {len(scores.elpd)} {unit}s are unreliable (Pareto k is "
-            f"too high) after {scores.refitted.sum()} refits. Raise `refits` to mend the rest.",
+            f"too high) after {scores.refitted.sum()} refits. {refit_remedy(posterior)}",
             ReliabilityWarning,
         )
     coordinates = {unit: scores.labels, "refitted": (unit, scores.refitted)}

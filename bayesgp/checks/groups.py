@@ -65,7 +65,8 @@ def _group_densities(posterior: Posterior, members: list[Indices]) -> Array:
     for group in np.flatnonzero(large):
         rest, _ = without(posterior, members[group])
         whole = posterior.log_likelihood[distinct]
-        densities[:, group] = whole - rest.values(posterior.thetas[distinct])
+        others = np.delete(np.arange(len(posterior.data.y)), members[group])
+        densities[:, group] = whole - posterior.log_likelihood_by(rest, distinct, others)
     return densities[index]
 
 
@@ -77,9 +78,7 @@ def _check_approximation(posterior: Posterior, members: list[Indices]) -> None:
             f"{LARGEST_APPROXIMATE_GROUP:,} at once. Use smaller groups."
         )
     both = posterior.likelihood, reference_for(posterior.likelihood)
-    given, true = (
-        np.array(each.condition(posterior.thetas[0]).leave_out(members)) for each in both
-    )
+    given, true = (np.array(posterior.given_y(0, each).leave_out(members)) for each in both)
     if not (error := score_error(given, true, len(posterior.data.y))) < TOLERANCE:
         raise InputError(
             f"The Vecchia approximation would misjudge these groups' score by {error:.2f} standard "

@@ -5,7 +5,7 @@ from arviz_stats.base import array_stats
 from scipy.special import log_softmax
 
 from bayesgp.arrays import Array
-from bayesgp.posterior.draws import Posterior, sampled_scalars
+from bayesgp.posterior.draws import Posterior
 
 _FEWEST_TO_SMOOTH = 50
 
@@ -23,11 +23,11 @@ def smoothed_weights(
     `log_densities` holds log p(unit | the rest, theta), at one in `every` draws.
     """
     units = log_densities.shape[1]
-    if not len(posterior.model.free):
+    if not len(posterior.model.free) and posterior.offsets is None:
         return log_softmax(np.zeros_like(log_densities), axis=0), np.zeros(units)
     if len(log_densities) < _FEWEST_TO_SMOOTH:
         return log_softmax(-log_densities, axis=0), np.full(units, np.inf)
-    scalars = sampled_scalars(posterior.model, posterior.theta, posterior.coefficients)
+    scalars = posterior.scalars() or {"log likelihood": posterior.log_likelihood[None]}
     ess = array_stats.ess(np.array(list(scalars.values())), method="mean", relative=True)
     efficiency = min(1.0, every * float(np.nan_to_num(ess.mean(), nan=1.0)))
     # A unit that no free parameter affects needs no smoothing, and ArviZ refuses to try.
