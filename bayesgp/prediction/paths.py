@@ -61,8 +61,7 @@ class Paths:
         """Return a prior covariance with the anchors in which the mean counts as one more term."""
         mean, along = self._quantity.mean, self._quantity.along
         ours, theirs = mean.design(points, along), mean.design(self._anchors, along)
-        squares = np.mean(theirs**2, axis=0)
-        linear = ours @ (theirs / np.where(squares > 0, squares, 1)).T
+        linear = ours @ theirs.T / (np.vecdot(theirs, theirs).mean() or 1.0)
         return np.asarray(self._part(points).against(*self._against) / self._variance + linear + 1)
 
     def __call__(self, points: Array) -> Array:

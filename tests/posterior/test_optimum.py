@@ -19,20 +19,20 @@ def twin_peaks(rows=40, noise=0.2):
     return pd.DataFrame({"x": x, "y": np.sin(x) + np.random.default_rng(0).normal(0, noise, rows)})
 
 
+def assert_same_distribution(a, b):
+    # Samples of 1,000 and 2,000 from one distribution are this far apart once in 10,000.
+    assert ks_2samp(a, b, method="asymp").statistic < 0.086
+
+
 def assert_equals_brute_force(view, grid, goal="max", at=None):
-    peaks, curves = view.optimum(goal, at=at), view.predict(grid, draws=100).draws(2000, seed=1)
+    peaks, curves = view.optimum(goal, at=at), view.predict(grid).draws(2000, seed=1)
     best = curves.argmax(axis=1) if goal == "max" else curves.argmin(axis=1)
     brute = grid.iloc[best].assign(value=curves[np.arange(len(best)), best])
-    for name, ours in peaks.items():
-        if name != "value":  # Put each peak on its nearest line of the grid.
-            lines = np.unique(grid[name])
-            ours = (
-                ours
-                if ours.isin(lines).all()
-                else lines[abs(lines - ours.values[:, None]).argmin(1)]
-            )
-        # Two samples of these sizes from one distribution are this far apart once in 10,000.
-        assert ks_2samp(ours, brute[name], method="asymp").statistic < 0.086, name
+    assert_same_distribution(peaks.value, brute.value)
+    for name in grid:
+        lines = pd.Index(np.unique(grid[name]))
+        method = "nearest" if lines.dtype == float else None
+        assert_same_distribution(*(lines.get_indexer(t[name], method) for t in (peaks, brute)))
     return peaks
 
 
@@ -63,7 +63,7 @@ def test_the_value_is_in_the_responses_units(family):
     frame = twin_peaks().assign(y=lambda d: np.round(10 * np.exp(d.y)))
     fit = bg.GP(bg.Matern52(), family=family).fit(frame, "y", seed=1)
     assert_equals_brute_force(fit, GRID[::3])
-    with pytest.raises(bg.InputError, match="link.derivative"):
+    with pytest.raises(bg.InputError, match="on the scale of f"):
         fit.derivative("x").optimum()
 
 
@@ -99,8 +99,8 @@ def test_dates_give_the_same_peaks_as_numbers():
     numbers = fixed(CURVE, 0.2).fit(frame, "y").optimum()
     assert peaks.x.dt.tz == start.tz
     days = (peaks.x - start) / pd.Timedelta(days=1)
-    assert ks_2samp(days / 100, numbers.x).statistic < 0.086
-    assert ks_2samp(peaks.value, numbers.value).statistic < 0.086
+    assert_same_distribution(days / 100, numbers.x)
+    assert_same_distribution(peaks.value, numbers.value)
 
 
 def test_subjects_stay_under_their_treatment():
