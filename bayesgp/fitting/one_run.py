@@ -15,12 +15,15 @@ from bayesgp.inference.latent_chains import LatentDraws
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.inference.sample import Options, Outcome, sample
 from bayesgp.inference.stand_in import density_of
-from bayesgp.posterior.draws import Posterior, Record, sampled_scalars
+from bayesgp.model.function import FunctionError
+from bayesgp.posterior.draws import Posterior, Record, evenly, sampled_scalars
 from bayesgp.runtime.progress import progress_bar
 from bayesgp.sampling.chains import Draws
 from bayesgp.sampling.convergence import divergences, shortfalls
 from bayesgp.sampling.hints import Start
 from bayesgp.solvers.choice import CAP_REMEDY
+
+_EDGE_TRIALS = 200
 
 
 def run_once(
@@ -56,6 +59,7 @@ def run_once(
     draws = outcome.draws
     theta, coefficients, failed = judge(draws)
     _require_room(likelihood, theta)
+    _require_defined(likelihood, prior, draws.u)
     if outcome.sampler == "nuts":
         failed += divergences(draws.statistics["diverging"])
     record = Record(
@@ -125,6 +129,25 @@ def _require_room(likelihood: Likelihood, theta: Array) -> None:
     shorter[likelihood.model.free] *= 0.85
     if reason := likelihood.beyond_cap(shorter):
         raise InputError(f"The posterior reaches the limit of this solver. {reason} {CAP_REMEDY}")
+
+
+def _require_defined(likelihood: Likelihood, prior: Hyperprior, u: Array) -> None:
+    """Refuse a posterior that presses against values at which the mean function fails.
+
+    The sampler rejected those, so they would act as a prior that the user never stated.
+    """
+    if likelihood.signal_at is None or not prior.size:
+        return
+    points = evenly(u.reshape(-1, prior.size), _EDGE_TRIALS)
+    steps = points - np.random.default_rng(0).permutation(points)
+    failures = []
+    for theta in prior.theta(points + 0.3 * steps):
+        try:
+            likelihood.signal_at.is_finite(theta)
+        except FunctionError as error:
+            failures.append(error)
+    if len(failures) > 0.02 * len(points):
+        raise InputError(f"The posterior reaches values where the mean fails. {failures[0]}")
 
 
 def floor_notes(likelihood: Likelihood, theta: Array) -> list[str]:

@@ -1,6 +1,6 @@
 """Everything that follows from y and one theta: the gradient, the conditional, leave-one-out.
 
-Here C includes the linear terms, P = C⁻¹ and α = Pz, all over the sites.
+Here C includes the linear terms, P = C⁻¹ and α = P(z − signal), all over the sites.
 """
 
 from collections.abc import Sequence
@@ -103,13 +103,17 @@ class Conditioned:
 
     @property
     def alpha(self) -> Array:
-        """Pz."""
+        """P(z − signal): the log likelihood's gradient in the mean at each site."""
         return np.asarray(self._corrections[-1])
 
     def solve(self, vector: Array) -> Array:
         """Return P times a vector."""
+        return np.asarray(self.solve_rows(vector[None])[0])
+
+    def solve_rows(self, R: Array) -> Array:
+        """Return R·P for (k, sites) vectors."""
         U = self._corrections[:-1]
-        return np.asarray(self.factorisation.solve(vector[None])[0] - (U @ vector) @ U)
+        return np.asarray(self.factorisation.solve(R) - R @ U.T @ U)
 
     def gradient(self) -> tuple[Array, Array]:
         """Return the log likelihood's gradient, ½ tr((ααᵀ − P) ∂C). The solver must have one.
@@ -145,6 +149,9 @@ class Conditioned:
         projection = self.factorisation.project(functional)
         linear, shift = self.likelihood.linear, self.likelihood.shift
         centre, design = linear.apply(functional, self.theta)
+        for part in (part for part in functional.parts if part.mean.has_offset):
+            offsets = part.mean.offset(part.points, self.theta, part.along)
+            centre = centre + np.vecdot(part.weights, offsets)
         unexplained = design - projection.means[:, :-1]
         mean = centre + design[:, : len(shift)] @ shift + projection.means[:, -1]
         loadings = np.hstack(

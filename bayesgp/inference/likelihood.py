@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from bayesgp.arrays import Array, Indices, Mask
+from bayesgp.arrays import Array, Indices, Mask, starts_run
 from bayesgp.errors import InputError
 from bayesgp.inference.conditioned import Conditioned, log_density
 from bayesgp.inference.differences import gradient_by_differences
@@ -19,6 +19,8 @@ from bayesgp.solvers.replicates import Replicates
 from bayesgp.solvers.vecchia.grain import Grain
 
 _BATCH_ENTRIES = 1 << 22
+_MOST_REMEMBERED = 32
+"""With more coefficients than this, their precision for every theta would fill the memory."""
 _STEP = 3e-4
 """Relative. The log density of a count of a billion has only six decimals."""
 
@@ -68,16 +70,21 @@ class Likelihood(Process):
         mean, sites = self.model.mean, self.replicates.site_of_row
         H = self.linear.mean_design[sites]
         ridge = 1e-9 * mean.width**2 * np.eye(H.shape[1])
-        unexplained = self.on_link - self.extra - self.expected[sites]
-        self.shift = np.linalg.solve(H.T @ H + ridge, unexplained @ H)
+        typical = self.signal(np.array(mean.signal.typical)) if mean.signal else 0.0
+        z = self.on_link - self.extra - (self.expected + typical)[sites]
+        self.shift = np.linalg.solve(H.T @ H + ridge, z @ H)
+        self.unexplained = z - H @ self.shift
+        """Roughly what the mean leaves of each observation, on the scale of f."""
         self.offset = self.expected + self.linear.mean_design @ self.shift
 
     def _use(self, cavities: Cavities | None) -> None:
         """Take these cavities, and work out the pseudo-data now if theta cannot change them."""
         model, cells = self.model, len(self.cell_y)
         if cavities is None and not model.family.is_conjugate:
-            wide = np.full(cells, model.scale.centre), np.full(cells, model.scale.sd**2)
-            cavities = Cavities.frozen(*wide)
+            centre = np.full(cells, model.scale.centre)
+            if model.mean.places:
+                centre = (self.on_link - self.unexplained)[self.replicates.examples]
+            cavities = Cavities.frozen(centre, np.full(cells, model.scale.sd**2))
         self.cavities = cavities
         self._coefficients: dict[bytes, tuple[Array, Array]] = {}
         self._fixed: PseudoData | None = None
@@ -224,7 +231,12 @@ class Likelihood(Process):
         return PseudoData(z, z, 0 * z, match.noise, match.log_ratios, total, replicates.cell_of_row)
 
     def vectors(self, theta: Array, z: Array) -> Array:
-        """Return what the solver is asked about, (k + 1, n): the linear terms' columns, then z."""
+        """Return what the solver is asked about, (k + 1, n).
+
+        That is the linear terms' columns, and then z less any mean function.
+        """
+        if self.signal_at:
+            return self.linear.beside(z - self.signal(theta), theta).T
         if self.linear.terms or not self._fixed or z is not self._fixed.means:
             return self.linear.beside(z, theta).T
         if self._fixed_vectors is None:
@@ -239,7 +251,8 @@ class Likelihood(Process):
         """Return the log likelihood; −∞ where it cannot be computed."""
         try:
             conditioned = self.condition(theta)
-            self._coefficients[theta.tobytes()] = conditioned.b.leading(self.model.mean.size)
+            if (size := self.model.mean.size) <= _MOST_REMEMBERED:
+                self._coefficients[theta.tobytes()] = conditioned.b.leading(size)
         except np.linalg.LinAlgError:
             return -np.inf
         return value if np.isfinite(value := conditioned.log_likelihood) else -np.inf
@@ -274,7 +287,7 @@ class Likelihood(Process):
             return np.array(list(map(self.value, thetas)))
         values = log_density(log_determinants, b, collapsed) + data.log_ratio
         known = np.isfinite(values)
-        for i in known.nonzero()[0]:
+        for i in known.nonzero()[0] if size - 1 <= _MOST_REMEMBERED else ():
             self._coefficients[thetas[i].tobytes()] = b.mean[i], b.precision[i]
         return np.where(known, values, -np.inf)
 
@@ -312,8 +325,22 @@ class Likelihood(Process):
             return conditioned.data if same else self.pseudo_data(moved, near=theta)
 
         if isinstance(conditioned.factorisation, Differentiable):
-            return self._closed_gradient(conditioned)
-        return gradient_by_differences(conditioned, data_at, rough=rough)
+            gradient = self._closed_gradient(conditioned)
+        else:
+            gradient = gradient_by_differences(conditioned, data_at, rough=rough)
+        if self.signal_at:
+            gradient += self.signal_pullback(theta, conditioned.alpha)
+            gradient[self.signal_at.signal.free] += self._tilt_slopes(theta)
+        return gradient
+
+    def _tilt_slopes(self, theta: Array) -> Array | float:
+        """Return the gradient, in the signal's parameters, of an approximation's correction."""
+        if not (self.signal_at and self.grain and (tilt := self.grain.tilt)):
+            return 0.0
+        slots = self.signal_at.signal.free  # These come first in theta, and so in the tilt.
+        sizes = 1e-4 * (tilt.width * np.where(tilt.positive, theta[tilt.slots], 1))[: len(slots)]
+        steps = np.eye(len(theta))[slots] * sizes[:, None]
+        return np.array([tilt(theta + step) - tilt(theta - step) for step in steps]) / (2 * sizes)
 
     def _closed_gradient(self, conditioned: Conditioned) -> Array:
         theta, (gradient, by_noise) = conditioned.theta, conditioned.gradient()
@@ -334,19 +361,41 @@ class Likelihood(Process):
 
         Without `rng`, return their means. A theta that `values` has seen is not factorised again.
         """
+        if self.model.mean.size > _MOST_REMEMBERED:
+            return self.model.mean.coefficients(self._many_coefficients(thetas, rng) + self.shift)
         keys = [theta.tobytes() for theta in thetas]
         if unseen := [i for i, key in enumerate(keys) if key not in self._coefficients]:
             self.values(np.unique(thetas[unseen], axis=0))
         if not all(key in self._coefficients for key in keys):
-            raise InputError(
-                "The covariance cannot be factorised at these parameter values. Check that they "
-                "are positive and in the data's units, or allow more noise."
-            )
+            raise self._failure(thetas)
         self._coefficients = {key: self._coefficients[key] for key in keys}  # Forget rejections.
         b, precision = map(np.array, zip(*map(self._coefficients.__getitem__, keys), strict=True))
         if rng is not None:
             b += np.vecmat(rng.standard_normal(b.shape), covariance_root(precision))
         return self.model.mean.coefficients(b + self.shift)
+
+    def _many_coefficients(self, thetas: Array, rng: np.random.Generator | None) -> Array:
+        """Draw b for each theta by a factorisation of its own."""
+        size = self.model.mean.size
+        b = rng.standard_normal((len(thetas), size)) if rng else np.zeros((len(thetas), size))
+
+        def draw(run: Indices) -> None:
+            mean, precision = self.condition(thetas[run[0]]).b.leading(size)
+            b[run] = mean + b[run] @ covariance_root(precision)
+
+        try:
+            self.map(draw, np.split(np.arange(len(b)), np.flatnonzero(starts_run(thetas))[1:]))
+        except np.linalg.LinAlgError as error:
+            raise self._failure(thetas) from error
+        return b
+
+    def _failure(self, thetas: Array) -> InputError:
+        for theta in thetas:
+            self.signal(theta)  # A mean function that fails says so itself.
+        return InputError(
+            "The covariance cannot be factorised at these parameter values. Check that they are "
+            "positive and in the data's units, or allow more noise."
+        )
 
     def simulate(self, theta: Array, rng: np.random.Generator, f: Array | None = None) -> Array:
         """Draw y at the training inputs given theta, and given f unless that is to be drawn too."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesgp.arrays import Array
 from bayesgp.errors import InputError
+from bayesgp.model.function import FunctionError
 from bayesgp.model.model import Model
 from bayesgp.runtime.cores import parallel_map
 from bayesgp.solvers.choice import CAP_REMEDY, beyond_cap, choose_solver
@@ -21,8 +22,10 @@ class Process:
         self, model: Model, replicates: Replicates, solver: str | Grain, cores: int = 1
     ) -> None:
         self.model, self.replicates, self.cores = model, replicates, cores
-        self.expected = np.full(len(replicates.sites), model.mean.centre)
+        mean, sites = model.mean, replicates.sites
+        self.expected = mean.centre + mean.tilt(sites)
         """The prior mean of the mean's linear part, at the sites."""
+        self.signal_at = mean.signal.at(sites) if mean.signal else None
         self._choose(solver)
 
     def _choose(self, solver: str | Grain) -> None:
@@ -41,6 +44,26 @@ class Process:
         """What makes the same solver again."""
         return self.grain or self.solver.name
 
+    def signal(self, theta: Array) -> Array | float:
+        """Return the user's mean functions at the sites, or raise `FunctionError`."""
+        if self.signal_at is None:
+            return 0.0
+        try:
+            return self.signal_at(theta)
+        except FunctionError:
+            try:
+                self.signal_at(np.array(self.signal_at.signal.typical))
+            except FunctionError as error:  # It no longer works anywhere, so sampling must stop.
+                raise InputError(str(error)) from error
+            raise
+
+    def signal_pullback(self, theta: Array, weights: Array) -> Array:
+        """Return ∇θ Σ weights · signal, given a weight for each site."""
+        gradient, at = np.zeros_like(theta), self.signal_at
+        if at is not None:
+            gradient[at.signal.free] = at.jacobian(theta, at(theta), at.signal.free) @ weights
+        return gradient
+
     def beyond_cap(self, theta: Array) -> str | None:
         """Return the reason, if the solver would need too many harmonics or states at `theta`."""
         states = self.solver.covariance.terms if self.solver.has_cap else ()
@@ -58,5 +81,5 @@ class Process:
         if reason := self.beyond_cap(theta):
             raise InputError(f"{reason} {CAP_REMEDY}")
         H = self.linear.beside(np.zeros(len(self.replicates.sites)), theta)[:, :-1]
-        mean = self.expected + H @ rng.standard_normal(H.shape[1])
+        mean = self.expected + self.signal(theta) + H @ rng.standard_normal(H.shape[1])
         return np.asarray(mean + self.solver.simulate(theta, rng))[self.replicates.site_of_row]

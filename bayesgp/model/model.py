@@ -19,6 +19,8 @@ from bayesgp.model.names import identifiers
 from bayesgp.model.noise import SPLINE_STEPS, VARIANCE_POWER, Noise, NoiseAt, step_basis
 from bayesgp.model.parameters import IN_UNIT, Parameter, Role
 from bayesgp.model.priors import Prior
+from bayesgp.model.quantiles import quantiles
+from bayesgp.model.reported import Variable, coefficient_variables, parameter_names, term_names
 from bayesgp.model.specification import Specification
 
 NOISE_NAMES = {"beta": "beta", "variance": "noise_variance", "sd": "noise_sd"}
@@ -59,7 +61,11 @@ class Model:
         self.schema, self.kernel, self.noise, self.mean = schema, kernel, noise, mean
         self.step_offsets, self.family, self.scale = tuple(step_offsets), family, scale
         self.written, self.asked = written, asked
+        self.coefficient_variables = coefficient_variables(mean)
+        self.coefficients = [label for v in self.coefficient_variables for label in v.labels]
         layout = Layout()
+        self._lay_out_signal(layout)
+        self.signal_slots = np.arange(layout.size)
         self.covariance = layout.add_kernel(kernel, schema, self._visible)
         self.family_slots = {
             name: layout.add(
@@ -71,16 +77,26 @@ class Model:
         self.noise_parameter: Parameter | None = None
         self.noise_places: list[int] = []
         self.known_place: int | None = None
+        self.noise_variables: dict[Variable, slice] = {}
         if noise:
             self._lay_out_noise(noise, layout)
         self.parameters, self.size = layout.parameters, layout.size
-        slopes = [f"slope_{name}" for name in identifiers([column.name for column in mean.columns])]
-        self.coefficients = ["intercept", *slopes][: mean.size]
-        names = [parameter.name for parameter in self.parameters] + self.coefficients
+        names = [p.name for p in self.parameters] + [v.name for v in self.variables]
         if clash := next((name for name in names if names.count(name) > 1), None):
             raise InputError(
                 f"Two parameters would be called {clash!r}. Rename a kernel or column."
             )
+
+    def _lay_out_signal(self, layout: Layout) -> None:
+        functions = self.mean.signal.functions if self.mean.signal else ()
+        taken = [*NOISE_MEANINGS, *self.family.parameters, *term_names(self.mean)]
+        names = iter(parameter_names(functions, taken + self.coefficients))
+        for function in functions:
+            for name, setting in function.parameters:
+                is_positive = isinstance(setting, Prior) and quantiles(setting).is_positive
+                setting = setting if isinstance(setting, Prior) else float(setting)
+                meaning = f"{name} in the mean function {function.name}"
+                layout.add(next(names), Role.MEAN, meaning, (setting,), signed=not is_positive)
 
     def _lay_out_noise(self, noise: Noise, layout: Layout) -> None:
         schema, varying = self.schema, noise.varies_with or ()
@@ -90,7 +106,12 @@ class Model:
         )
         self.noise_places = list(map(schema.index, varying))
         for place, name in zip(self.noise_places, identifiers(varying), strict=True):
-            for step in range(len(schema.columns[place].levels) or SPLINE_STEPS):
+            column, start = schema.columns[place], layout.size
+            if column.levels:
+                meaning = f"size of the noise for this {column.name}, {IN_UNIT}"
+                variable = Variable(f"noise_sd_{name}", meaning, column.levels)
+                self.noise_variables[variable] = slice(start, start + len(column.levels))
+            for step in range(len(column.levels) or SPLINE_STEPS):
                 layout.add(
                     f"noise_{name}_{step + 1}", Role.NOISE_STEP, _STEP, (defaults.NOISE_STEP,)
                 )
@@ -133,8 +154,42 @@ class Model:
 
     @property
     def coordinates(self) -> dict[str, list[str]]:
-        """The labels along each parameter dimension."""
-        return {p.dimension: [c.name for c in p.columns] for p in self.parameters if p.dimension}
+        """The labels along each dimension."""
+        own = {p.dimension: [c.name for c in p.columns] for p in self.parameters if p.dimension}
+        return own | {v.dimension: list(v.levels) for v in self.variables if v.dimension}
+
+    @property
+    def variables(self) -> list[Variable]:
+        """What is reported besides the parameters: each label's noise, and the coefficients."""
+        return [*self.noise_variables, *self.coefficient_variables]
+
+    @property
+    def dimensions(self) -> dict[str, str]:
+        """The dimension of each parameter or other variable that has one."""
+        named: list[Parameter | Variable] = [*self.parameters, *self.variables]
+        return {each.name: each.dimension for each in named if each.dimension}
+
+    def named_coefficients(self, coefficients: Any) -> dict[str, Any]:
+        """Split the mean's coefficients (..., size), an array or a PyTensor variable, by name."""
+        named, start = {}, 0
+        for variable in self.coefficient_variables:
+            own = slice(start, start + len(variable.levels)) if variable.levels else start
+            named[variable.name], start = coefficients[..., own], start + len(variable.labels)
+        return named
+
+    def noise_by_label(self, theta: Any, exp: Any = np.exp) -> dict[str, Any]:
+        """Return the noise's sd for each label that it varies with, given theta (..., size).
+
+        Any other column that it varies with is at its typical value. Known errors are left out.
+        """
+        if not (self.noise and (level := self.noise_parameter)):
+            return {}
+        sd = theta[..., level.start, None] ** (VARIANCE_POWER[self.noise.quantity] / 2)
+        shares = np.pad(self.step_offsets, (level.start + 1, 0))
+        return {
+            variable.name: sd * exp((theta[..., own] @ shares[own, None] - theta[..., own]) / 2)
+            for variable, own in self.noise_variables.items()
+        }
 
     @property
     def function_places(self) -> list[int]:

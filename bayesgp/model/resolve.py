@@ -21,13 +21,16 @@ from bayesgp.model.families import Family, Given, LinkScale
 from bayesgp.model.inputs import Selection, select_inputs
 from bayesgp.model.kernels import Elementary, Trend
 from bayesgp.model.layout import component_name
-from bayesgp.model.mean import MEAN, NO_MEAN, Mean
+from bayesgp.model.mean import MEAN, Mean
+from bayesgp.model.mean_setup import linear_mean, rough_fit
+from bayesgp.model.mean_terms import MeanSetting, functions_of, slopes_of
 from bayesgp.model.model import Model
 from bayesgp.model.noise import MOST_NOISE_LEVELS, Noise, step_basis
 from bayesgp.model.pace import Pace
 from bayesgp.model.parameters import require_few_parameters
 from bayesgp.model.priors import Prior, as_number, is_duration
 from bayesgp.model.response import refuse_faults, warn_if_discrete
+from bayesgp.model.signal_setup import checked_signal, columns_read
 from bayesgp.model.specification import Specification
 
 
@@ -43,26 +46,24 @@ def resolve(asked: Specification, X: Any, y: Any) -> tuple[Model, Data, list[str
 
 def read(written: Specification, X: Any, y: Any) -> Selection:
     """Read the rows and columns that a model uses."""
-    return select_inputs(written.kernel, _trend(written), written.noise, written.family, X, y)
-
-
-def _trend(written: Specification) -> list[str]:
-    return [] if isinstance(written.mean, str) else list(written.mean)
+    names = [*slopes_of(written.mean), *columns_read(functions_of(written.mean), X, y)]
+    return select_inputs(written.kernel, names, written.noise, written.family, X, y)
 
 
 def resolve_selection(written: Specification, chosen: Selection, asked: Specification) -> Model:
     """Resolve a model against data that have been read. The kernel and family are `chosen`'s."""
-    schema, data, mean, noise = chosen.schema, chosen.data, written.mean, written.noise
+    schema, data, noise = chosen.schema, chosen.data, written.noise
     check_observed_columns(noise, chosen.family, schema, data.X, data.labels)
     family, link = _with_data(chosen.family, schema, data)
+    mean, link, z = _with_mean(written.mean, family, link, schema, data)
     # Only a default prior needs the scale, so a constant response is fine if there is none.
-    scale = partial(_response_scale, schema.response, family, link, centred=mean != "zero")
+    scale = partial(_response_scale, schema.response, family, link, centred=written.mean != "zero")
+    if mean.signal:
+        scale = partial(float, link.sd)
 
-    leaves = _named(list(chosen.kernel.leaves()), family)
+    leaves = _named(list(chosen.kernel.leaves()), family, mean)
     pace = None
     if any(isinstance(leaf, Trend) for leaf in leaves):
-        column = data.X[:, schema.index(family.column)] if family.column else None
-        z = family.on_link(data.y, Given(column=column))
         sd = _response_scale(schema.response, family, link, centred=True)
         pace = Pace.of(chosen.kernel, schema, data.X, z, sd)
         leaves = [pace.completing(leaf) if isinstance(leaf, Trend) else leaf for leaf in leaves]
@@ -74,13 +75,8 @@ def resolve_selection(written: Specification, chosen: Selection, asked: Specific
     kernel = chosen.kernel.with_leaves(_with_shape(leaf, schema) for leaf in leaves)
 
     noise = _with_level(noise or Noise(), scale, pace) if family.has_noise else None
-    resolved_mean = NO_MEAN
-    if mean != "zero":
-        resolved_mean = _mean(
-            _trend(written), schema, data, link.centre, family.mean_width(scale())
-        )
     offsets = _step_offsets(noise, schema, data) if noise else []
-    model = Model(schema, kernel, noise, resolved_mean, offsets, family, link, written, asked)
+    model = Model(schema, kernel, noise, mean, offsets, family, link, written, asked)
     require_few_parameters(len(model.free))
     return model
 
@@ -94,6 +90,26 @@ def _with_data(family: Family, schema: Schema, data: Data) -> tuple[Family, Link
         name: _plain(getattr(family, name), name, dated=False) for name in family.parameters
     }
     return replace(family, **plain), family.link_scale(data.y, given)
+
+
+def _with_mean(
+    written: MeanSetting, family: Family, link: LinkScale, schema: Schema, data: Data
+) -> tuple[Mean, LinkScale, Array]:
+    """Return the mean, and what it leaves unexplained: as a scale of f, and in each row."""
+    column = data.X[:, schema.index(family.column)] if family.column else None
+    z = family.on_link(data.y, Given(column=column))
+    functions = functions_of(written)
+    signal = checked_signal(functions, schema, data) if functions else None
+
+    def width(reach: float) -> float:
+        scale = _response_scale(schema.response, family, link, centred=True)
+        return family.mean_width(math.hypot(scale, reach))
+
+    mean = linear_mean(written, signal, schema, data.X, link.centre, width)
+    if not (mean.terms or signal):
+        return mean, link, z
+    rough = rough_fit(mean, data.X, z, link, family)
+    return rough.mean, replace(link, sd=rough.scale), rough.residuals
 
 
 def _response_scale(response: Column, family: Family, link: LinkScale, *, centred: bool) -> float:
@@ -111,7 +127,7 @@ def _with_level(noise: Noise, scale: Callable[[], float], pace: Pace | None) -> 
     return replace(noise, **level)
 
 
-def _named(leaves: list[Elementary], family: Family) -> list[Elementary]:
+def _named(leaves: list[Elementary], family: Family, mean: Mean) -> list[Elementary]:
     """Give distinct names to unnamed kernels, unless one alone can do without."""
     taken = [leaf.name for leaf in leaves if leaf.name]
     if MEAN in taken:
@@ -119,12 +135,14 @@ def _named(leaves: list[Elementary], family: Family) -> list[Elementary]:
     if repeated := next((name for name in taken if taken.count(name) > 1), None):
         raise InputError(f"Two kernels are called {repeated!r}. Give each its own name.")
     unnamed = [place for place, leaf in enumerate(leaves) if not leaf.name]
+    functions = mean.signal.functions if mean.signal else ()
+    others = {*family.parameters, *(name for f in functions for name, _ in f.parameters)}
     result = list(leaves)
     for place in unnamed:
         base = component_name(leaves[place])
         choices = (f"{base}_{count}" if count > 1 else base for count in range(1, len(leaves) + 1))
         taken.append(next(name for name in choices if name not in taken))
-        clashes = set(leaves[place].shape) & set(family.parameters)
+        clashes = {"amplitude", *leaves[place].shape, *leaves[place].companions()} & others
         if len(unnamed) > 1 or taken[-1] != base or clashes:
             result[place] = replace(leaves[place], name=taken[-1])
     return result
@@ -157,14 +175,6 @@ def _plain(setting: Any, what: str, dated: bool) -> Prior | float | None:
     if setting is None or isinstance(setting, Prior):
         return setting
     return as_number(setting, what)
-
-
-def _mean(trend: list[str], schema: Schema, data: Data, centre: float, width: float) -> Mean:
-    places = tuple(schema.index(name) for name in trend)
-    columns = tuple(defaults.varying(schema.columns[place], "slope") for place in places)
-    if labels := [column.name for column in columns if column.kind == "label"]:
-        raise InputError(f"The mean needs numbers, but {labels[0]!r} holds labels. Use bg.Group.")
-    return Mean(centre, width, columns, places).widened_for(data.X)
 
 
 def check_observed_columns(

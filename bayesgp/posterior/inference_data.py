@@ -12,6 +12,7 @@ from bayesgp.inference.fingerprint import DIMENSION, Fingerprint
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.model.model import Model
 from bayesgp.model.names import identifiers
+from bayesgp.model.reported import term_names
 from bayesgp.posterior.draws import Posterior, named_variables
 from bayesgp.posterior.leave_one_out import HELD, held
 from bayesgp.solvers.replicates import Replicates
@@ -26,7 +27,7 @@ _SAMPLE = ("chain", "draw")
 
 def dataset(model: Model, variables: Mapping[str, Array]) -> xr.Dataset:
     """Label arrays whose leading dimensions are chain and draw."""
-    extra = {parameter.name: parameter.dimension for parameter in model.parameters}
+    extra = model.dimensions
     result = xr.Dataset(
         {
             name: ((*_SAMPLE, extra.get(name) or "observation")[: values.ndim], values.copy())
@@ -80,6 +81,8 @@ def _constants(posterior: Posterior) -> xr.Dataset:
             parameter.dimension or (),
             model.fixed[parameter.slots].squeeze(),
         )
+    slopes = zip(term_names(model.mean), model.mean.terms, strict=True)
+    constants |= {name: ((), term.expected) for name, term in slopes if term.is_fixed}
     spare = identifiers(model.schema.names)
     for column, x, other in zip(model.schema.columns, posterior.data.X.T, spare, strict=True):
         usable = "/" not in column.name and column.name not in (*constants, "observation")

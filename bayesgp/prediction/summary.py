@@ -127,10 +127,9 @@ def _with_exact_coefficients(posterior: Posterior, draws: xr.Dataset) -> xr.Data
     """Repeat a lone draw, but give the mean's coefficients the quantiles of their own normals."""
     model, count = posterior.model, 1 << 14
     _, variances = posterior.given_y(0).mean_coefficients()
-    sds = np.sqrt(variances)
+    sds = dataset(model, model.named_coefficients(np.sqrt(variances)[None, None]))
     scores = xr.DataArray(ndtri((np.arange(count) + 0.5) / count), dims="draw")
     repeated = draws.isel(draw=np.zeros(count, int)).assign_coords(draw=range(count))
-    spread = {
-        name: repeated[name] + sd * scores for name, sd in zip(model.coefficients, sds, strict=True)
-    }
+    sds = sds.isel(chain=0, draw=0, drop=True, missing_dims="ignore")
+    spread = {name: repeated[name] + sd * scores for name, sd in sds.items()}
     return repeated.assign(spread)

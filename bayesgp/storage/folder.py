@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from bayesgp.model.function import Function
 from bayesgp.posterior.draws import Posterior
 from bayesgp.storage import netcdf
 
@@ -18,11 +19,15 @@ class Slot:
 
     path: Path
     fingerprint: str
+    functions: tuple[Function, ...] = ()
+    """The model's mean functions, which the file does not hold."""
 
     @classmethod
-    def of(cls, folder: Path, group: Hashable, fingerprint: str) -> Self:
+    def of(
+        cls, folder: Path, group: Hashable, fingerprint: str, functions: tuple[Function, ...] = ()
+    ) -> Self:
         """Return a group's slot in `folder`."""
-        return cls(folder.expanduser().resolve() / f"{file_stem(group)}.nc", fingerprint)
+        return cls(folder.expanduser().resolve() / f"{file_stem(group)}.nc", fingerprint, functions)
 
     def is_filled(self) -> bool:
         """Say whether the file is sound and came from this job."""
@@ -36,7 +41,7 @@ class Slot:
 
     def read(self) -> Posterior:
         """Load the fit, unless another has replaced it."""
-        return netcdf.read(self.path, self.fingerprint)
+        return netcdf.read(self.path, self.fingerprint, self.functions)
 
 
 def file_stem(group: Hashable) -> str:

@@ -9,7 +9,6 @@ from dataclasses import asdict
 from pathlib import Path
 
 import h5netcdf
-import numpy as np
 import xarray as xr
 from xarray.backends import H5NetCDFStore
 
@@ -19,14 +18,15 @@ from bayesgp.inference.pseudo_data import Cavities
 from bayesgp.posterior.approximation import Approximation
 from bayesgp.posterior.draws import Posterior, Record
 from bayesgp.posterior.inference_data import dataset, has_whole_latent, posterior_dataset
-from bayesgp.posterior.reading import read_latent, read_theta, read_variable
+from bayesgp.posterior.reading import read_coefficients, read_latent, read_theta
 from bayesgp.runtime.memory import require_memory
 from bayesgp.storage.atomic import replacing
 from bayesgp.storage.description import describe, rebuild
 from bayesgp.storage.seal import is_safe_to_parse, seal
+from bayesgp.storage.signature import Codes
 
 FORMAT = "bayesgp fit"
-VERSION = 3
+VERSION = 4
 _GROUPS = ("posterior", "sample_stats", "training_data", "cavities", "latent")
 _CAVITIES = {
     "table": ("anchor", "term", "moment", "cell"),
@@ -94,14 +94,14 @@ def _as_bytes(tree: xr.DataTree) -> bytes:
     return buffer.getvalue()
 
 
-def read(path: Path, fingerprint: str | None = None) -> Posterior:
-    """Load a saved fit, or raise an `InputError` that says why it cannot be used."""
+def read(path: Path, fingerprint: str | None = None, function: Codes = None) -> Posterior:
+    """Load a saved fit, given any mean `function`, or say why not with an `InputError`."""
     with _opened(path) as tree:
         if fingerprint not in (None, tree.attrs["fingerprint"]):
             raise InputError(
                 f"{path} has been replaced by another fit. Give each model its own `out`."
             )
-        return _posterior(tree)
+        return _posterior(tree, function)
 
 
 @contextmanager
@@ -154,9 +154,9 @@ def _check_format(tree: xr.DataTree, path: Path) -> None:
         )
 
 
-def _posterior(tree: xr.DataTree) -> Posterior:
+def _posterior(tree: xr.DataTree, function: Codes) -> Posterior:
     model, draws, training = (
-        rebuild(json.loads(tree.attrs["model"])),
+        rebuild(json.loads(tree.attrs["model"]), function),
         tree["posterior"],
         tree["training_data"].to_dataset(),
     )
@@ -164,9 +164,7 @@ def _posterior(tree: xr.DataTree) -> Posterior:
         training["X"].values, training["y"].values, training["row"].values, int(training["offered"])
     )
     theta = read_theta(model, draws)
-    coefficients = np.dstack(
-        [theta[..., :0], *(read_variable(draws, name, 1) for name in model.coefficients)]
-    )
+    coefficients = read_coefficients(model, draws)
     latent, kept, cavities = read_latent(model, data, draws), None, None
     if "latent" in tree:
         latent, kept = (tree["latent"].to_dataset()[name].values for name in ("F", "kept"))
