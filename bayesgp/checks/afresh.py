@@ -12,6 +12,7 @@ from bayesgp.fitting.sketch import Sketch, sketch
 from bayesgp.model.families import Bernoulli
 from bayesgp.model.specification import Specification
 from bayesgp.posterior.draws import Posterior
+from bayesgp.solvers.choice import PRACTICAL_DENSE
 
 
 def inputs_at(posterior: Posterior, rows: Indices) -> pd.DataFrame:
@@ -37,7 +38,9 @@ def afresh(posterior: Posterior, asked: Specification, rows: Indices, solver: st
     model = posterior.model
     y = pd.Series(posterior.data.y[rows], name=model.schema.response.name)
     y = y.astype(bool) if isinstance(model.family, Bernoulli) else y
-    settled, data, _ = settle(asked, inputs_at(posterior, rows), y)
+    # A part of large data must not be given a model that only the dense solver can take.
+    limit = posterior.record.solver if len(posterior.data.y) > PRACTICAL_DENSE else "auto"
+    settled, data, _ = settle(asked, inputs_at(posterior, rows), y, limit)
     return sketch(settled, data, solver, posterior.record.seed)
 
 

@@ -4,8 +4,9 @@ from bayesgp.checks import forecasts, parameters, residuals
 from bayesgp.checks.backtest import obstacle, usual_backtest
 from bayesgp.checks.cross_validation import rough_leave_one_out
 from bayesgp.checks.findings import Diagnosis
+from bayesgp.checks.omissions import omissions
+from bayesgp.inference.fingerprint import Form
 from bayesgp.posterior.draws import Posterior
-from bayesgp.prediction.forecast import series_spacing
 
 _ON_PARAMETERS = (
     parameters.convergence,
@@ -25,7 +26,9 @@ _ORDER = ("error", "warning", "note")
 def diagnose(posterior: Posterior) -> Diagnosis:
     """Return the findings, most serious first. The checks are run once."""
     if "diagnosis" not in posterior.memo:
-        posterior.memo["diagnosis"] = [check(posterior) for check in _CHECKS]
+        has_likelihood = posterior.form is not Form.LATENT
+        checks = (_omissions, _future, _residuals) if has_likelihood else (_users_likelihood,)
+        posterior.memo["diagnosis"] = [check(posterior) for check in (_draws, *checks)]
     parts: list[Diagnosis] = posterior.memo["diagnosis"]
     findings = [finding for part in parts for finding in part.findings]
     return Diagnosis(
@@ -54,7 +57,7 @@ def _residuals(posterior: Posterior) -> Diagnosis:
 
 
 def _future(posterior: Posterior) -> Diagnosis:
-    if series_spacing(posterior) is None:
+    if forecasts.time_of(posterior) is None:
         return Diagnosis([], [], ["predictions beyond the range of the data"])
     if (backtest := usual_backtest(posterior)) is None:
         return Diagnosis([], [], [f"forecasts ({obstacle(posterior).removesuffix('.')})"])
@@ -66,4 +69,16 @@ def _future(posterior: Posterior) -> Diagnosis:
     )
 
 
-_CHECKS = (_draws, _future, _residuals)
+def _omissions(posterior: Posterior) -> Diagnosis:
+    what = "a missed trend, cycle, curve for each label, warp or family"
+    if len(posterior.data.y) < residuals.FEWEST_ROWS:
+        return Diagnosis([], [], [f"{what} (too few rows)"])
+    if posterior.surroundings:
+        return Diagnosis([], [], [f"{what} (the GP is part of your own model)"])
+    if posterior.model.asked.kernel is None:  # Choosing the model was that check.
+        return Diagnosis([], [], ["inputs that the model was not given"])
+    return Diagnosis(omissions(posterior), [what], ["inputs that the model was not given"])
+
+
+def _users_likelihood(posterior: Posterior) -> Diagnosis:
+    return Diagnosis([], [], ["the fit to the observations (their likelihood is your own)"])

@@ -1,7 +1,7 @@
 """What a diagnosis consists of."""
 
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 type Severity = Literal["error", "warning", "note"]
@@ -73,7 +73,13 @@ class Diagnosis:
         scope = [
             _filled(f"{title}: {'; '.join(items)}.") for title, items in lists.items() if items
         ]
-        return "\n".join([self.verdict, *map(str, self.findings), *scope])
+        shown: list[Finding] = []
+        for finding in self.findings:
+            is_repeat = finding.remedy_code in [each.remedy_code or None for each in shown]
+            shown.append(
+                replace(finding, remedy_code="(the model above)") if is_repeat else finding
+            )
+        return "\n".join([self.verdict, *map(str, shown), *scope])
 
 
 def _filled(*paragraphs: str) -> str:

@@ -4,22 +4,29 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from bayesgp.checks.backtest import Backtest, summarised
-from bayesgp.checks.findings import Finding, severity
+from bayesgp.checks.findings import Finding
 from bayesgp.checks.remedies import as_code
 from bayesgp.data.spacing import Spacing
 from bayesgp.model.kernels import Trend
 from bayesgp.model.model import Model
+from bayesgp.posterior.draws import Posterior
+from bayesgp.prediction.forecast import series_spacing
 
 _LOW_COVERAGE = 0.7
 """Forecasts from one origin miss together, so a sound model often falls well short of 95%."""
 _BEHIND_NAIVE = 1.5
+_YEARS = 1500, 2200
 
 
-def is_time(model: Model, spacing: Spacing) -> bool:
-    """Say whether evenly spaced values are likely to be times, and not a grid of some quantity."""
-    column = spacing.column
-    has_trend = any(isinstance(leaf, Trend) for leaf in model.kernel.leaves())
-    return column.in_days or has_trend or (spacing.step == 1 and column.high.is_integer())
+def time_of(posterior: Posterior) -> Spacing | None:
+    """Return a series' spacing, unless its column looks more like a grid of some other quantity."""
+    if (spacing := series_spacing(posterior)) is None:
+        return None
+    column, kernel = spacing.column, posterior.model.asked.kernel
+    has_trend = kernel is not None and any(isinstance(leaf, Trend) for leaf in kernel.leaves())
+    counts_up = spacing.step == 1 and column.high.is_integer()
+    is_years = _YEARS[0] < column.low and column.high < _YEARS[1]
+    return spacing if column.in_days or has_trend or counts_up or is_years else None
 
 
 def past_forecasts(model: Model, backtest: Backtest) -> Iterator[Finding]:
@@ -42,7 +49,7 @@ def past_forecasts(model: Model, backtest: Backtest) -> Iterator[Finding]:
         code = as_code(replace(model.asked, kernel=None))
     yield Finding(
         "poor_forecasts",
-        severity(is_time(model, backtest.spacing)),
+        "warning",
         f"Forecasts of {backtest.horizon} steps from {len(by_origin)} earlier origins fared badly: "
         f"{', and '.join(faults)}. fit.backtest({backtest.horizon}) has the figures.",
         advice,

@@ -40,19 +40,20 @@ WIDTH_THAT_MATTERS = 1.25
 """The factor by which intervals are wrong. Narrower by this, a 95% interval holds 88%."""
 _EXCESS_THAT_MATTERS = 1.5
 _COVERAGE_THAT_MATTERS = 0.9
-LOSS_THAT_MATTERS = 0.1
+_LOSS_THAT_MATTERS = 0.1
 """In log density for each observation."""
 _CORRELATION_THAT_MATTERS = 0.25
 
-_NEGLIGIBLE_ERROR = 0.01
-"""As a share of the response's sd."""
+_NEGLIGIBLE_ERROR, _NEGLIGIBLE_INTERPOLATION = 0.01, 0.05
+"""As shares of the response's sd. Without noise, the few points at an edge make most of it."""
 _MOSTLY_NOISE = 0.1
 """The least share of the errors' variance for which a remedy for the noise could help."""
 
 
 def is_nearly_exact(posterior: Posterior, loo: LeaveOneOut) -> bool:
     """Say whether the errors are so small beside y's spread that their pattern hardly matters."""
-    return bool(_rms(loo.residual) < _NEGLIGIBLE_ERROR * posterior.data.y.std())
+    share = _NEGLIGIBLE_INTERPOLATION if interpolates(posterior) else _NEGLIGIBLE_ERROR
+    return bool(_rms(loo.residual) < share * posterior.data.y.std())
 
 
 def interpolates(posterior: Posterior) -> bool:
@@ -217,7 +218,7 @@ def uneven_noise(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
         mended = remedies.with_changing_noise(model, new)
     yield Finding(
         "uneven_noise",
-        severity(is_noisy and worst.loss > LOSS_THAT_MATTERS),
+        severity(is_noisy and worst.loss > _LOSS_THAT_MATTERS),
         f"The size of the errors changes about {worst.ratio:.1f}-fold {where}, so intervals are "
         "too wide in some places and too narrow in others.",
         advice,

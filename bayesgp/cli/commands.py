@@ -23,25 +23,15 @@ _FORECAST_MONTHS = 120
 
 
 def demo(options: Namespace) -> bool:
-    """Fit trend and season to monthly CO2 at Mauna Loa, and forecast ten years."""
+    """Fit the default model to monthly CO2 at Mauna Loa, and forecast ten years."""
     record = mauna_loa()
-    gp = read_model(_shipped_model("trend_and_season.py"))
-    print(f"Fitting trend and season to {len(record)} months of CO2 at Mauna Loa.")
-    fitted = gp.fit(record, "co2", seed=1)
-    months = pd.date_range(record["date"].iloc[-1], periods=_FORECAST_MONTHS + 1, freq="MS")[1:]
-    forecast = write_results(fitted, options.out, pd.DataFrame({"date": months}))
-    print("\nForecast of each December, in ppm, with 95% intervals:")
-    shown = forecast.iloc[11::12].set_index("date")[["mean", "y_lower_95", "y_upper_95"]]
+    print(f'bg.fit(bg.mauna_loa(), "co2"), on {len(record)} months of CO2 at Mauna Loa:\n')
+    fitted = GP().fit(record, "co2", seed=1)
+    ahead = write_results(fitted, options.out, fitted.forecast(_FORECAST_MONTHS).inputs)
+    print(f"\nfit.forecast({_FORECAST_MONTHS}) for each December, in ppm, with 95% intervals:")
+    shown = ahead.iloc[11::12].set_index("date")[["mean", "y_lower_95", "y_upper_95"]]
     print(shown.round(1).to_string())
     return fitted.converged
-
-
-def _shipped_model(name: str) -> Path:
-    """Find one of `models/`, which a wheel holds inside the package and a checkout beside it."""
-    package = Path(__file__).parents[1]
-    return next(
-        path for folder in (package, package.parent) if (path := folder / "models" / name).exists()
-    )
 
 
 def fit(options: Namespace) -> bool:

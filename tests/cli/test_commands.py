@@ -33,7 +33,7 @@ def test_the_demo_forecasts_co2(run, tmp_path):
     status, out, _ = run("demo")
     assert status == 0
     assert names_in(tmp_path / "demo") == RESULTS
-    assert "season_amplitude" in out
+    assert "a cycle each year" in out
     forecast = pd.read_csv("demo/predictions.csv", index_col="date")
     assert (forecast.index[0], len(forecast)) == ("2002-01-01", 120)
     # The record ends at 371 ppm, rising by about 1.6 a year, with a peak each May.
