@@ -30,9 +30,9 @@ def lengthscale_below_spacing(rng):
     return bg.GP(noise=bg.Noise(sd=0.1)), frame, {}
 
 
-def lengthscale_beyond_range(rng):
+def minor_inputs(rng):
     """A second column that has no effect."""
-    return bg.GP(), _wave(rng).assign(z=rng.random(100)), {}
+    return bg.GP(bg.Matern52()), _wave(rng).assign(z=rng.random(100)), {}
 
 
 def not_informed(rng):
@@ -72,7 +72,7 @@ FAULTS = [
     not_converged,
     several_modes,
     lengthscale_below_spacing,
-    lengthscale_beyond_range,
+    minor_inputs,
     not_informed,
     prior_data_conflict,
     outliers,

@@ -12,6 +12,7 @@ _ON_PARAMETERS = (
     parameters.convergence,
     parameters.modes,
     parameters.lengthscales,
+    parameters.minor_inputs,
     parameters.priors,
 )
 _ON_RESIDUALS = (

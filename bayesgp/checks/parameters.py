@@ -14,11 +14,14 @@ from bayesgp.model.model import Model
 from bayesgp.model.noise import VARIANCE_POWER
 from bayesgp.model.priors import Prior
 from bayesgp.posterior.draws import Posterior
+from bayesgp.prediction.quantity import Quantity
 from bayesgp.sampling.convergence import REMEDY
 
 LEAST_MODE_SHARE = 0.02
 BEYOND_RANGE = 2.0
 """A lengthscale this many times its column's range leaves a nearly straight line."""
+MINOR_SHARE = 0.01
+_MOST_SITES_FOR_SHARES = 2000
 CONFLICT = 3.0
 _MOST_OF_THE_VARIANCE = 0.5
 _FEW_VALUES = 8
@@ -98,8 +101,8 @@ def _dominates(posterior: Posterior, slot: int, theta: Array) -> bool:
 
 
 def lengthscales(posterior: Posterior) -> Iterator[Finding]:
-    """Report lengthscales that the data are too sparse or too narrow to resolve."""
-    medians, labels, long = np.median(posterior.thetas, axis=0), posterior.model.labels, []
+    """Report lengthscales that the data are too sparse to resolve."""
+    medians, labels = np.median(posterior.thetas, axis=0), posterior.model.labels
     for slot, column, spacing in _lengthscales(posterior):
         if medians[slot] < spacing:
             yield Finding(
@@ -110,15 +113,25 @@ def lengthscales(posterior: Posterior) -> Iterator[Finding]:
                 "about what lies between the points.",
                 "Collect closer points, or rule out such lengthscales with bg.between(low, high).",
             )
-        elif medians[slot] > BEYOND_RANGE * column.span:
-            long.append(labels[slot])
-    if long:
+
+
+def minor_inputs(posterior: Posterior) -> Iterator[Finding]:
+    """Name the inputs that the function all but ignores, if a long lengthscale hints at any."""
+    medians, whole = np.median(posterior.thetas, axis=0), Quantity(posterior)
+    is_long = (medians[slot] > BEYOND_RANGE * c.span for slot, c, _ in _lengthscales(posterior))
+    is_quick = len(posterior.likelihood.replicates.sites) <= _MOST_SITES_FOR_SHARES
+    if len(whole.columns) < 2 or not is_quick or not any(is_long):
+        return
+    from bayesgp.prediction.importance import importance
+
+    shares = importance(whole)
+    if names := list(shares.index[shares["total_upper_95"] < MINOR_SHARE]):
         yield Finding(
-            "lengthscale_beyond_range",
+            "minor_inputs",
             "note",
-            f"Beyond the range of the data: {', '.join(long)}. Along such a column the term "
-            "hardly bends, or has no effect.",
-            "Nothing is needed, but read such a lengthscale only as a lower bound.",
+            f"{', '.join(map(repr, names))} {'each account' if names[1:] else 'accounts'} for "
+            f"under {MINOR_SHARE:.0%} of how the function varies, interactions included.",
+            "Nothing is needed. fit.importance() gives every input's share.",
         )
 
 

@@ -6,7 +6,7 @@ import pytest
 import bayesgp as bg
 from benchmarks import faults
 
-NOTES = {"several_modes", "lengthscale_beyond_range", "not_informed"}
+NOTES = {"several_modes", "minor_inputs", "not_informed"}
 
 
 @pytest.mark.parametrize("fault", faults.FAULTS)
