@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bayesgp.arrays import Array
-from bayesgp.inference.fingerprint import DIMENSION, Fingerprint
+from bayesgp.inference.fingerprint import DIMENSION, Fingerprint, Form
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.model.model import Model
 from bayesgp.model.names import identifiers
@@ -21,7 +21,7 @@ POINTWISE = (
     "Pointwise, not joint: each entry conditions on all the other observations and on one draw of "
     "the hyperparameters. Use fit.sensitivity() and fit.predict_y(X).draws(k) for joint quantities."
 )
-_TOO_LARGE = "Left out, because draws times observations is too large. Use fit.loo()."
+_TOO_LARGE = "Left out, because it is too large or there is no likelihood. Use fit.loo()."
 _SAMPLE = ("chain", "draw")
 
 
@@ -43,6 +43,8 @@ def has_whole_latent(posterior: Posterior) -> bool:
     values = len(posterior.thetas) * len(posterior.data.y)
     if posterior.latent is None or len(posterior.complete) < len(posterior.thetas):
         return False
+    if posterior.surroundings:  # It is among the user's variables, under the name that they gave.
+        return False
     return posterior.kept is None or values <= 2 * posterior.latent.size + HELD
 
 
@@ -58,9 +60,16 @@ def posterior_dataset(posterior: Posterior) -> xr.Dataset:
     latent = {}
     if has_whole_latent(posterior):
         latent["F"] = latent_at_rows(posterior)
-    mark = Fingerprint.of(posterior.model, posterior.data, bool(posterior.record.approximation))
+    approximate = bool(posterior.record.approximation)
+    mark = Fingerprint.of(posterior.model, posterior.data, approximate, posterior.form)
     draws = dataset(posterior.model, posterior.variables() | latent)
     return draws.assign_attrs({DIMENSION: str(mark)})
+
+
+def whole_dataset(posterior: Posterior) -> xr.Dataset:
+    """Return those draws beside the user's own, if the GP was one part of their model."""
+    draws = posterior_dataset(posterior)
+    return posterior.surroundings.beside(draws) if posterior.surroundings else draws
 
 
 def prior_dataset(posterior: Posterior) -> xr.Dataset:
@@ -93,7 +102,7 @@ def _constants(posterior: Posterior) -> xr.Dataset:
 
 def _pointwise(posterior: Posterior) -> dict[str, xr.Dataset]:
     """Return the log likelihood and the predictive draws, unless they would be very large."""
-    if (marginals := held(posterior)) is None:
+    if posterior.form is Form.LATENT or (marginals := held(posterior)) is None:
         return {}
     rng, shape = np.random.default_rng([posterior.record.seed, 3]), (*posterior.theta.shape[:2], -1)
     arrays = {
@@ -126,6 +135,11 @@ def inference_data(posterior: Posterior) -> xr.DataTree:
     for name, group in groups.items():
         if "observation" in group.dims:
             groups[name] = group.assign_coords(observation=posterior.data.rows)
+    if others := posterior.surroundings:
+        groups["posterior"] = others.beside(groups["posterior"])
+        groups["prior"] = others.renamed(groups["prior"])
+    if posterior.form is Form.LATENT:
+        del groups["observed_data"]
     attributes = {
         "inference_library": "bayesgp",
         "inference_library_version": record.versions["bayesgp"],

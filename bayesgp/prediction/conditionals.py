@@ -35,7 +35,8 @@ class Conditionals:
     """The conditionals of `functional`'s rows `index` (which may repeat), over `draws`.
 
     Each is a normal for f, which `family` turns into what is predicted. With `noisy_at`, the
-    inputs of each row, that is a new observation.
+    inputs of each row, that is a new observation. `offsets`, with a row for each posterior draw or
+    one for all, are added to f.
     """
 
     posterior: Posterior
@@ -44,6 +45,7 @@ class Conditionals:
     draws: Indices
     family: Family = _AS_IT_IS
     noisy_at: Array | None = None
+    offsets: Array | None = None
 
     def __getstate__(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -70,6 +72,13 @@ class Conditionals:
         model, thetas = self.posterior.model, self.posterior.thetas
         at = model.given if self.noisy_at is None else model.given_at(self.noisy_at[rows])
         return lambda draws: at(thetas[draws])
+
+    def _shifted(self, f: Array, draws: Indices | int, rows: slice = slice(None)) -> Array:
+        """Add the offsets of one draw or several to values of f at `rows`."""
+        if self.offsets is None:
+            return f
+        offsets = np.broadcast_to(self.offsets, (len(self.posterior.thetas), len(self.index)))
+        return np.asarray(f + offsets[draws, rows])
 
     def mixtures(self) -> Iterator[tuple[slice, Mixture]]:
         """Yield the rows a chunk at a time, each with its mixture."""
@@ -129,6 +138,7 @@ class Conditionals:
         def stream(summary: Summary) -> Iterator[Array]:
             def one(draw: int) -> Array:
                 mean, variance = moments(draw)
+                mean = self._shifted(mean, draw, rows)
                 return summary(Marginals(self.family, mean[None], variance[None], given(draw)))
 
             return self._each(one, self.draws, functional.size, batch=1)
@@ -141,6 +151,7 @@ class Conditionals:
             table = np.empty((2, count, len(index)))
             for i, pair in enumerate(self._each(moments, self.draws, functional.size)):
                 table[:, i] = pair
+        table[0] = self._shifted(table[0], self.draws, rows)
         step, cores = max(16, _BLOCK // len(index)), self.posterior.likelihood.cores
         spans = [slice(start, start + step) for start in range(0, count, step)]
         seconds = 1e-8 * table[0, :step].size
@@ -181,9 +192,11 @@ class Conditionals:
         for mean, covariance in self._each(one, self.draws, size, batch=1 + (1 << 22) // size**2):
             total += covariance
             means.append(mean)
-        centred = np.array(means) - np.mean(means, axis=0)
+        centred = self._shifted(np.array(means)[:, self.index], self.draws)
+        centred -= centred.mean(axis=0)
+        total = total[np.ix_(self.index, self.index)]
         total += centred.T @ centred
-        return np.asarray((total + total.T)[np.ix_(self.index, self.index)] / (2 * len(means)))
+        return np.asarray((total + total.T) / (2 * len(means)))
 
     def require_joint_draws(self, count: int) -> None:
         """Refuse joint draws that would take hours."""
@@ -222,6 +235,6 @@ class Conditionals:
         def one(draw: int) -> Array:
             place = used.searchsorted(draw)
             f = self._conditional(draw).draws(repeats[place], streams[place])
-            return use(f[:, self.index], draw, streams[place])
+            return use(self._shifted(f[:, self.index], draw), draw, streams[place])
 
         return np.concatenate(list(self._each(one, used, self.functional.size)))

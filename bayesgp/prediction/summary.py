@@ -42,6 +42,10 @@ def summary(posterior: Posterior, latent: bool, options: dict[str, Any]) -> Any:
         draws = draws.drop_vars("F", errors="ignore")
     if length == chains == 1:
         draws = _with_exact_coefficients(posterior, draws)
+    if others := posterior.surroundings:
+        draws = others.beside(draws, None if options.get("var_names") else others.reported)
+        if latent and "F" in draws:
+            raise InputError("Your model has its own F. Use fit.predict(X) for the GP's values.")
     if latent or chains == 1 or posterior.record.approximation:
         return _extended(posterior, draws, latent, options)
     return _by_arviz(draws, options)

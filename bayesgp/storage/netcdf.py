@@ -14,11 +14,13 @@ from xarray.backends import H5NetCDFStore
 
 from bayesgp.data.table import Data
 from bayesgp.errors import InputError
+from bayesgp.inference.fingerprint import Form
 from bayesgp.inference.pseudo_data import Cavities
 from bayesgp.posterior.approximation import Approximation
 from bayesgp.posterior.draws import Posterior, Record
 from bayesgp.posterior.inference_data import dataset, has_whole_latent, posterior_dataset
 from bayesgp.posterior.reading import read_coefficients, read_latent, read_theta
+from bayesgp.posterior.surroundings import Surroundings
 from bayesgp.runtime.memory import require_memory
 from bayesgp.storage.atomic import replacing
 from bayesgp.storage.description import describe, rebuild
@@ -27,7 +29,7 @@ from bayesgp.storage.signature import Codes
 
 FORMAT = "bayesgp fit"
 VERSION = 4
-_GROUPS = ("posterior", "sample_stats", "training_data", "cavities", "latent")
+_GROUPS = ("posterior", "sample_stats", "training_data", "cavities", "latent", "surroundings")
 _CAVITIES = {
     "table": ("anchor", "term", "moment", "cell"),
     "centres": ("anchor", "parameter"),
@@ -72,12 +74,14 @@ def write(posterior: Posterior, path: Path, fingerprint: str = "") -> None:
 
 
 def _family_groups(posterior: Posterior) -> dict[str, xr.Dataset]:
-    """Return the cavities, and any draws of F that the posterior group has no room for."""
+    """Return the cavities, the user's variables, and any F that is not in the posterior group."""
     groups = {}
     if cavities := posterior.cavities:
         arrays = {name: (dims, getattr(cavities, name)) for name, dims in _CAVITIES.items()}
         groups["cavities"] = xr.Dataset(arrays)
-    if posterior.latent is not None and not has_whole_latent(posterior):
+    if posterior.surroundings:
+        groups["surroundings"] = posterior.surroundings.as_group()
+    elif posterior.latent is not None and not has_whole_latent(posterior):
         F = ("chain", "kept_draw", "site"), posterior.latent
         groups["latent"] = xr.Dataset({"F": F, "kept": ("kept_draw", posterior.kept)})
     return groups
@@ -168,6 +172,11 @@ def _posterior(tree: xr.DataTree, function: Codes) -> Posterior:
     latent, kept, cavities = read_latent(model, data, draws), None, None
     if "latent" in tree:
         latent, kept = (tree["latent"].to_dataset()[name].values for name in ("F", "kept"))
+    surroundings = None
+    if "surroundings" in tree:
+        surroundings = Surroundings.from_group(tree["surroundings"].to_dataset())
+        if surroundings.form is Form.LATENT:
+            latent = read_latent(model, data, surroundings.variables, surroundings.name)
     if "cavities" in tree:
         stored = tree["cavities"].to_dataset()
         table, centres, whitening, nodes, sweeps = (stored[name].values for name in _CAVITIES)
@@ -178,7 +187,9 @@ def _posterior(tree: xr.DataTree, function: Codes) -> Posterior:
     plain = json.loads(tree.attrs["record"])
     outcome = plain.pop("approximation", None)
     record = Record(**plain, approximation=outcome and Approximation.from_plain(outcome))
-    return Posterior(model, data, theta, coefficients, latent, statistics, record, cavities, kept)
+    return Posterior(
+        model, data, theta, coefficients, latent, statistics, record, cavities, kept, surroundings
+    )
 
 
 def _checksum(tree: xr.DataTree) -> str:
