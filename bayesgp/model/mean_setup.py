@@ -1,7 +1,6 @@
 """The mean's priors given the data, and what a rough fit of it leaves unexplained."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,10 +11,9 @@ from bayesgp.errors import InputError
 from bayesgp.model import defaults
 from bayesgp.model.families import Family, Given, LinkScale, Normal, StudentT
 from bayesgp.model.mean import Linear, Mean
-from bayesgp.model.mean_terms import MeanSetting, SlopeSetting, has_intercept, slopes_of
+from bayesgp.model.mean_terms import MeanSetting, SlopeSetting, slopes_of
 from bayesgp.model.priors import Prior
-from bayesgp.model.signal import Signal
-from bayesgp.model.signal_setup import column_basis, level_of, roughly_fitted
+from bayesgp.model.signal_setup import column_basis, roughly_fitted
 
 MOST_EFFECTS = 200
 """Each is one more vector for every factorisation to solve."""
@@ -30,20 +28,8 @@ _LEAST_SHARE = 1e-7
 """Of the responses' own scale. A mean that fits exactly would leave the priors none."""
 
 
-def linear_mean(
-    written: MeanSetting,
-    signal: Signal | None,
-    schema: Schema,
-    X: Array,
-    centre: float,
-    width_beside: Callable[[float], float],
-) -> Mean:
-    """Return the mean with its priors, for data whose level is `centre`.
-
-    `width_beside` gives the coefficients' default sd, given how large the signal may be.
-    """
-    if not has_intercept(written):
-        return Mean(signal=signal)
+def with_terms(level: Mean, written: MeanSetting, schema: Schema, X: Array) -> Mean:
+    """Add the slopes and the fixed effects, with their priors, to a mean that has an intercept."""
     slopes = slopes_of(written)
     terms = tuple(_term(schema, name, setting) for name, setting in slopes.items())
     if (count := sum(len(term.column.levels) for term in terms)) > MOST_EFFECTS:
@@ -51,8 +37,7 @@ def linear_mean(
             f"The mean would have {count:,} fixed effects, and takes at most {MOST_EFFECTS}. Use "
             "bg.Group for a column with that many labels."
         )
-    level, reach = level_of(signal, X) if signal else (0.0, 0.0)
-    mean = Mean(centre - level, width_beside(reach), terms, signal=signal)
+    mean = replace(level, terms=terms)
 
     mixing, is_default, start = np.eye(mean.size), np.ones(mean.size, bool), 1
     for term, setting in zip(terms, slopes.values(), strict=True):

@@ -22,26 +22,31 @@ from bayesgp.model.inputs import Selection, select_inputs
 from bayesgp.model.kernels import Elementary, Trend
 from bayesgp.model.layout import component_name
 from bayesgp.model.mean import MEAN, Mean
-from bayesgp.model.mean_setup import linear_mean, rough_fit
-from bayesgp.model.mean_terms import MeanSetting, functions_of, slopes_of
+from bayesgp.model.mean_setup import rough_fit, with_terms
+from bayesgp.model.mean_terms import MeanSetting, functions_of, has_intercept, slopes_of
 from bayesgp.model.model import Model
 from bayesgp.model.noise import MOST_NOISE_LEVELS, Noise, step_basis
 from bayesgp.model.pace import Pace
 from bayesgp.model.parameters import require_few_parameters
 from bayesgp.model.priors import Prior, as_number, is_duration
 from bayesgp.model.response import refuse_faults, warn_if_discrete
-from bayesgp.model.signal_setup import checked_signal, columns_read
+from bayesgp.model.signal_setup import checked_signal, columns_read, level_of
 from bayesgp.model.specification import Specification
 
 
-def resolve(asked: Specification, X: Any, y: Any) -> tuple[Model, Data, list[str]]:
-    """Return the resolved model, its training data, and notes on how the data were read."""
+def resolve(
+    asked: Specification, X: Any, y: Any, scale: float | None = None
+) -> tuple[Model, Data, list[str]]:
+    """Return the resolved model, its training data, and notes on how the data were read.
+
+    If f's `scale` is given, y has no say in the default priors.
+    """
     chosen = read(asked, X, y)
     notes = chosen.notes
     if asked.family is None and not chosen.family.is_discrete:
         notes = notes + warn_if_discrete(chosen.data.y, chosen.schema.response.name)
     written = replace(asked, kernel=asked.kernel or chosen.kernel)
-    return resolve_selection(written, chosen, asked), chosen.data, notes
+    return resolve_selection(written, chosen, asked, scale), chosen.data, notes
 
 
 def read(written: Specification, X: Any, y: Any) -> Selection:
@@ -50,22 +55,30 @@ def read(written: Specification, X: Any, y: Any) -> Selection:
     return select_inputs(written.kernel, names, written.noise, written.family, X, y)
 
 
-def resolve_selection(written: Specification, chosen: Selection, asked: Specification) -> Model:
+def resolve_selection(
+    written: Specification, chosen: Selection, asked: Specification, size: float | None = None
+) -> Model:
     """Resolve a model against data that have been read. The kernel and family are `chosen`'s."""
     schema, data, noise = chosen.schema, chosen.data, written.noise
     check_observed_columns(noise, chosen.family, schema, data.X, data.labels)
     family, link = _with_data(chosen.family, schema, data)
-    mean, link, z = _with_mean(written.mean, family, link, schema, data)
+    z = family.on_link(data.y, _given(family, schema, data))
     # Only a default prior needs the scale, so a constant response is fine if there is none.
     scale = partial(_response_scale, schema.response, family, link, centred=written.mean != "zero")
-    if mean.signal:
-        scale = partial(float, link.sd)
+    if size is not None:
+        link, scale = LinkScale(0.0, size), partial(float, size)
+    mean = _mean(written.mean, chosen, family, link.centre, scale)
+    if size is None and (mean.terms or mean.signal):
+        rough = rough_fit(mean, data.X, z, link, family)
+        mean, z = rough.mean, rough.residuals
+        link, scale = replace(link, sd=rough.scale), partial(float, rough.scale)
 
     leaves = _named(list(chosen.kernel.leaves()), family, mean)
     pace = None
     if any(isinstance(leaf, Trend) for leaf in leaves):
-        sd = _response_scale(schema.response, family, link, centred=True)
-        pace = Pace.of(chosen.kernel, schema, data.X, z, sd)
+        pace = Pace.of(chosen.kernel, schema, data.X, z, link.sd or scale())
+        if size is not None:
+            pace = replace(pace, change=size / math.sqrt(pace.steps))
         leaves = [pace.completing(leaf) if isinstance(leaf, Trend) else leaf for leaf in leaves]
     for owner in (monomial.owner for monomial in chosen.kernel.expand()):
         amplitude = leaves[owner].amplitude or (
@@ -83,7 +96,7 @@ def resolve_selection(written: Specification, chosen: Selection, asked: Specific
 
 def _with_data(family: Family, schema: Schema, data: Data) -> tuple[Family, LinkScale]:
     """Check the responses, fill in the family's priors, and find the scale of f."""
-    given = Given(column=data.X[:, schema.index(family.column)] if family.column else None)
+    given = _given(family, schema, data)
     refuse_faults(family.faults(data.y, given), data.y, data.labels, schema.response.name)
     family = family.with_defaults(data.y)
     plain: dict[str, Any] = {
@@ -92,24 +105,25 @@ def _with_data(family: Family, schema: Schema, data: Data) -> tuple[Family, Link
     return replace(family, **plain), family.link_scale(data.y, given)
 
 
-def _with_mean(
-    written: MeanSetting, family: Family, link: LinkScale, schema: Schema, data: Data
-) -> tuple[Mean, LinkScale, Array]:
-    """Return the mean, and what it leaves unexplained: as a scale of f, and in each row."""
-    column = data.X[:, schema.index(family.column)] if family.column else None
-    z = family.on_link(data.y, Given(column=column))
-    functions = functions_of(written)
+def _given(family: Family, schema: Schema, data: Data) -> Given:
+    return Given(column=data.X[:, schema.index(family.column)] if family.column else None)
+
+
+def _mean(
+    written: MeanSetting,
+    chosen: Selection,
+    family: Family,
+    centre: float,
+    scale: Callable[[], float],
+) -> Mean:
+    """Return the mean, with priors that let it explain a response of this `scale`."""
+    functions, schema, data = functions_of(written), chosen.schema, chosen.data
     signal = checked_signal(functions, schema, data) if functions else None
-
-    def width(reach: float) -> float:
-        scale = _response_scale(schema.response, family, link, centred=True)
-        return family.mean_width(math.hypot(scale, reach))
-
-    mean = linear_mean(written, signal, schema, data.X, link.centre, width)
-    if not (mean.terms or signal):
-        return mean, link, z
-    rough = rough_fit(mean, data.X, z, link, family)
-    return rough.mean, replace(link, sd=rough.scale), rough.residuals
+    if not has_intercept(written):
+        return Mean(signal=signal)
+    level, reach = level_of(signal, data.X) if signal else (0.0, 0.0)
+    width = family.mean_width(math.hypot(scale(), reach))
+    return with_terms(Mean(centre - level, width, signal=signal), written, schema, data.X)
 
 
 def _response_scale(response: Column, family: Family, link: LinkScale, *, centred: bool) -> float:
