@@ -3,7 +3,7 @@
 Notebooks and debuggers ask for a display unbidden, so nothing here starts a long computation.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from itertools import islice
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import pandas as pd
 from bayesgp.card import ROWS, Card, counted
 from bayesgp.model.families import Family, Normal
 from bayesgp.model.kernels.base import Kernel, Sum
+from bayesgp.model.mean_terms import MeanSetting, mean_as_code
 from bayesgp.model.model import Model
 from bayesgp.model.noise import Noise
 from bayesgp.posterior.draws import Posterior
@@ -24,11 +25,11 @@ _WIDTH = 88
 
 
 def as_code(
-    kernel: Kernel | None, mean: str | Sequence[str], noise: Noise | None, family: Family | None
+    kernel: Kernel | None, mean: MeanSetting, noise: Noise | None, family: Family | None
 ) -> str:
     """Return the call that makes a model, with a line for each term if it is long."""
-    terms, shown = _terms(kernel), mean if isinstance(mean, str) else list(mean)
-    keywords = [f"mean={shown!r}"] if mean != "constant" else []
+    terms = _terms(kernel)
+    keywords = [f"mean={mean_as_code(mean)}"] if mean != "constant" else []
     keywords += [f"noise={noise!r}"] if noise else []
     keywords += [f"family={family!r}"] if family else []
     line = ", ".join(filter(None, [" + ".join(terms), *keywords]))
@@ -44,6 +45,12 @@ def written_model(model: Model) -> str:
     return as_code(written.kernel, written.mean, written.noise, written.family)
 
 
+def _mean_in_brief(mean: MeanSetting) -> str:
+    if isinstance(mean, tuple) and all(isinstance(term, str) for term in mean):
+        return f"linear in {', '.join(mean)}"
+    return mean if isinstance(mean, str) else mean_as_code(mean)
+
+
 def _terms(kernel: Kernel | None) -> list[str]:
     if kernel is None:
         return []
@@ -51,12 +58,12 @@ def _terms(kernel: Kernel | None) -> list[str]:
 
 
 def of_gp(
-    kernel: Kernel | None, mean: str | Sequence[str], noise: Noise | None, family: Family | None
+    kernel: Kernel | None, mean: MeanSetting, noise: Noise | None, family: Family | None
 ) -> Card:
     """List a model's terms, its mean and its noise."""
     default = "chosen from the data: the fit's gp will show it"
     terms = _terms(kernel) or [default]
-    others = {"mean": mean if isinstance(mean, str) else f"linear in {', '.join(mean)}"}
+    others = {"mean": _mean_in_brief(mean)}
     if family is None or family.has_noise:
         plain = "the same everywhere" if kernel else "chosen from the data"
         others["noise"] = repr(noise) if noise else plain

@@ -49,7 +49,7 @@ def _contents(posterior: Posterior) -> dict[str, Any]:
     model, whole, loo = posterior.model, Quantity(posterior), rough_leave_one_out(posterior)
     rows = len(posterior.data.y)
     sampled = len(model.free) > 0 and posterior.theta.shape[1] >= 10
-    several = len(whole.components) > 2 or bool(model.mean.columns)
+    several = len(whole.components) > 2 or bool(model.mean.places)
     approximate = not posterior.likelihood.solver.is_exact
     cases, chosen = Cases(posterior, None), model.asked.kernel is None
     design = find_design(whole, cases)

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.model.covariance import Term
+from bayesgp.model.mean_terms import mean_as_code
 from bayesgp.model.model import NOISE_MEANINGS, Model
 from bayesgp.model.parameters import IN_UNIT, Parameter, Role
 from bayesgp.model.priors import Prior
@@ -51,9 +52,13 @@ def terms(model: Model) -> list[TermInWords]:
 
 def mean(model: Model) -> str:
     """Describe the mean."""
-    if model.mean.columns:
-        return f"a straight-line trend in {', '.join(column.name for column in model.mean.columns)}"
-    return "a constant level" if model.mean.size else "zero"
+    columns, signal = model.mean.columns, model.mean.signal
+    numbers = ", ".join(column.name for column in columns if not column.levels)
+    parts = [f"a straight-line trend in {numbers}"] if numbers else []
+    parts += [f"a level for each {column.name}" for column in columns if column.levels]
+    parts = parts or (["a constant level"] if model.mean.size else [])
+    parts += [f"the function {signal.name}"] if signal else []
+    return " plus ".join(parts) or "zero"
 
 
 def observations(model: Model) -> str:
@@ -73,9 +78,8 @@ def meanings(model: Model) -> dict[str, str]:
         for parameter in model.parameters
         for i, label in enumerate(parameter.labels)
     }
-    slopes = [f"change in the mean per {column.unit}" for column in model.mean.columns]
-    coefficients = (f"{text}, {IN_UNIT}" for text in ["the mean at the inputs' centre", *slopes])
-    texts = NOISE_MEANINGS | own | dict(zip(model.coefficients, coefficients, strict=False))
+    others = {label: variable.meaning for variable in model.variables for label in variable.labels}
+    texts = NOISE_MEANINGS | own | others
     scale = f"on the scale of {link_name(model)}" if model.family.link.name else IN_UNIT
     return {name: text.replace(IN_UNIT, scale) for name, text in texts.items()}
 
@@ -118,9 +122,8 @@ def priors(model: Model) -> list[tuple[str, str, str]]:
 def code(posterior: Posterior) -> str:
     """Return Python that fits the same model, with every prior spelt out, to a frame `data`."""
     model, record = posterior.model, posterior.record
-    trend = [column.name for column in model.mean.columns]
-    kind = trend or ("constant" if model.mean.size else "zero")
     kernels = {type(leaf).__name__ for leaf in model.kernel.leaves()}
+    kernels |= {"Function"} if model.mean.signal else set()
     names = sorted({"GP", "Noise", "Prior", "between", type(model.family).__name__, *kernels})
     options = {
         "seed": record.seed,
@@ -132,6 +135,7 @@ def code(posterior: Posterior) -> str:
     return (
         f"from bayesgp import {', '.join(names)}\n\n"
         f"kernel = {model.kernel!r}\n"
-        f"gp = GP(kernel, mean={kind!r}, noise={model.noise!r}, family={model.family!r})\n"
+        f"mean = {mean_as_code(model.written.mean)}\n"
+        f"gp = GP(kernel, mean=mean, noise={model.noise!r}, family={model.family!r})\n"
         f"fit = gp.fit(data, {model.schema.response.name!r}, {keywords})"
     )
