@@ -305,8 +305,15 @@ def compare(
     return elpd.compare(posteriors, groups, refits)
 
 
-def load(path: str | PathLike[str]) -> Fit:
-    """Read a fit that `Fit.save` wrote. No code in the file is run."""
+def load(path: str | PathLike[str], *, function: Any = None) -> Fit:
+    """Read a fit that `Fit.save` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    function
+        If the mean has a `Function`, the Python function that was fitted, which is never saved.
+        For several, a list in their order. One that gives other values is refused.
+    """
     from bayesgp.storage.netcdf import read
 
-    return Fit(read(Path(path).expanduser()))
+    return Fit(read(Path(path).expanduser(), function=function))

@@ -153,7 +153,7 @@ def priors(posterior: Posterior) -> Iterator[Finding]:
         for slot, column, _ in _lengthscales(posterior)
         if medians[slot] > BEYOND_RANGE * column.span
     ]
-    considered = ~model.signed[model.free]
+    considered = ~model.signed[model.free] | np.isin(model.free, model.signal_slots)
     conflict = (
         considered
         & (surprise > CONFLICT)

@@ -20,9 +20,8 @@ def sensitivity(posterior: Posterior) -> pd.DataFrame:
     # On the unconstrained scale a power only widens or narrows a log-normal. On the parameter's
     # own it would also shift it, in a direction that depends on whether the noise is β or an sd.
     log_prior = prior.log_density(prior.unconstrained(posterior.thetas))
-    hyperparameters = {
-        k: v for k, v in posterior.variables().items() if k not in model.coefficients
-    }
+    coefficients = [variable.name for variable in model.coefficient_variables]
+    hyperparameters = {k: v for k, v in posterior.variables().items() if k not in coefficients}
     groups = {
         "posterior": hyperparameters,
         "log_prior": {"theta": log_prior.reshape(shape)},
