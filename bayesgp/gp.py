@@ -21,7 +21,7 @@ from bayesgp.errors import (
 from bayesgp.fitted import Fit
 from bayesgp.fitting.adoption import adopt, ready_to_sample
 from bayesgp.fitting.infer import infer, prepare, whole_seed
-from bayesgp.fitting.parts import prepare_latent, resolve_latent, resolve_marginal
+from bayesgp.fitting.parts import prepare_latent, prepare_marginal, resolve_latent, resolve_marginal
 from bayesgp.inference.fingerprint import Fingerprint, Form
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.inference.process import Process
@@ -203,7 +203,10 @@ class GP:
         require_place(name, X, y)
         model, data, _ = resolve_marginal(self.specification, X, y)
         Hyperprior(model)
-        offset, likelihood = offset_at_rows(offset, data), prepare(model, data, _exact(solver), 1)
+        offset, likelihood = (
+            offset_at_rows(offset, data),
+            prepare_marginal(model, data, _exact(solver)),
+        )
         likelihood = ready_to_sample(likelihood, with_offset=offset is not None)
         return add_marginal(name, likelihood, data, offset, dims)
 

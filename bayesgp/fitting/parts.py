@@ -1,4 +1,4 @@
-"""Resolving a GP that is one part of the user's own model.
+"""Resolving and preparing a GP that is one part of the user's own model.
 
 Nothing is chosen here, because the choice could not see the rest of that model.
 """
@@ -18,7 +18,10 @@ from bayesgp.model.model import Model
 from bayesgp.model.noise import Noise
 from bayesgp.model.resolve import resolve
 from bayesgp.model.specification import Specification
+from bayesgp.solvers.choice import EXACT, has_state_form
 
+_DENSE_GRADIENT = 3
+"""What the dense solver's value and gradient cost, in factorisations."""
 _RESOLUTION = Noise(sd=1e-4)
 """A latent f has no noise. This only says how small a detail a solver may leave out."""
 
@@ -49,6 +52,19 @@ def resolve_latent(asked: Specification, X: Any, y: Any = None) -> tuple[Model, 
         row = frame.index[np.setdiff1d(np.arange(data.offered), data.rows)[0]]
         raise InputError(f"Row {row} of X has a missing value, so f has none there. Drop the row.")
     return model, data, notes
+
+
+def prepare_marginal(model: Model, data: Data, solver: str) -> Likelihood:
+    """Set up the solver whose gradients are cheapest, since NUTS asks for nothing else."""
+    likelihood = prepare(model, data, solver, 1)
+    # Basis functions have a cap, which the usual choice has already weighed.
+    has_basis = any(factor.has_basis for factor in model.covariance.factors)
+    if solver != EXACT or has_basis or not has_state_form(model):
+        return likelihood
+    by_states = likelihood.solved_by("statespace")
+    passes = 2 * len(model.free) + 3
+    is_quicker = passes * by_states.solver.seconds < _DENSE_GRADIENT * likelihood.solver.seconds
+    return by_states if is_quicker else likelihood
 
 
 def prepare_latent(model: Model, data: Data, solver: str, cores: int | None) -> Likelihood:
