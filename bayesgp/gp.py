@@ -1,7 +1,6 @@
 """The model as users describe it, and the one call that fits it."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +27,7 @@ from bayesgp.inference.process import Process
 from bayesgp.inference.sample import Options
 from bayesgp.model.families import Family
 from bayesgp.model.kernels import Kernel
-from bayesgp.model.kernels.base import column_names
+from bayesgp.model.mean_terms import MeanSetting, checked_mean, slopes_of
 from bayesgp.model.model import Model
 from bayesgp.model.noise import Noise
 from bayesgp.model.specification import Specification
@@ -53,7 +52,8 @@ class GP:
         A model with a kernel is exactly what is written. With none, the kernel is chosen from the
         data, and so are the noise and the family if they are left out: see `Fit.gp`.
     mean
-        "constant", "zero", or a list of columns for a linear trend with an intercept.
+        "constant", "zero", a `Function` of your own, or a list of terms to add to an intercept:
+        columns (a slope, or an effect for each label), dicts of slopes' priors, and `Function`s.
     noise
         By default, one noise level with a prior scaled to the data.
     family
@@ -68,7 +68,7 @@ class GP:
 
     kernel: Kernel | None = None
     _: KW_ONLY
-    mean: str | Sequence[str] = "constant"
+    mean: MeanSetting = "constant"
     noise: Noise | None = None
     family: Family | None = None
 
@@ -80,12 +80,7 @@ class GP:
                 f"noise must be a bg.Noise, such as bg.Noise(sd=0.1), not {self.noise!r}."
             )
         _check_family(self.family, self.noise)
-        if not isinstance(self.mean, str):
-            object.__setattr__(self, "mean", column_names(self.mean, "A linear mean"))
-        elif self.mean not in ("zero", "constant"):
-            raise InputError(
-                f'mean must be "zero", "constant" or a list of columns such as [{self.mean!r}].'
-            )
+        object.__setattr__(self, "mean", checked_mean(self.mean))
 
     def __repr__(self) -> str:
         from bayesgp.display import as_code
@@ -100,7 +95,7 @@ class GP:
     @property
     def trend(self) -> tuple[str, ...]:
         """The columns of a linear mean."""
-        return () if isinstance(self.mean, str) else tuple(self.mean)
+        return tuple(slopes_of(self.mean))
 
     @property
     def specification(self) -> Specification:

@@ -277,7 +277,7 @@ def named_variables(model: Model, theta: Array, coefficients: Array) -> dict[str
             variables[parameter.name] = values if parameter.dimension else values[..., 0]
             if parameter is model.noise_parameter:
                 variables |= model.derived(values[..., 0])
-    return variables | dict(zip(model.coefficients, np.moveaxis(coefficients, -1, 0), strict=True))
+    return variables | model.noise_by_label(theta) | model.named_coefficients(coefficients)
 
 
 def sampled_scalars(model: Model, theta: Array, coefficients: Array) -> dict[str, Array]:
@@ -287,8 +287,11 @@ def sampled_scalars(model: Model, theta: Array, coefficients: Array) -> dict[str
         return dict(
             zip(model.coefficients * varying, np.moveaxis(coefficients, -1, 0), strict=False)
         )
-    vectors = {parameter.name for parameter in model.parameters if parameter.dimension}
-    scalars = {
-        k: v for k, v in named_variables(model, theta, coefficients).items() if k not in vectors
-    }
+    labelled = {variable.name: variable.labels for variable in model.variables if variable.levels}
+    scalars = {}
+    for name, values in named_variables(model, theta, coefficients).items():
+        if name in labelled:
+            scalars |= dict(zip(labelled[name], np.moveaxis(values, -1, 0), strict=True))
+        elif values.ndim == 2:
+            scalars[name] = values
     return {model.labels[slot]: theta[..., slot] for slot in model.free} | scalars

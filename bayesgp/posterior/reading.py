@@ -41,7 +41,8 @@ def read_statistics(idata: Any, shape: tuple[int, ...]) -> dict[str, Array]:
 def read_coefficients(model: Model, draws: Any) -> Array:
     """Assemble the mean's coefficients, (chain, draw, size)."""
     none = np.empty((draws.sizes["chain"], draws.sizes["draw"], 0))
-    return np.dstack([none, *(read_variable(draws, name, 1) for name in model.coefficients)])
+    parts = [read_variable(draws, v.name, len(v.labels)) for v in model.coefficient_variables]
+    return np.dstack([none, *parts])
 
 
 def read_latent(model: Model, data: Data, draws: Any, name: str = "F") -> Array | None:
