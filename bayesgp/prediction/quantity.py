@@ -95,9 +95,9 @@ class Quantity:
 
     def detail(self, column: str) -> float:
         """Return the size of the finest features along `column`: a guide to a grid's spacing."""
-        return finest_detail(
-            self.posterior, self.covariance, self.posterior.model.schema.index(column)
-        )
+        posterior, place = self.posterior, self.posterior.model.schema.index(column)
+        of_mean = (self.mean.detail(theta, place) for theta in evenly(posterior.thetas, 3))
+        return min(finest_detail(posterior, self.covariance, place), *of_mean)
 
     @cached_property
     def _kept(self) -> Remainder:

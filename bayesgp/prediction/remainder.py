@@ -44,9 +44,7 @@ def remainder(model: Model, names: Sequence[str]) -> Remainder:
                 )
             places.remove(place)  # The name is also a component's, and so means only that.
     kept = Covariance(tuple(t for t in terms if places.isdisjoint(Covariance((t,)).places)))
-    if MEAN not in names and not places.isdisjoint(model.mean.places):
-        raise InputError("A column of the mean cannot be left out. Hold it at a value.")
-    return Remainder(kept, NO_MEAN if MEAN in names else model.mean)
+    return Remainder(kept, NO_MEAN if MEAN in names else model.mean.without(places))
 
 
 def _entangled(term: Term, places: set[int]) -> list[int]:
