@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayesgp.arrays import Array, Indices, Mask
 from bayesgp.errors import InputError, require_count
+from bayesgp.inference.fingerprint import Form
 from bayesgp.model.covariance import Covariance
 from bayesgp.model.families import Normal
 from bayesgp.model.families.transforms import TRANSFORMS
@@ -20,6 +21,7 @@ from bayesgp.posterior.draws import Posterior, evenly
 from bayesgp.prediction.conditionals import Conditionals
 from bayesgp.prediction.derived import Derived, stacked
 from bayesgp.prediction.extrapolation import far_from_data
+from bayesgp.prediction.offsets import offsets_at
 from bayesgp.prediction.prediction import Prediction
 from bayesgp.prediction.quadrature import finest_detail, quadrature
 from bayesgp.prediction.remainder import Remainder, remainder, require_terms
@@ -50,16 +52,25 @@ class Quantity:
     @property
     def name(self) -> str:
         """What this is, in words."""
-        schema, family = self.posterior.model.schema, self.posterior.model.family
-        name = family.value_name(schema.response)
-        name = name if self.is_past_link else family.link.words.format(name)
-        name += f" ({self.part})" if self.part else ""
+        schema, name = self.posterior.model.schema, self._whole_name
+        if self.part:
+            name += f" ({self.part})"
+        elif self.posterior.form is Form.OFFSET:
+            name += " less the offset"
         if self.left_out:
             # Past a link, zero effects give the median group's curve, and not the groups' mean.
             labels = {column.name for column in schema.columns if column.levels}
             is_typical = self.is_past_link and labels.issuperset(self.left_out)
             name += f" {'for a typical' if is_typical else 'without'} {' and '.join(self.left_out)}"
         return name + "".join(f" per {schema.columns[place].unit}" for place in self.along)
+
+    @property
+    def _whole_name(self) -> str:
+        model, surroundings = self.posterior.model, self.posterior.surroundings
+        if surroundings and surroundings.form is Form.LATENT:
+            return surroundings.name
+        name = model.family.value_name(model.schema.response)
+        return name if self.is_past_link else model.family.link.words.format(name)
 
     @property
     def components(self) -> list[str]:
@@ -158,8 +169,13 @@ class Quantity:
             raise InputError(f"Column {column!r} holds labels. Compare them with contrast().")
         return schema.index(column)
 
-    def predict(self, X: Any, draws: int = DRAWS, *, noisy: bool = False) -> Prediction:
-        """Return the posterior at each row of X: of a new observation there, if `noisy`."""
+    def predict(
+        self, X: Any, draws: int = DRAWS, *, noisy: bool = False, offset: Any = None
+    ) -> Prediction:
+        """Return the posterior at each row of X: of a new observation there, if `noisy`.
+
+        The whole function of a GP inside a larger model may be given that model's `offset`.
+        """
         model = self.posterior.model
         family, needed, optional = model.family, self.places, []
         if noisy:
@@ -178,7 +194,10 @@ class Quantity:
         source = self.conditionals(
             self.functional(points[examples, None], np.ones(1)), index, draws
         )
+        source = replace(source, offsets=offsets_at(self.posterior, inputs, offset, noisy))
         name = model.schema.response.name if noisy else self.name
+        if offset is not None and not noisy:
+            name = self._whole_name + " plus the offset" * (self.posterior.form is Form.LATENT)
         if noisy:
             check_observed_columns(model.noise, family, model.schema, points, inputs.index)
             source = replace(source, family=family, noisy_at=points)
