@@ -19,6 +19,7 @@ from .model.families import NegativeBinomial as NegativeBinomial
 from .model.families import Normal as Normal
 from .model.families import Poisson as Poisson
 from .model.families import StudentT as StudentT
+from .model.function import Function as Function
 from .model.kernels import RBF as RBF
 from .model.kernels import Group as Group
 from .model.kernels import Kernel as Kernel

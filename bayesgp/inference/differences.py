@@ -20,6 +20,7 @@ def gradient_by_differences(
     """Return the log likelihood's gradient in the free parameters, given theta's pseudo-data.
 
     A `rough` one is for steering only: its error would move a mode by a tenth of an sd at most.
+    A mean function's parameters are left out, because α gives theirs with no more solves.
     """
     likelihood, theta = conditioned.likelihood, conditioned.theta
     above_floor = (conditioned.noise > 1e4 * likelihood.noise.floor(theta)).all()
@@ -35,7 +36,7 @@ def gradient_by_differences(
     if rough and may_rescale and len(conditioned.b.mean) > 2 * _PROBES:
         quick = _with_coefficients_held(conditioned, data_at)
         here = quick(np.zeros_like(theta))
-    for slot in likelihood.model.free:
+    for slot in np.setdiff1d(likelihood.model.free, likelihood.model.signal_slots):
         step = np.where(np.arange(len(theta)) == slot, steps, 0)
         change = likelihood.linear.change_by_rescaling(conditioned.b, theta, step)
         if change is None or not may_rescale:
@@ -69,11 +70,12 @@ def _with_coefficients_held(
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(b.mean), _PROBES)) / _PROBES**0.5
     spread = b.root.T @ signs
     fitted = np.column_stack([spread, b.mean]).T @ conditioned.vectors[:-1]
+    signal = conditioned.sites.z - conditioned.vectors[-1]
 
     def expected(step: Array) -> float:
         data = data_at(theta + step)
         sites = likelihood.replicates.collapse(data.means, data.squares, data.noise)
-        R = np.vstack([fitted[:-1], sites.z - fitted[-1]])
+        R = np.vstack([fitted[:-1], sites.z - signal - fitted[-1]])
         solved = likelihood.solver.factorise(theta + step, sites.noise, R)
         return float(
             sites.log_ratio + data.log_ratio - (solved.log_determinant + solved.gram.trace()) / 2

@@ -51,6 +51,22 @@ class Guide:
         self.centre, self.spread = density.centre.copy(), np.minimum(density.spread, _WIDEST_STEP)
         for place, (parameter, _) in enumerate(free):
             self._follow_the_data(place, parameter)
+        if (signal := model.mean.signal) and signal.sds:
+            self.centre_signal(np.array(signal.typical)[signal.free], np.array(signal.sds))
+
+    def centre_signal(self, values: Array, sds: Array) -> None:
+        """Search around one fit of a mean function's free parameters, which come first in u."""
+        self.centre[: len(sds)], self.spread[: len(sds)] = self.signal_positions(values, sds)
+
+    def signal_positions(self, values: Array, sds: Array) -> tuple[Array, Array]:
+        """Return such a fit in u, and steps that stay near it."""
+        prior, own = self.density.prior, slice(len(sds))
+        theta = prior.theta(prior.centre[None])
+        theta[0, self.model.free[own]] = values
+        u = prior.unconstrained(theta)
+        u = np.where(np.isfinite(u), u, prior.centre)
+        steps = 5 * sds / np.abs(prior.slopes(u)[0][0, own])
+        return u[0, own], np.fmin(steps, np.minimum(prior.spread[own], _WIDEST_STEP))
 
     def positions(self, place: int, values: Array) -> Array:
         """Return u[place] for values in the data's units; NaN outside the prior's support."""

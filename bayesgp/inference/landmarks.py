@@ -9,6 +9,7 @@ from bayesgp.inference.density import Density
 from bayesgp.inference.guide import Guide
 from bayesgp.inference.lengthscales import other_lengthscales
 from bayesgp.inference.periods import FreePeriod, free_periods, safe_steps
+from bayesgp.inference.signal_hints import SignalHints
 from bayesgp.sampling.hints import Landmarks, Ridge, Start
 
 LENGTHSCALE_RUNGS = (-2.4, -1.6, -0.8, 0.0, 1.0)
@@ -20,15 +21,18 @@ AMPLITUDE_RUNGS = (-1.0, 0.3)
 def landmarks(density: Density, rng: np.random.Generator) -> Landmarks:
     """Lay out a ladder of lengthscales, the periodogram's peaks, random starts and the ridges."""
     guide, size = Guide(density), len(density.centre)
+    signal = SignalHints(guide)
     groups = density.prior.draw(8 * (2 + size // 4), rng).reshape(-1, 8, size)
     starts = ladder(guide) + [Start(np.unique(group, axis=0), guide.spread) for group in groups]
     periods = free_periods(guide)
 
     def second_look(u: Array) -> list[Start]:
         others = [start for period in periods for start in period.rivals(u, periods)]
+        others += signal.rivals(u)
         return other_lengthscales(guide, u, safe_steps(guide, u, periods)) + others
 
-    return Landmarks(starts + _period_starts(periods), _ridges(guide), periods, second_look)
+    starts = signal.completing(starts + _period_starts(periods))
+    return Landmarks(starts, _ridges(guide), [*periods, *signal.combs], second_look)
 
 
 def ladder(guide: Guide) -> list[Start]:

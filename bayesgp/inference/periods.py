@@ -56,7 +56,7 @@ class FreePeriod:
         self._alone = len(terms) == len(guide.model.covariance.terms)
         short = guide.density.centre[[place]] - 3 * guide.density.spread[place]
         self._highest = max(_highest_shown(guide.data(column)), 2 / guide.values(place, short)[0])
-        self._in_data = self._ranked_peaks(guide.density.likelihood.on_link)
+        self._in_data = self._ranked_peaks(guide.density.likelihood.unexplained)
         self._in_residuals: dict[bytes, list[Array]] = {}
         if not self._alone:
             self._in_data += self._peaks_left_by(self._backgrounds()[-1])
