@@ -14,9 +14,11 @@ import pandas as pd
 
 from bayesgp.data.table import Data
 from bayesgp.model.covariance import Factor
+from bayesgp.model.function import FunctionError
 from bayesgp.model.model import Model
 from bayesgp.model.parameters import Role
 from bayesgp.model.priors import Prior
+from bayesgp.model.signal_setup import usual_values
 
 VARIABLE = "fingerprint"
 DIMENSION = "bayesgp_model"
@@ -79,13 +81,30 @@ class Fingerprint:
             "inputs": int(inputs.sum()),
             "responses": int(rows.sum()),
             "kernel": sorted(terms),
-            "mean": (model.mean.size, sorted(names.index(c.name) for c in model.mean.columns)),
+            "mean": _mean(model, data, names),
             "noise": _observation(model, names),
             "priors": _priors(model),
             "order": hashlib.sha256(rows.tobytes()).hexdigest(),
         }
         digests = {part: hashlib.sha256(repr(parts[part]).encode()).hexdigest() for part in PARTS}
         return cls({part: digest[:5] for part, digest in digests.items()}, approximate, form)
+
+
+def _mean(model: Model, data: Data, names: list[str]) -> tuple[object, ...]:
+    """Describe the linear term. Functions and fixed slopes are known only by their values."""
+    mean = model.mean
+    linear = mean.size, sorted(names.index(column.name) for column in mean.columns)
+    if not mean.has_offset:
+        return linear
+    # Not the priors' medians, at which many a function is zero.
+    _, parameters = usual_values(mean.signal.settings if mean.signal else [], 2)
+    try:
+        values = mean.offset(data.X, parameters)
+    except FunctionError:
+        return (*linear, "undefined")
+    size = np.abs(values).max() or 1.0
+    shape = np.quantile(2 + values / size, [0, 0.2, 0.4, 0.6, 0.8, 1])
+    return (*linear, f"{size:.6g}", f"{shape.sum():.6g}")
 
 
 def _observation(model: Model, names: list[str]) -> tuple[object, ...]:

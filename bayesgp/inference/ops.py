@@ -114,11 +114,40 @@ class Replicate(_LikelihoodOp):
         rng, family = np.random.default_rng(int(seed)), likelihood.model.family
         given = likelihood.model.given_at(likelihood.X)(theta)
         noise = np.sqrt(given.noise) * rng.standard_normal(len(offset))
-        mean = likelihood.expected[likelihood.replicates.site_of_row]
+        mean = (likelihood.expected + likelihood.signal(theta))[likelihood.replicates.site_of_row]
         moved = offset + (likelihood.draw_f(theta, rng) - mean) + noise
         solved = likelihood.offset_by(moved).condition(theta).by_offset
         fitted = family.link.forward(likelihood.y, given) - noise - given.noise * solved
         return (family.draw(fitted, given, rng),)
+
+
+class MeanFunctions(_SolverOp):
+    """theta → the user's own mean functions at the sites."""
+
+    def __init__(self, process: Process) -> None:
+        self.process = process
+
+    def shapes(self, *inputs: Any) -> list[Shape]:
+        return [self.process.expected.shape]
+
+    def compute(self, *inputs: Any) -> tuple[Any, ...]:
+        return (self.process.signal(*inputs),)
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        return [_MeanPullback(self.process)(inputs[0], cotangents[0])]
+
+
+class _MeanPullback(_SolverOp):
+    """(theta, g) → the gradient of g · the mean functions."""
+
+    def __init__(self, process: Process) -> None:
+        self.process = process
+
+    def shapes(self, *inputs: Any) -> list[Shape]:
+        return [inputs[0].type.shape]
+
+    def compute(self, *inputs: Any) -> tuple[Any, ...]:
+        return (self.process.signal_pullback(*inputs),)
 
 
 class CovarianceMatrix(_SolverOp):
@@ -200,7 +229,7 @@ class _RootPullback(_SolverOp):
     def compute(self, *inputs: Any) -> tuple[Any, ...]:
         (theta, white, g), root, model = inputs, self.root, self.root.process.model
         by_theta = np.zeros_like(theta)
-        for slot in np.setdiff1d(model.free, model.observation_slots):
+        for slot in np.setdiff1d(model.free, [*model.observation_slots, *model.signal_slots]):
             step = np.zeros_like(theta)
             step[slot] = _STEP * (1 if model.signed[slot] else theta[slot])
             change = root.times(theta + step, white) - root.times(theta - step, white)

@@ -49,8 +49,9 @@ def marginal_model(likelihood: Likelihood) -> pm.Model:
 def latent(name: str, process: Process, theta: Any, *, dims: str, prefix: str = "") -> Any:
     """Add F ~ N(mean, K) at each row, as mean + root(K) · white noise."""
     gp, sites = process.model, process.replicates.sites
-    effects = zip(white_coefficients(gp, prefix), process.linear.mean_design.T, strict=True)
-    mean = process.expected + sum(b * column for b, column in effects)
+    mean = process.expected + process.linear.mean_design @ white_coefficients(gp, prefix)
+    if gp.mean.signal:
+        mean += ops.MeanFunctions(process)(theta)
 
     if isinstance(process.solver, Dense):
         jitter = LATENT_JITTER * gp.noise_at(sites).signal_variance(theta)

@@ -35,17 +35,29 @@ def hyperpriors(gp: Model, prefix: str = "") -> Any:
     if gp.noise_parameter and gp.noise_parameter.is_free:
         for name, value in gp.derived(variables[gp.noise_parameter.name]).items():
             pm.Deterministic(prefix + name, value)
-    return pt.concatenate([pt.atleast_1d(variable) for variable in variables.values()])
+    theta = pt.concatenate([pt.atleast_1d(variable) for variable in variables.values()])
+    for name, sds in gp.noise_by_label(theta, pt.exp).items():
+        pm.Deterministic(prefix + name, sds, dims=_dimension_of(gp, name, prefix))
+    return theta
 
 
-def white_coefficients(gp: Model, prefix: str = "") -> list[Any]:
+def white_coefficients(gp: Model, prefix: str = "") -> Any:
     """Add the mean's coefficients, each given those before it, and return them whitened."""
-    white: list[Any] = []
-    for name, centre, row in zip(gp.coefficients, gp.mean.prior[0], gp.mean.root, strict=True):
-        sd = row[len(white)]
-        expected = centre + sum(weight * b for weight, b in zip(row, white, strict=False) if weight)
-        white.append((pm.Normal(prefix + name, expected, sd) - expected) / sd)
+    white, centres, root = pt.zeros(gp.mean.size), gp.mean.prior[0], gp.mean.root
+    for name, own in gp.named_coefficients(np.arange(gp.mean.size)).items():
+        expected = centres[own] + root[own] @ white
+        if own.ndim == 0:
+            sd = root[own, own]
+            white = white[own].set((pm.Normal(prefix + name, expected, sd) - expected) / sd)
+        else:  # The effects of labels average zero, so the last follows from the others.
+            white = white[own[:-1]].set(pm.Normal(f"{prefix}{name}_white", shape=len(own) - 1))
+            effects = centres[own] + root[own] @ white
+            pm.Deterministic(prefix + name, effects, dims=_dimension_of(gp, name, prefix))
     return white
+
+
+def _dimension_of(gp: Model, name: str, prefix: str) -> str:
+    return dimension(prefix + gp.dimensions[name], gp.coordinates[gp.dimensions[name]])
 
 
 def dimension(name: str, labels: Any) -> str:
@@ -61,8 +73,7 @@ def _variable(gp: Model, parameter: Parameter, prefix: str) -> Any:
         return scalar_variable(name, settings[0])
     if not parameter.is_free:
         return pt.as_tensor(np.array(settings))
-    labels = gp.coordinates[parameter.dimension]
-    dims = dimension(prefix + parameter.dimension, labels)
+    labels, dims = gp.coordinates[parameter.dimension], _dimension_of(gp, parameter.name, prefix)
     priors = [setting for setting in settings if isinstance(setting, Prior)]
     forms = {(prior.distribution, tuple(dict(prior.keywords))) for prior in priors}
     if len(priors) == len(settings) and len(forms) == 1:

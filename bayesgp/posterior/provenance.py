@@ -88,7 +88,7 @@ def _require_same_columns(model: Model, draws: Any) -> None:
 def is_hyperparameter(name: str, model: Model) -> bool:
     """Say whether `pymc_priors.hyperpriors` adds a variable of this name."""
     free = [parameter for parameter in model.parameters if parameter.is_free]
-    whole = {parameter.name for parameter in free}
+    whole = {each.name for each in (*free, *model.noise_variables)}
     if model.noise_parameter in free:
         whole |= {*model.derived(1.0)}
     elements = tuple(
@@ -100,11 +100,13 @@ def is_hyperparameter(name: str, model: Model) -> bool:
     return name.removesuffix("_excess") in whole or name.startswith(elements)
 
 
+def is_coefficient(name: str, model: Model) -> bool:
+    """Say whether `pymc_priors.white_coefficients` adds a variable of this name."""
+    return name.removesuffix("_white") in {each.name for each in model.coefficient_variables}
+
+
 def _is_own(name: str, model: Model) -> bool:
     """Say whether `to_pymc` or a fit has this variable. PyMC ends a transformed one with "__"."""
-    named = {*(p.name for p in model.parameters), *model.coefficients, *NOISE_NAMES.values()}
-    return (
-        name in {*named, "F", "F_white", VARIABLE}
-        or is_hyperparameter(name, model)
-        or name.endswith("__")
-    )
+    named = {*(p.name for p in model.parameters), *NOISE_NAMES.values(), "F", "F_white", VARIABLE}
+    is_prior = is_hyperparameter(name, model) or is_coefficient(name, model)
+    return name in named or is_prior or name.endswith("__")

@@ -5,7 +5,7 @@ from typing import Any
 from bayesgp.errors import InputError
 from bayesgp.inference.fingerprint import DIMENSION, VARIABLE, Fingerprint, Form
 from bayesgp.model.model import Model
-from bayesgp.posterior.provenance import is_hyperparameter
+from bayesgp.posterior.provenance import is_coefficient, is_hyperparameter
 from bayesgp.posterior.reading import posterior_group, read_variable
 from bayesgp.posterior.surroundings import Surroundings
 
@@ -33,13 +33,13 @@ def separated(model: Model, rows: int, idata: Any, name: str) -> tuple[Any, Surr
     draws, form, prefix = posterior_group(idata), form_in(idata, name), f"{name}_"
     if form is Form.ALONE:
         return draws, None
-    fixed_names = {VARIABLE, *(model.coefficients if form is Form.LATENT else ())}
-    own = [
-        key
-        for key in map(str, draws.data_vars)
-        if key.startswith(prefix)
-        and (key[len(prefix) :] in fixed_names or is_hyperparameter(key[len(prefix) :], model))
-    ]
+
+    def is_own(short: str) -> bool:
+        is_sampled = form is Form.LATENT and is_coefficient(short, model)
+        return short == VARIABLE or is_sampled or is_hyperparameter(short, model)
+
+    names = map(str, draws.data_vars)
+    own = [key for key in names if key.startswith(prefix) and is_own(key.removeprefix(prefix))]
     unwanted = [
         key
         for key, values in draws.items()
