@@ -95,7 +95,7 @@ class View:
         return self._quantity.integral(column, low, high, at, draws)
 
     def average(
-        self, X: Any, *, weights: Any = None, by: Any = None, draws: int = DRAWS
+        self, X: Any, *, weights: Any = None, by: Any = None, draws: int | None = None
     ) -> Averages:
         """Return the posterior of the mean over the rows of X, in y's units.
 
@@ -108,6 +108,8 @@ class View:
         by
             A column of X, a list of columns, or a label for each row. The result has one mean for
             each group that occurs, in sorted order, and its `difference_from` compares them.
+        draws
+            How many posterior draws are mixed. By default 400, or fewer if the points are many.
         """
         return average(self._quantity, X, weights, by, draws)
 

@@ -14,7 +14,7 @@ from bayesgp.data.frames import aligned, as_frame, select
 from bayesgp.data.labels import label_text
 from bayesgp.errors import InputError, require_count
 from bayesgp.prediction.prediction import Prediction
-from bayesgp.prediction.quantity import DRAWS, Quantity
+from bayesgp.prediction.quantity import Quantity
 from bayesgp.prediction.rules import Means, Row, Rule
 from bayesgp.solvers.replicates import distinct_rows
 
@@ -66,10 +66,11 @@ class Averages(Prediction):
 
 
 def average(
-    quantity: Quantity, X: Any, weights: Any = None, by: Any = None, draws: int = DRAWS
+    quantity: Quantity, X: Any, weights: Any = None, by: Any = None, draws: int | None = None
 ) -> Averages:
     """Return the posterior of the weighted mean over the rows of X, for each group in `by`."""
-    require_count(draws, "draws")
+    if draws is not None:
+        require_count(draws, "draws")
     schema, by_names = quantity.posterior.model.schema, _names(by)
     if grids.is_xarray(X):
         named = [*quantity.columns, *by_names, *_names(weights)]

@@ -44,7 +44,7 @@ class Paths:
             count, np.random.default_rng(0), lambda f, draw, _: np.insert(f, 0, draw, axis=1)
         )
         self.draws, self.at_anchors = numbered[:, 0].astype(np.intp), numbered[:, 1:]
-        departures = self.at_anchors - surface(anchors)
+        departures = self.at_anchors - surface(anchors) - self._own_means(anchors)
         self._variance = float(self._part(anchors).alongside(*self._against).mean()) or 1.0
         self._inverse = _best_inverse(self._similarity(anchors), departures)
         self._coefficients = departures @ self._inverse
@@ -64,17 +64,31 @@ class Paths:
         linear = ours @ theirs.T / (np.vecdot(theirs, theirs).mean() or 1.0)
         return np.asarray(self._part(points).against(*self._against) / self._variance + linear + 1)
 
+    def _own_means(self, points: Array) -> Array | float:
+        """Return each draw's mean function less the central one, which needs no interpolation.
+
+        The points are (m, d), or (count, m, d) if each function has its own.
+        """
+        mean, along = self._quantity.mean, self._quantity.along
+        if mean.signal is None:
+            return 0.0
+        result = np.empty((len(self.draws), points.shape[-2]))
+        for draw in np.unique(self.draws):
+            rows, theta = self.draws == draw, self._quantity.posterior.thetas[draw]
+            result[rows] = mean.offset(points if points.ndim == 2 else points[rows], theta, along)
+        return result - mean.offset(points, self._surface.conditioned.theta, along)
+
     def __call__(self, points: Array) -> Array:
         """Return every function at the same (m, d) points, as (count, m)."""
         chunks = np.array_split(points, 1 + len(points) // _AT_ONCE)
         values = np.hstack([self._coefficients @ self._similarity(chunk).T for chunk in chunks])
-        values += self._surface(points)
+        values += self._surface(points) + self._own_means(points)
         return values
 
     def each_at(self, points: Array) -> Array:
         """Return each function at its own points, (count, k, d), as (count, k)."""
         count, k, d = points.shape
-        values = self._surface(points.reshape(-1, d)).reshape(count, k)
+        values = self._surface(points.reshape(-1, d)).reshape(count, k) + self._own_means(points)
         for rows in np.array_split(np.arange(count), min(count, 1 + count * k // _AT_ONCE)):
             similarity = self._similarity(points[rows].reshape(-1, d)).reshape(len(rows), k, -1)
             values[rows] += np.vecdot(similarity, self._coefficients[rows, None])

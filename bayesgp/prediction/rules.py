@@ -18,7 +18,7 @@ from bayesgp.errors import ReliabilityWarning, warn
 from bayesgp.posterior.draws import evenly
 from bayesgp.prediction.conditionals import Conditionals
 from bayesgp.prediction.derived import Derived
-from bayesgp.prediction.quantity import Quantity
+from bayesgp.prediction.quantity import DRAWS, Quantity
 from bayesgp.prediction.surface import Surface, central_draw, feature_sizes, in_units
 
 TOLERANCE = 0.2
@@ -26,8 +26,10 @@ TOLERANCE = 0.2
 TOLERANCE_AT_LIMIT = 0.8
 
 _MOST_PAIRS = 4e8
-"""Means that need fewer covariances than this, over all the draws, use every point."""
+"""Means that need fewer covariances than this, over all the draws, use every point. A rule
+that needs more is mixed over fewer draws."""
 _FEWEST_NODES = 64
+_FEWEST_DRAWS, _FEWEST_DRAWS_OF_F = 32, 200
 _MOST_DRAWN_NODES = 8192
 _MOST_DENSE_SITES = 2000
 """Beyond this, a Vecchia fit's own joint draws are used, and not the exact solver."""
@@ -56,12 +58,24 @@ class Means:
     quantity: Quantity
     points: Array
     groups: Sequence[Rule]
-    draws: int
+    draws: int | None
 
     def source(self, rows: Sequence[Row]) -> tuple[Conditionals | Derived, Array]:
         """Return the posterior of each row, and the (rows, nodes, d) points that it uses."""
         size = self._size(rows)
-        return self._sums([self._rule(row, size) for row in rows])
+        rules = [self._rule(row, size) for row in rows]
+        # Where F is sampled, each draw holds one function, and not a whole conditional.
+        fewest = _FEWEST_DRAWS if self.quantity.posterior.latent is None else _FEWEST_DRAWS_OF_F
+        affordable = _MOST_PAIRS // self._pairs(np.array([len(rule.nodes) for rule in rules]))
+        return self._sums(rules, self.draws or int(np.clip(affordable, fewest, DRAWS)))
+
+    def _pairs(self, nodes: Indices) -> float:
+        """Return the work for one draw of rules of these lengths, counted in covariances."""
+        likelihood = self.quantity.posterior.likelihood
+        if likelihood.solver.most_nodes > _MOST_DRAWN_NODES:  # It takes them in linear time.
+            return float(nodes.sum() * (100 if self._is_drawn else 1))
+        pairs = nodes * (nodes + len(likelihood.replicates.sites))
+        return float(np.sum(pairs * (1 + nodes / 512) if self._is_drawn else pairs))
 
     @cached_property
     def _is_drawn(self) -> bool:
@@ -70,13 +84,13 @@ class Means:
             return quantity.is_past_link
         return quantity.is_past_link or quantity.part is None
 
-    def _sums(self, rules: Sequence[Rule]) -> tuple[Conditionals | Derived, Array]:
+    def _sums(self, rules: Sequence[Rule], draws: int) -> tuple[Conditionals | Derived, Array]:
         longest = max(len(rule.nodes) for rule in rules)
         nodes = np.array([np.resize(rule.nodes, longest) for rule in rules])
         weights = np.array([np.pad(r.weights, (0, longest - len(r.weights))) for r in rules])
         sum_over = self.quantity.drawn_sum if self._is_drawn else self.quantity.sum_over
         points = self.points[nodes]
-        return sum_over(points, weights, self.draws), points
+        return sum_over(points, weights, draws), points
 
     def _lengths(self, rows: Sequence[Row]) -> Indices:
         return np.array([max(len(self.groups[group].nodes) for group in row) for row in rows])
@@ -84,14 +98,11 @@ class Means:
     def _size(self, rows: Sequence[Row]) -> int:
         """Return how many nodes each group needs for these rows."""
         posterior, lengths = self.quantity.posterior, self._lengths(rows)
-        solver, sites = posterior.likelihood.solver, len(posterior.likelihood.replicates.sites)
+        solver = posterior.likelihood.solver
         most = solver.most_nodes // 2 if solver.is_exact else _MOST_DRAWN_NODES
         most = min(most, _MOST_DRAWN_NODES) if self._is_drawn else most
-        # A solver that takes this many nodes does so in linear time.
-        is_linear = most > _MOST_DRAWN_NODES
-        nodes = len(rows[0]) * lengths
-        pairs = min(self.draws, len(posterior.complete)) * (nodes @ (nodes + sites))
-        if lengths.max() <= most and (is_linear or pairs * (1 + self._is_drawn) <= _MOST_PAIRS):
+        draws = min(self.draws or DRAWS, len(posterior.complete))
+        if lengths.max() <= most and draws * self._pairs(len(rows[0]) * lengths) <= _MOST_PAIRS:
             return int(lengths.max())
         size = _FEWEST_NODES
         while size < lengths.max():
@@ -111,7 +122,7 @@ class Means:
     def _error(self, row: Row, size: int) -> float:
         """Return how far a rule is from one half as long, in its posterior sds."""
         rule = self._rule(row, size)
-        source, _ = self._sums([self._rule(row, size // 2) - rule, rule])
+        source, _ = self._sums([self._rule(row, size // 2) - rule, rule], 1)
         central = source.given_y(central_draw(self.quantity.posterior))
         gaps, means = central.joint_draws(_DRAWS_CHECKED, np.random.default_rng(0), np.asarray).T
         return float(np.sqrt(np.mean(gaps**2)) / max(means.std(), 1e-12 * abs(means[0]), 1e-300))
