@@ -102,9 +102,9 @@ class Fit(View):
     @cached_property
     def posterior(self) -> "xr.Dataset":
         """The parameters' draws, with dimensions (chain, draw)."""
-        from bayesgp.posterior.inference_data import posterior_dataset
+        from bayesgp.posterior.inference_data import whole_dataset
 
-        return posterior_dataset(self._draws)
+        return whole_dataset(self._draws)
 
     @cached_property
     def idata(self) -> "xr.DataTree":
@@ -124,12 +124,28 @@ class Fit(View):
 
         return summary(self._draws, latent, options)
 
-    def predict_y(self, X: Any, *, draws: int = DRAWS) -> Prediction:
+    def predict(self, X: Any, *, draws: int = DRAWS, offset: Any = None) -> Prediction:
+        """Return the posterior of the noise-free value at each row of X, in y's units.
+
+        Columns are matched by name, and those that are not needed are ignored.
+
+        Parameters
+        ----------
+        draws
+            How many evenly thinned posterior draws are mixed.
+        offset
+            For a GP inside your own PyMC model, your part of it at these rows, to be added to f.
+            Compute it from `posterior`, so that it has a value for each chain, draw and row.
+        """
+        return self._quantity.predict(X, draws, offset=offset)
+
+    def predict_y(self, X: Any, *, draws: int = DRAWS, offset: Any = None) -> Prediction:
         """Return the posterior of a new observation at each row of X: f* plus noise.
 
-        Known measurement errors are added if X has their column.
+        Known measurement errors are added if X has their column. If your own PyMC model had an
+        `offset`, it is needed here, as for `predict`.
         """
-        return self._quantity.predict(X, draws, noisy=True)
+        return self._quantity.predict(X, draws, noisy=True, offset=offset)
 
     def forecast(
         self, horizon: int, *, at: Any = None, along: str | None = None, draws: int = DRAWS
