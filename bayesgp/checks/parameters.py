@@ -125,12 +125,12 @@ def minor_inputs(posterior: Posterior) -> Iterator[Finding]:
     from bayesgp.prediction.importance import importance
 
     shares = importance(whole)
-    if names := list(shares.index[shares["total_upper_95"] < MINOR_SHARE]):
+    if names := list(shares.index[shares["total"] < MINOR_SHARE]):
         yield Finding(
             "minor_inputs",
             "note",
-            f"{', '.join(map(repr, names))} {'each account' if names[1:] else 'accounts'} for "
-            f"under {MINOR_SHARE:.0%} of how the function varies, interactions included.",
+            f"{', '.join(map(repr, names))} {'each seem' if names[1:] else 'seems'} to account "
+            f"for under {MINOR_SHARE:.0%} of how the function varies, interactions included.",
             "Nothing is needed. fit.importance() gives every input's share.",
         )
 
