@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesgp.arrays import Array
+from bayesgp.inference.closed_priors import HalfNormal, Uniform, closed_prior
 from bayesgp.model.model import Model
 from bayesgp.model.priors import Prior
 
@@ -15,11 +16,17 @@ _LOG_RANGE = 250.0
 """A parameter is held within exp(±250), so that a wild proposal cannot overflow its square."""
 
 
+def _by_pymc(prior: Prior, signed: bool) -> "AnyPrior":
+    from bayesgp.inference.any_prior import any_prior
+
+    return any_prior(prior, signed)
+
+
 class Hyperprior:
     """The free parameters as a vector u. All methods take a (batch, size) array.
 
     Every default prior is normal on this scale, so a default fit neither imports nor compiles
-    anything of PyMC's. Other priors are PyMC's own. `centre` and `spread` summarise each.
+    anything of PyMC's. Most others are PyMC's own. `centre` and `spread` summarise each.
     """
 
     def __init__(self, model: Model) -> None:
@@ -27,7 +34,7 @@ class Hyperprior:
         self.centre, self.spread = np.zeros(self.size), np.ones(self.size)
         self._signed, self._linear = model.signed[model.free], np.zeros(self.size, bool)
         self._shift = np.zeros(self.size)
-        self._others: dict[int, AnyPrior] = {}
+        self._others: dict[int, AnyPrior | Uniform | HalfNormal] = {}
         for place, prior in enumerate(s for s in model.settings if isinstance(s, Prior)):
             keywords = dict(prior.keywords)
             if prior.distribution == "LogNormal":
@@ -39,9 +46,7 @@ class Hyperprior:
             if is_plain and keywords["sigma"] > 0 and np.isfinite(sum(keywords.values())):
                 self.centre[place], self.spread[place] = keywords["mu"], keywords["sigma"]
             else:
-                from bayesgp.inference.any_prior import any_prior
-
-                other = self._others[place] = any_prior(prior, signed)
+                other = self._others[place] = closed_prior(prior, signed) or _by_pymc(prior, signed)
                 self.centre[place], self.spread[place] = other.centre, other.spread
         self._normal = np.array([float(place not in self._others) for place in range(self.size)])
         self._constant = -self._normal @ np.log(self.spread * np.sqrt(2 * np.pi))
