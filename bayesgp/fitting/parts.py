@@ -3,6 +3,7 @@
 Nothing is chosen here, because the choice could not see the rest of that model.
 """
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -47,7 +48,9 @@ def resolve_latent(asked: Specification, X: Any, y: Any = None) -> tuple[Model, 
     if others := [name for name in others if isinstance(name, str) and name in frame]:
         X = frame.drop(columns=others)
     unobserved = replace(asked, noise=_RESOLUTION, family=Normal())
-    model, data, notes = resolve(unobserved, X, np.zeros(len(frame)), scale=1.0)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Left out .* missing values")  # They are refused below.
+        model, data, notes = resolve(unobserved, X, np.zeros(len(frame)), scale=1.0)
     if len(data.rows) < data.offered:
         row = frame.index[np.setdiff1d(np.arange(data.offered), data.rows)[0]]
         raise InputError(f"Row {row} of X has a missing value, so f has none there. Drop the row.")
