@@ -15,6 +15,7 @@ from bayesgp.plots import grids, observations
 from bayesgp.plots.canvas import (
     BLUE,
     CLOSE_UP,
+    INK,
     ORANGE,
     legend,
     name_axis,
@@ -33,6 +34,7 @@ MOST_GROUPS = 6
 MOST_SLICES = 12
 POINTS = 200
 _SAMPLE_CURVES = 5
+_FORMULA_DRAWS = 40
 
 
 def curve(
@@ -100,7 +102,7 @@ def draw_fit(
     prob: float,
     noise_case: str | None = None,
     samples: bool = False,
-) -> Estimate:
+) -> None:
     """Draw a quantity at the rows of `frame`, whose codes along the axis are `x`.
 
     With a `noise_case`, which says what the noise is taken at, draw where new observations fall.
@@ -115,8 +117,11 @@ def draw_fit(
         drawn = prediction.draws(_SAMPLE_CURVES, seed=0).T
         axes.plot(x, drawn, color=BLUE, linewidth=0.4, alpha=0.6)[0].set_label("sample curves")
     estimate.draw(axes, x, column)
+    if (signal := quantity.mean.signal) and quantity.is_whole and not column.levels:
+        formula = quantity.without(*quantity.components[1:])
+        alone = Estimate.of(formula, formula.predict(frame, _FORMULA_DRAWS), prob).centre
+        axes.plot(x, alone, "--", color=INK, linewidth=1, label=f"from {text(signal.name)} alone")
     grids.scale_axis(axes, quantity, column, x)
-    return estimate
 
 
 def has_observation_band(quantity: Quantity) -> bool:

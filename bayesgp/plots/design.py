@@ -189,13 +189,21 @@ def _treatments(
     factors = [label.name for label in labels if label.name not in units]
     if units and not factors:  # A treatment may be coded as a number.
         factors = [c.name for c in free if not c.levels and _is_level_of(c, units[-1], cases)][:1]
-    if units and (quantity.part is not None or not quantity.posterior.likelihood.solver.is_exact):
-        return None  # The subjects' terms cannot be taken out.
+    if not all(_can_leave_out(quantity, unit) for unit in units):
+        return None
     if not factors:
         return Treatments(along, (), tuple(units)) if units and along else None
     if cases.distinct(factors) > MOST_TREATMENTS:
         return None
     return Treatments(along, tuple(factors), tuple(units))
+
+
+def _can_leave_out(quantity: Quantity, unit: str) -> bool:
+    """Say whether a label has terms of its own only, which can be set to zero at little cost."""
+    place, signal = quantity.posterior.model.schema.index(unit), quantity.mean.signal
+    if quantity.part is not None or (signal and place in signal.places):
+        return False
+    return quantity.posterior.likelihood.solver.is_exact
 
 
 def _is_level_of(column: Column, unit: str, cases: Cases) -> bool:

@@ -12,12 +12,17 @@ from bayesgp.plots.estimates import Estimate
 from bayesgp.plots.series import Record
 from bayesgp.plots.treatments import Comparison
 from bayesgp.prediction.quantity import Quantity
-from bayesgp.report import along, comparison
+from bayesgp.report import along, comparison, inputs
+from bayesgp.report.stated import with_parameters
 from bayesgp.report.statements import PROB, Answer, at, listed, position
 
 
 def answer(whole: Quantity, design: Design, cases: Cases) -> Answer:
     """Return the comparison, the map, the forecast, the curve, or the inputs that matter."""
+    return with_parameters(_of_design(whole, design, cases), whole.posterior)
+
+
+def _of_design(whole: Quantity, design: Design, cases: Cases) -> Answer:
     match design:
         case Treatments():
             return _of_treatments(Comparison(whole, design, cases, None, PROB))
@@ -30,7 +35,7 @@ def answer(whole: Quantity, design: Design, cases: Cases) -> Answer:
         case Map():
             return _of_map(maps.Surface(whole, design, cases))
         case Inputs():
-            return _of_inputs(whole)
+            return inputs.answer(whole)
 
 
 def _of_treatments(compared: Comparison) -> Answer:
@@ -70,9 +75,9 @@ def _of_map(surface: maps.Surface) -> Answer:
     low, high = cells[np.argsort(estimate.centre[cells])[[0, -1]]]
 
     def place(cell: int) -> str:
-        inputs = surface.prediction.inputs.iloc[[cell]]
+        row = surface.prediction.inputs.iloc[[cell]]
         pair = design.across, design.up
-        return ", ".join(position(c, c.encode(inputs[c.name])[0]) for c in pair)
+        return ", ".join(position(c, c.encode(row[c.name])[0]) for c in pair)
 
     sentences = [
         f"The highest {whole.name} on the map is {at(estimate, high, named=True)}, near "
@@ -92,9 +97,3 @@ def _of_map(surface: maps.Surface) -> Answer:
     heading = "The map" if design.unit else "The surface"
     others = [c for c in curves.by_relevance(whole) if c not in (design.across, design.up)]
     return Answer(heading, sentences, maps.maps(surface), caption, slices=others)
-
-
-def _of_inputs(whole: Quantity) -> Answer:
-    return Answer(
-        "The inputs", [""], curves.slices(whole, None, PROB), along.CAPTION.format(whole.name)
-    )

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesgp.inference.hyperprior import Hyperprior
-from bayesgp.model.covariance import Term
+from bayesgp.model.covariance import Factor
+from bayesgp.model.kernels import Elementary, Periodic
 from bayesgp.model.mean_terms import mean_as_code
 from bayesgp.model.model import NOISE_MEANINGS, Model
 from bayesgp.model.parameters import IN_UNIT, Parameter, Role
@@ -35,19 +36,34 @@ class TermInWords:
 
 
 def terms(model: Model) -> list[TermInWords]:
-    """Describe each additive term of the kernel."""
+    """Describe each additive term of the kernel, as it was written."""
+    leaves, described = list(model.kernel.leaves()), []
+    for term in model.covariance.terms:
+        if not all(any(f.kernel is leaf for leaf in leaves) for f in term.factors):
+            continue  # A companion, such as a trend's line, is in its kernel's own formula.
+        parts = [f"[{_formula(factor.kernel)}]" for factor in term.factors]
+        has_parts = any(factor.kernel.companions() for factor in term.factors)
+        formula = " × ".join([f"{model.labels[term.amplitude]}²"] * (not has_parts) + parts)
+        sentence = ", multiplied by ".join(map(_factor, term.factors))
+        described.append(TermInWords(term.name, sentence, formula))
+    return described
 
-    def describe(term: Term) -> TermInWords:
-        parts = [
-            f"{f.kernel.meaning} {', '.join(c.name for c in f.columns)} ({type(f.kernel).__name__})"
-            for f in term.factors
-        ]
-        formula = " × ".join(
-            [f"{model.labels[term.amplitude]}²", *(f"[{f.kernel.formula}]" for f in term.factors)]
-        )
-        return TermInWords(term.name, ", multiplied by ".join(parts), formula)
 
-    return list(map(describe, model.covariance.terms))
+def _formula(kernel: Elementary) -> str:
+    if isinstance(kernel, Periodic) and kernel.harmonics:
+        return f"the first {kernel.harmonics} harmonics of {kernel.formula}"
+    return kernel.formula
+
+
+def _factor(factor: Factor) -> str:
+    kernel, details = factor.kernel, [type(factor.kernel).__name__]
+    warps = list(zip(factor.columns, kernel.warps, strict=True))
+    if logged := [column.name for column, warp in warps if warp == "log"]:
+        details.append(f"on the logarithm of {', '.join(logged)}")
+    if bent := [column.name for column, warp in warps if warp and warp != "log"]:
+        which = "" if len(bent) == len(warps) else f" of {', '.join(bent)}"
+        details.append(f"changing faster at one end{which} than at the other")
+    return f"{kernel.meaning} {', '.join(c.name for c in factor.columns)} ({'; '.join(details)})"
 
 
 def mean(model: Model) -> str:
