@@ -22,6 +22,7 @@ from bayesgp.fitting.infer import infer, prepare, whole_seed
 from bayesgp.gp import GP
 from bayesgp.inference.sample import Options
 from bayesgp.model.kernels.base import column_names
+from bayesgp.model.mean_terms import functions_of
 from bayesgp.model.model import Model
 from bayesgp.model.response import with_both_labels
 from bayesgp.posterior.draws import Posterior
@@ -137,7 +138,9 @@ def fit_many(
         with staged(Path(out).expanduser()):
             pass  # A folder that cannot be written to is better found now than after the fits.
     slots = {
-        g: Slot.of(Path(out), g, job.fingerprint()) for g, job in jobs.items() if out is not None
+        group: Slot.of(Path(out), group, job.fingerprint(), functions_of(job.model.written.mean))
+        for group, job in jobs.items()
+        if out is not None
     }
     fits.skipped = [group for group, slot in slots.items() if slot.is_filled()]
     done: dict[Hashable, Fit | Slot] = {group: slots[group] for group in fits.skipped}

@@ -1,6 +1,5 @@
 """A scikit-learn estimator. It needs the optional extra `sklearn`."""
 
-from collections.abc import Sequence
 from typing import Any, Literal, Self, overload
 
 import numpy as np
@@ -12,6 +11,7 @@ from bayesgp.errors import InputError
 from bayesgp.gp import GP
 from bayesgp.model.families import Bernoulli, Family, Normal
 from bayesgp.model.kernels import Kernel
+from bayesgp.model.mean_terms import MeanSetting
 from bayesgp.model.noise import Noise
 from bayesgp.prediction.prediction import Prediction
 
@@ -64,7 +64,7 @@ class BayesianGPRegressor(RegressorMixin, BaseEstimator):
         self,
         kernel: Kernel | None = None,
         *,
-        mean: str | Sequence[str] = "constant",
+        mean: MeanSetting = "constant",
         noise: Noise | None = None,
         family: Family | None = None,
         draws: int | None = None,

@@ -98,6 +98,8 @@ def _find_ids(trials: Trials, survey: Survey) -> None:
         kept = (p for p in trials.best.parts if p.columns != (name,) and p not in spent)
         return frozenset([*kept, Part(gain, (name,)), Part(Gain.CURVES, (name,))])
 
+    model = trials.plain.summit.density.prior.model
+    in_mean = [model.schema.names[place] for place in model.mean.places]
     while len(numbers := trials.recipe.columns(trials.best.parts)[0]) > 1:
         labels = trials.recipe.columns(trials.best.parts)[1]
         candidates = [
@@ -105,6 +107,7 @@ def _find_ids(trials: Trials, survey: Survey) -> None:
                 name, Gain.NESTED_LABEL if survey.numbers_groups(name, labels) else Gain.LABEL
             )
             for name in survey.possible_ids(numbers)
+            if name not in in_mean
         ]
         if not trials.take_best(candidates):
             break
@@ -167,7 +170,7 @@ def _narrow_series(trials: Trials, survey: Survey, rows: int) -> None:
     for part in trials.has(Gain.CALENDAR) if may_drift else ():
         trials.consider([replace(part, gain=Gain.DRIFT)])
     known = [part.cycle for part in trials.has(Gain.CALENDAR) if part.cycle]
-    z = trials.best.summit.density.likelihood.on_link
+    z = trials.best.summit.density.likelihood.unexplained
     gains = [[Gain.CYCLE], [Gain.CYCLE, Gain.DRIFT]][: 1 + may_drift]
     trials.take_best(
         trials.best.parts.union(Part(gain, time, cycle) for gain in each)

@@ -68,6 +68,9 @@ def select_inputs(
     measured = [name for leaf in leaves if not leaf.takes_labels for name in leaf.columns or ()]
     kinds |= {name: "number" for name in [*measured, *trend] if holds_codes(frame[name])}
 
+    # Labels that the mean accounts for need no term of the kernel, unless that names them.
+    inputs = [name for name in inputs if name not in trend or kinds[name] != "label"] or inputs
+
     notes: list[str] = []
     if kernel is None or any(map(_scales_by_each_column, leaves)):
         inputs, notes = _varying(frame.iloc[rows], {name: kinds[name] for name in inputs})

@@ -1,10 +1,10 @@
 """A model as it is written down, before it has met any data."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bayesgp.model.families import Family
 from bayesgp.model.kernels import Kernel
+from bayesgp.model.mean_terms import MeanSetting
 from bayesgp.model.noise import Noise
 
 
@@ -13,7 +13,7 @@ class Specification:
     """The arguments of a `GP`, for the code that must not import that front."""
 
     kernel: Kernel | None = None
-    mean: str | Sequence[str] = "constant"
+    mean: MeanSetting = "constant"
     noise: Noise | None = None
     family: Family | None = None
 
