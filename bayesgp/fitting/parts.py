@@ -54,6 +54,7 @@ def resolve_latent(asked: Specification, X: Any, y: Any = None) -> tuple[Model, 
     if len(data.rows) < data.offered:
         row = frame.index[np.setdiff1d(np.arange(data.offered), data.rows)[0]]
         raise InputError(f"Row {row} of X has a missing value, so f has none there. Drop the row.")
+    model.asked, model.written = asked, replace(asked, kernel=model.written.kernel)
     return model, data, notes
 
 

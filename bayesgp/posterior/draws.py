@@ -178,10 +178,9 @@ class Posterior:
         return (numbers if self.kept is None else numbers[:, self.kept]).ravel()
 
     def without_latent(self) -> "Posterior":
-        """Return the same draws, to be conditioned on y and not on F."""
-        if self.latent is None:
+        """Return the same draws, to be conditioned on y and not on F, if there is a y."""
+        if self.latent is None or self.form is Form.LATENT:
             return self
-        self.require_observations()
         return replace(self, latent=None, kept=None).using(self.likelihood)
 
     @cached_property

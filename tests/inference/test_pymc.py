@@ -10,6 +10,7 @@ import bayesgp as bg
 from bayesgp.inference.any_prior import INTERPRETED
 from tests import oracle
 from tests.cases import cases, density_of, table
+from tests.inference.parts import assert_covariance
 
 FEW = pd.DataFrame(
     {"x": [0, 1, 2, 2, 3.5, 5, 6, 8], "y": [1.1, 2.0, 2.2, 1.5, 0.3, -0.4, 0.6, 1.9]}
@@ -102,13 +103,6 @@ def test_a_prior_is_on_the_quantity_named_in_the_datas_units():
         variances @ density / density.sum(), abs=4 * row["mcse_mean"]
     )
     assert_allclose(fit.posterior.beta, 1 / fit.posterior.noise_variance)
-
-
-def assert_covariance(draws, expected):
-    """Compare the variance along each principal axis, where the smallest is all noise."""
-    variances, axes = np.linalg.eigh(expected)
-    standard_error = np.sqrt(2 / len(draws))
-    assert_allclose((draws @ axes).var(axis=0), variances, rtol=4 * standard_error, atol=1e-6)
 
 
 @pytest.mark.parametrize(("noise", "claimed"), [(0, 0.25), (0.25, 0), (0.2, 0.25)])
