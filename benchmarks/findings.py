@@ -15,7 +15,7 @@ import bayesgp as bg
 from bayesgp.fitting.infer import infer, prepare
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.inference.sample import Options
-from benchmarks.faults import FAULTS
+from benchmarks.faults import FAULTS, PLAIN
 from benchmarks.timing import finish
 
 CLEAN_RUNS, FAULTY_RUNS = 100, 20
@@ -23,9 +23,9 @@ DESIGNS = [(30, 1), (100, 1), (80, 3)]
 
 
 def alarms_when_right(rows, columns, seed):
-    """Draw parameters and data from the default model, and fit that same model."""
+    """Draw parameters and data from the plain model, and fit that same model."""
     rng = np.random.default_rng([rows, seed])
-    model, data, _ = bg.GP().resolve(rng.random((rows, columns)), rng.normal(size=rows))
+    model, data, _ = PLAIN.resolve(rng.random((rows, columns)), rng.normal(size=rows))
     prior, likelihood = Hyperprior(model), prepare(model, data, "auto", 1)
     data = replace(data, y=likelihood.simulate(prior.theta(prior.draw(1, rng))[0], rng))
     fit = bg.Fit(infer(likelihood.observing(data.y), data, Options(progress=False), seed, []))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from bayesgp.checks.backtest import Backtest, summarised
+from bayesgp.checks.backtest import FEWEST_FORECASTS, Backtest, summarised
 from bayesgp.checks.findings import Finding
 from bayesgp.checks.remedies import as_code
 from bayesgp.data.spacing import Spacing
@@ -37,7 +37,8 @@ def past_forecasts(model: Model, backtest: Backtest) -> Iterator[Finding]:
     faults = []
     if overall["coverage"] < _LOW_COVERAGE:
         faults.append(f"their 95% intervals held {overall['coverage']:.0%} of what followed")
-    if ours.mean() > _BEHIND_NAIVE * naive.mean() > 0 and (by_origin > 0).all():
+    is_steady = len(forecasts) >= FEWEST_FORECASTS and (by_origin > 0).all()
+    if is_steady and ours.mean() > _BEHIND_NAIVE * naive.mean() > 0:
         faults.append(
             f"their errors were {ours.mean() / naive.mean():.1f} times a naive forecast's"
         )

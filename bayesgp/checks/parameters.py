@@ -183,13 +183,16 @@ def _conflict(model: Model, slot: int, shift: float, medians: Array) -> Finding:
     assert isinstance(prior, Prior)
     mended = without_prior(model.written, prior)
     is_users = without_prior(model.asked, prior) != model.asked
+    advice = "If you will report this parameter, give it a wider prior with bg.between(low, high)."
+    if is_users:
+        advice = "Check that the prior is in the data's units. Widen it, or take the default:"
+    elif slot in model.signal_slots:
+        advice = "Check that the prior is in the data's units, then widen or move it."
     return Finding(
         "prior_data_conflict",
-        severity(is_users),
+        severity(is_users or slot in model.signal_slots),
         f"The data want {name} {'higher' if shift * power > 0 else 'lower'} than its prior allows, "
         f"and the prior holds it at about {medians[slot] ** power:.3g}.",
-        "Check that the prior is in the data's units. Widen it, or leave it to the default:"
-        if is_users
-        else "If you will report this parameter, give it a wider prior with bg.between(low, high).",
+        advice,
         as_code(mended) if is_users else "",
     )

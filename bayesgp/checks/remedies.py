@@ -9,9 +9,10 @@ from typing import Any
 
 from bayesgp.model.families import Family, NegativeBinomial, Normal, Poisson, StudentT
 from bayesgp.model.kernels.base import Elementary, Kernel, Sum
+from bayesgp.model.mean_terms import mean_as_code
 from bayesgp.model.model import Model
 from bayesgp.model.noise import Noise
-from bayesgp.model.priors import Prior
+from bayesgp.model.priors import Prior, as_number, is_duration
 from bayesgp.model.specification import Specification
 
 _ONE_LINE = 95
@@ -21,10 +22,11 @@ def as_code(mended: Specification | None) -> str:
     """Return an expression for the `GP` that runs after `import bayesgp as bg`."""
     if mended is None:
         return ""
-    terms = mended.kernel.parts if isinstance(mended.kernel, Sum) else filter(None, [mended.kernel])
+    kernel = mended.kernel and mended.kernel.with_leaves(map(_in_days, mended.kernel.leaves()))
+    terms = kernel.parts if isinstance(kernel, Sum) else filter(None, [kernel])
     given = [f.name for f in fields(mended)[1:] if getattr(mended, f.name) != f.default]
     arguments = ["\n    + ".join(map(repr, terms))]
-    arguments += [f"{name}={_listed(getattr(mended, name))!r}" for name in given]
+    arguments += [f"{name}={_as_code(name, getattr(mended, name))}" for name in given]
     text = "GP(\n" + "".join(f"    {argument},\n" for argument in arguments if argument) + ")"
     if len(text) <= _ONE_LINE:
         text = "GP(" + ", ".join(filter(None, arguments)).replace("\n   ", "") + ")"
@@ -40,8 +42,18 @@ def as_code(mended: Specification | None) -> str:
     return "\n".join(lines)
 
 
-def _listed(value: Any) -> Any:
-    return list(value) if isinstance(value, tuple) else value
+def _in_days(leaf: Elementary) -> Elementary:
+    """Write durations as numbers, since their own code would need another import."""
+    changes: dict[str, Any] = {}
+    for name in (field.name for field in fields(leaf)):
+        if any(map(is_duration, settings := _settings(getattr(leaf, name)))):
+            days = tuple(as_number(s, name) if is_duration(s) else s for s in settings)
+            changes[name] = days if len(days) > 1 else days[0]
+    return replace(leaf, **changes)
+
+
+def _as_code(name: str, value: Any) -> str:
+    return mean_as_code(value) if name == "mean" else repr(value)
 
 
 def with_term(written: Specification, term: Kernel) -> Specification:

@@ -17,6 +17,7 @@ from bayesgp.data.examples import mauna_loa
 from bayesgp.errors import ConvergenceWarning, DataWarning, InputError, require_count, warn
 from bayesgp.fitted import Fit, load, posterior_of
 from bayesgp.gp import GP
+from bayesgp.model.mean_terms import functions_of
 from bayesgp.storage.atomic import replacing, require_replaceable, staged
 
 _FORECAST_MONTHS = 120
@@ -74,7 +75,7 @@ def forecast(options: Namespace) -> bool:
         _protect(source, options.out)
     if options.y is None:
         _refuse_fitting_options(options)
-        fitted = _load(options.data, options.out)
+        fitted = _load(options.data, options.out, options.model)
     elif options.data.suffix == ".nc":
         raise InputError(f"{options.data} is fitted already, so drop --y.")
     else:
@@ -101,7 +102,7 @@ def _refuse_fitting_options(options: Namespace) -> None:
 def predict(options: Namespace) -> bool:
     """Predict from a saved fit."""
     _protect(options.data, options.out)
-    fitted = _load(options.fit, options.out)
+    fitted = _load(options.fit, options.out, options.model)
     _write(prediction_table(fitted, new_table(options, posterior_of(fitted).model)), options.out)
     return fitted.converged
 
@@ -119,7 +120,7 @@ def _write(table: pd.DataFrame, out: Path | None) -> None:
 def report(options: Namespace) -> bool:
     """Write the report of a saved fit."""
     path = options.out or options.fit.with_name("report.html")
-    fitted = _load(options.fit, path)
+    fitted = _load(options.fit, path, options.model)
     fitted.report(path.resolve())
     print(f"Wrote {path}")
     return fitted.converged
@@ -139,9 +140,12 @@ def _print_notes(fitted: Fit) -> None:
         print(f"note: {note}", file=sys.stderr)
 
 
-def _load(path: Path, out: Path | None) -> Fit:
+def _load(path: Path, out: Path | None, model: Path | None) -> Fit:
     _protect(path, out)
-    fitted = load(path)
+    functions = list(functions_of(read_model(model).mean)) if model else []
+    if model and not functions:
+        raise InputError(f"{path} holds its own model, and {model} has no mean function to add.")
+    fitted = load(path, function=functions or None)
     _print_notes(fitted)
     if shortfalls := posterior_of(fitted).record.shortfalls:
         warn(

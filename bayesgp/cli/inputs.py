@@ -15,7 +15,9 @@ from bayesgp.data.labels import warn_of_lookalikes
 from bayesgp.errors import DataWarning, InputError, warn
 from bayesgp.gp import GP
 from bayesgp.model.inputs import label_columns, takes_all_columns
+from bayesgp.model.mean_terms import functions_of
 from bayesgp.model.model import Model
+from bayesgp.model.signal_setup import columns_read
 
 _COUNTER = re.compile(r"index|idx|id|obs|no|nr|row(name|number|num|no|id)?s?|unnamed\d+|level0")
 _READING = ("dates", "na_values", "decimal", "date_order", "sheet", "encoding")
@@ -24,7 +26,8 @@ _READING = ("dates", "na_values", "decimal", "date_order", "sheet", "encoding")
 def training_table(options: Namespace, gp: GP) -> pd.DataFrame:
     """Read the response, the groups and the inputs."""
     by = [options.by] if options.by else []
-    wanted = list(dict.fromkeys([*named_columns(gp), *options.x, options.y, *by]))
+    named = [*named_columns(gp), *_read_by_functions(options, gp)]
+    wanted = list(dict.fromkeys([*named, *options.x, options.y, *by]))
     labels = label_columns(gp.kernel, gp.trend) if gp.kernel else []
     every_column = takes_all_columns(gp.kernel) and not options.x
     table = _read(options, wanted, None if every_column else (), [*labels, *by])
@@ -48,6 +51,13 @@ def training_table(options: Namespace, gp: GP) -> pd.DataFrame:
         elif types.is_float_dtype(table[name]):
             _warn_of_numbered_dates(table[name])
     return table
+
+
+def _read_by_functions(options: Namespace, gp: GP) -> list[str]:
+    """Find the columns that a mean function needs, which only calling it can show."""
+    if not (functions := functions_of(gp.mean)):
+        return []
+    return columns_read(functions, _read(options, [options.y], None, []), options.y)
 
 
 def new_table(options: Namespace, model: Model) -> pd.DataFrame:

@@ -91,6 +91,13 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument(
         "--out", type=Path, metavar="FILE.html", help="default: report.html beside the fit"
     )
+    for command in (predict, report):
+        command.add_argument(
+            "--model",
+            type=Path,
+            metavar="FILE.py",
+            help="the model file, if it has a mean function",
+        )
     return parser
 
 

@@ -77,6 +77,22 @@ def test_forecast_from_a_table_and_from_a_saved_fit(run, tmp_path, seasons):
     assert (status, "also depends on ['price']" in err) == (2, True)
 
 
+def test_a_mean_function_comes_from_the_model_file(run, tmp_path, wave):
+    wave.assign(z=np.arange(40) % 3, remark="none").to_csv("data.csv", index=False)
+    (tmp_path / "m.py").write_text(
+        "import bayesgp as bg\n"
+        "mean = bg.Function(lambda X, a: 5 + a * X['z'], a=2)\n"
+        "gp = bg.GP(bg.RBF('x', amplitude=1, lengthscale=1), mean=mean, noise=bg.Noise(sd=2))"
+    )
+    (tmp_path / "new.csv").write_text("x,z\n99,3\n")
+    assert run("fit data.csv --y y --model m.py --out out")[0] == 0
+    status, _, err = run("predict out/fit.nc new.csv")
+    assert (status, "has a mean function" in err) == (2, True)
+    out = run("predict out/fit.nc new.csv --model m.py")[1]
+    assert_allclose(pd.read_csv(io.StringIO(out))["mean"], 11)
+    assert run("forecast out/fit.nc --horizon 2 --along x --backtest --model m.py")[0] == 0
+
+
 def test_a_model_file_chooses_its_columns(run, tmp_path, wave):
     wave.assign(remark=["1", "2", "x", "4"] * 10).to_csv("data.csv")
     (tmp_path / "model.py").write_text("import bayesgp as bg\ngp = bg.GP(bg.RBF('x', name='k'))")
