@@ -38,7 +38,7 @@ class Surface:
     def __init__(self, quantity: Quantity) -> None:
         self.quantity = quantity
         posterior = values_at(quantity, quantity.posterior.data.X[:2], 1).posterior
-        self.conditioned = posterior.given_y(central_draw(quantity.posterior)[0])
+        self.conditioned = posterior.without_latent().given_all(central_draw(quantity.posterior)[0])
 
     def conditional(self, points: Array) -> Conditional:
         """Return the whole conditional at (m, d) coded points."""
