@@ -22,7 +22,9 @@ MOST_POINTS = 4000
 """Observations drawn in one panel. More would only add weight and hide each other."""
 
 _MOST_ACROSS = 4
-_LONGEST_TEXT = 60
+_LONGEST_TEXT, _LETTERS_ACROSS = 60, 90
+_KEY_WIDTH, _LEGEND_WIDTH = 9, 128
+"""In small letters."""
 _LINE, _SLANTED_LETTER = 0.18, 0.05
 """Their heights, in inches."""
 
@@ -89,7 +91,15 @@ def name_axis(axis: Any, column: Column) -> None:
         axis.set_major_formatter(ConciseDateFormatter(locator, column.zone or None))
     elif column.kind == "label":
         shown = range(0, len(column.levels), 1 + len(column.levels) // 16)
-        axis.set_ticks(shown, [text(column.levels[i]) for i in shown], rotation=45, ha="right")
+        name_ticks(axis, shown, [column.levels[i] for i in shown])
+
+
+def name_ticks(axis: Any, places: Sequence[int], labels: Sequence[str]) -> None:
+    """Put labels along an axis, on a slant if they would otherwise run into each other."""
+    letters = _LETTERS_ACROSS * axis.axes.get_position().width
+    fit = len(labels) * (1 + max(map(len, labels))) <= letters
+    slant = {} if fit else {"rotation": 45, "ha": "right"}
+    axis.set_ticks(places, list(map(text, labels)), **slant)
 
 
 def legend(figure: Figure, axes: Sequence[Axes], neutral: bool = False) -> None:
@@ -105,7 +115,7 @@ def legend(figure: Figure, axes: Sequence[Axes], neutral: bool = False) -> None:
         entries.values(),
         entries,
         loc="outside lower center",
-        ncols=3,
+        ncols=_columns_for(list(entries)),
         frameon=False,
         fontsize="small",
     )
@@ -114,6 +124,15 @@ def legend(figure: Figure, axes: Sequence[Axes], neutral: bool = False) -> None:
             handle.set_color(GREY)
         if isinstance(handle, Line2D):
             handle.set(markerfacecolor=GREY, markeredgecolor=GREY)
+
+
+def _columns_for(labels: list[str]) -> int:
+    """Return the most columns, up to three, in which a legend fits across the figure."""
+    widths = np.array([max(map(len, label.split("\n"))) + _KEY_WIDTH for label in labels])
+    for count in (3, 2):
+        if sum(column.max(initial=0) for column in np.array_split(widths, count)) <= _LEGEND_WIDTH:
+            return count
+    return 1
 
 
 def with_room(figure: Figure) -> Figure:

@@ -84,11 +84,19 @@ def find_design(quantity: Quantity, cases: Cases) -> Design:
         return Series(along, tuple(column.name for column in others))
     if (along or not numbers) and (treatments := _treatments(quantity, along, free, cases)):
         return treatments
+    if not numbers and are_crossed(labels, cases):
+        return Inputs()
     if len(numbers) < 2:
         return Curve((numbers or _finest(labels) or quantity.posterior.model.schema.columns)[0])
     if len(pair := curved if len(curved) == 2 else numbers) == 2:
         return Map(*pair)
     return Inputs()
+
+
+def are_crossed(labels: list[Column], cases: Cases) -> bool:
+    """Say whether labels vary apart from each other, so that not even the finest settles them."""
+    finest, *others = [label.name for label in _finest(labels)] or [""]
+    return not all(cases.settles(finest, name) for name in others)
 
 
 def places_among(quantity: Quantity, numbers: list[Column]) -> Map | None:

@@ -35,7 +35,7 @@ class Forecast:
     def draw(self, axes: Axes, number: int, remark: str = "", colour: str = ORANGE) -> None:
         """Draw one series' forecast."""
         estimate = self.estimates[number]
-        what = "for an observation" if self.is_noisy else "without noise"
+        what = "with noise" if self.is_noisy else "without noise"
         label = f"forecast, and {percent(estimate.prob)} interval {what}{remark}"
         if len(self.x) == 1:
             estimate.draw_points(axes, self.x, colour, label=label)

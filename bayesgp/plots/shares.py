@@ -23,6 +23,7 @@ def shares(quantity: Quantity, prob: float) -> Figure:
     axes.hlines(y, lower, upper, INK, linewidth=1.2, label=f"{percent(prob)} interval of the total")
     axes.set_yticks(y, list(map(text, table.index)))
     axes.set_ylim(len(table) - 0.4, -0.6)
+    axes.set_xlim(left=0)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.set_xlabel(f"share of the variance of {text(quantity.name)}")
     if len(table) < len(quantity.columns):

@@ -18,6 +18,7 @@ from bayesgp.plots.canvas import (
     PALETTE,
     legend,
     name_axis,
+    name_ticks,
     panels,
     percent,
     rows_of_panels,
@@ -34,8 +35,8 @@ from bayesgp.prediction.prediction import Prediction
 from bayesgp.prediction.quantity import Quantity
 
 _CONTROLS = {"control", "ctrl", "placebo", "untreated", "none", "baseline", "sham", "vehicle"}
-_POINTS = 30
-_MOST_IN_A_BAND = 400
+_POINTS, _MOST_VISITS = 40, 30
+_MOST_IN_A_BAND = 500
 """A band needs joint draws, which cost the cube of their number of points."""
 _MOST_SUBJECTS, _SUBJECT_POINTS, _SUBJECT_DRAWS = 25, 40, 20
 
@@ -68,7 +69,7 @@ class Comparison:
             ends = grids.extent(along, limits)
             self.x = grids.along(self.population, along, _POINTS, ends)
             self.is_close_up = bool(self.x[0] > ends[0])
-            few = along.distinct <= _POINTS
+            few = along.distinct <= _MOST_VISITS
             visits = np.unique(codes(quantity.posterior, along.name)) if few else self.x
             self.x = np.union1d(self.x, visits[(self.x[0] < visits) & (visits < self.x[-1])])
             self.is_quotable = np.isin(self.x, visits)
@@ -229,20 +230,20 @@ def _draw_subjects(row: list[Axes], comparison: Comparison, along: Column) -> No
     x, subject = codes(posterior, along.name), codes(posterior, unit)
     inside = (ends[0] <= x) & (x <= ends[1])
     members = [np.unique(subject[rows & inside]) for rows in comparison.rows]
-    paths: list[tuple[int, Indices]] = []
-    for number, rows in enumerate(comparison.rows):
-        for code in evenly(members[number], _MOST_SUBJECTS):
-            own = np.flatnonzero(rows & inside & (subject == code))
-            spread = np.unique(np.linspace(0, len(own) - 1, _SUBJECT_POINTS).round()).astype(int)
-            paths.append((number, own[np.argsort(x[own], kind="stable")][spread]))
+    paths = [
+        (number, _path(comparison, along, np.flatnonzero(rows & inside & (subject == code))))
+        for number, rows in enumerate(comparison.rows)
+        for code in evenly(members[number], _MOST_SUBJECTS)
+    ]
     if paths:
-        drawn = np.concatenate([own for _, own in paths])
-        inputs = posterior.model.schema.decode(posterior.data.X[drawn])
-        fitted = np.empty(len(x))
-        fitted[drawn] = Estimate.of(quantity, quantity.predict(inputs, _SUBJECT_DRAWS), 0.5).centre
-    for number, own in paths:
-        style: dict[str, Any] = {"color": PALETTE[number], "linewidth": 0.7, "alpha": 0.8}
-        row[number].plot(x[own], fitted[own], label=f"each {text(unit)}'s own curve", **style)
+        schema = posterior.model.schema
+        inputs = schema.decode(np.vstack([points for _, points in paths]))
+        fitted = Estimate.of(quantity, quantity.predict(inputs, _SUBJECT_DRAWS), 0.5).centre
+        starts = np.cumsum([len(points) for _, points in paths])[:-1]
+        for (number, points), values in zip(paths, np.split(fitted, starts), strict=True):
+            style: dict[str, Any] = {"color": PALETTE[number], "linewidth": 0.7, "alpha": 0.8}
+            label = f"each {text(unit)}'s own curve"
+            row[number].plot(points[:, schema.index(along.name)], values, label=label, **style)
     for number, axes in enumerate(row):
         shown = evenly(members[number], _MOST_SUBJECTS)
         if has_observations(quantity):
@@ -256,6 +257,16 @@ def _draw_subjects(row: list[Axes], comparison: Comparison, along: Column) -> No
         name_axis(axes.xaxis, along)
         grids.scale_axis(axes, quantity, along, comparison.x)
     row[0].set_ylabel(text(quantity.name))
+
+
+def _path(comparison: Comparison, along: Column, rows: Indices) -> Array:
+    """Return coded inputs across the range of one subject's `rows`, each like the nearest row."""
+    posterior = comparison.quantity.posterior
+    place, X = posterior.model.schema.index(along.name), posterior.data.X[rows]
+    x = np.linspace(X[:, place].min(), X[:, place].max(), _SUBJECT_POINTS)
+    points = X[np.abs(x[:, None] - X[:, place]).argmin(axis=1)]
+    points[:, place] = x
+    return points
 
 
 def _draw_levels(axes: Axes, comparison: Comparison) -> None:
@@ -284,10 +295,9 @@ def _draw_steps(axes: Axes, comparison: Comparison) -> None:
 def _name_treatments(axes: Axes, comparison: Comparison, first: int) -> None:
     schema, factors = comparison.quantity.posterior.model.schema, comparison.design.factors
     names = [
-        text(", ".join(written(schema.columns[schema.index(n)], treatment[n]) for n in factors))
-        for treatment in comparison.treatments[first:]
+        ", ".join(written(schema.columns[schema.index(name)], case[name]) for name in factors)
+        for case in comparison.treatments[first:]
     ]
-    slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if len("".join(names)) > 24 else {}
-    axes.set_xticks(range(first, first + len(names)), names, **slant)
+    name_ticks(axes.xaxis, range(first, first + len(names)), names)
     axes.set_xlim(first - 0.6, first + len(names) - 0.4)
     axes.set_xlabel(text(", ".join(factors)))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayesgp.arrays import Array
+from bayesgp.card import counted
 from bayesgp.checks.backtest import Backtest, summarised
 from bayesgp.data.columns import Column
 from bayesgp.plots.curves import by_relevance
@@ -16,29 +17,26 @@ CAPTION = (
     "The estimate of {} without noise, and its uncertainty. Given the model, a 95% interval holds "
     "the true value at that point with probability 95%."
 )
-_MOST_STEPS = 6
+_MOST_STEPS = 7
 
 
 def course(name: str, column: Column, x: Array, estimate: Estimate) -> str:
     """Say how an estimate runs along a column, from its lowest point to its highest."""
-    low, high = int(estimate.centre.argmin()), int(estimate.centre.argmax())
-    if estimate.lower.max() <= estimate.upper.min():
+    centre, last = estimate.centre, len(x) - 1
+    overlap = " The intervals overlap throughout." * bool(
+        estimate.lower.max() <= estimate.upper.min()
+    )
+    if not column.levels and abs(centre[last] - centre[0]) >= 0.9 * np.ptp(centre):
+        verb = "goes" if overlap else "rises" if centre[last] > centre[0] else "falls"
         return (
-            f"No clear change in {name} shows along {column.name}: it is "
-            f"{at(estimate, len(x) // 2, named=True)} at {position(column, x[len(x) // 2])}."
+            f"The estimate of {name} {verb} from {at(estimate, 0, named=True)} at "
+            f"{position(column, x[0])} to {at(estimate, last)} at {position(column, x[last])}.{overlap}"
         )
-    first, second = sorted([low, high])
-    start, end = (position(column, x[place]) for place in (first, second))
-    if column.levels or max(first, len(x) - 1 - second) > 0.1 * len(x):
-        near = "at" if column.levels else "near"
-        return (
-            f"The highest {name} is {at(estimate, high, named=True)}, {near} "
-            f"{position(column, x[high])}, and the lowest is {at(estimate, low)}, {near} "
-            f"{position(column, x[low])}."
-        )
+    low, high, near = int(centre.argmin()), int(centre.argmax()), "at" if column.levels else "near"
     return (
-        f"The estimate of {name} {'rises' if first == low else 'falls'} from "
-        f"{at(estimate, first, named=True)} at {start} to {at(estimate, second)} at {end}."
+        f"The highest {name} is {at(estimate, high, named=True)}, {near} "
+        f"{position(column, x[high])}, and the lowest is {at(estimate, low)}, {near} "
+        f"{position(column, x[low])}.{overlap}"
     )
 
 
@@ -56,11 +54,11 @@ def answer(record: Record) -> Answer:
         return Answer("The curve", [sentence, *remarks], series(record), caption, [], covariates)
     estimate, last = forecast.estimates[0], len(forecast.x) - 1
     sentence = (
-        f"The forecast of {name} is {at(estimate, 0, named=True)} at "
+        f"The forecast of {name} is {at(estimate, 0, named=True)} for "
         f"{position(along, forecast.x[0])}"
     )
     if last:
-        sentence += f", and {at(estimate, last)} at {position(along, forecast.x[last])}"
+        sentence += f", and {at(estimate, last)} for {position(along, forecast.x[last])}"
     if record.past:
         remarks.append(track_record(record.past))
         caption += " Each past forecast comes from a fit to the data before it alone."
@@ -74,8 +72,8 @@ def track_record(past: Backtest) -> str:
     """Say how past forecasts fared."""
     scores, origins = summarised(past.forecasts), past.forecasts["origin"].nunique()
     return (
-        f"Forecasts from {origins} earlier {'points' if origins > 1 else 'point'}, up to "
-        f"{past.horizon} {'steps' if past.horizon > 1 else 'step'} ahead, typically missed by "
+        f"Forecasts from {counted(origins, 'earlier time')}, up to "
+        f"{counted(past.horizon, 'step')} of {past.spacing.words} ahead, typically missed by "
         f"{number(scores['rmse'])}, against {number(scores['naive_rmse'])} for repeating the last "
         f"value or season. Their 95% intervals held {scores['coverage']:.0%} of the "
         f"{scores['count']:,} observations."
@@ -85,7 +83,7 @@ def track_record(past: Backtest) -> str:
 def forecast_table(forecast: Forecast, names: list[str]) -> Table:
     """List a few of the steps ahead, for each of the series called `names`."""
     count, along = len(forecast.x), forecast.spacing.column
-    steps = np.unique([0, *(np.arange(1, _MOST_STEPS) * count // (_MOST_STEPS - 1) - 1).clip(0)])
+    steps = np.arange(count) if count <= _MOST_STEPS else [0, *(count * np.arange(1, 5) // 4 - 1)]
     rows = [
         [position(along, forecast.x[step]), *(at(each, step) for each in forecast.estimates)]
         for step in steps

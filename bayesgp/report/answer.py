@@ -7,7 +7,7 @@ import numpy as np
 from bayesgp.checks.backtest import usual_backtest
 from bayesgp.plots import curves, grids, maps
 from bayesgp.plots.cases import Cases
-from bayesgp.plots.design import Curve, Design, Inputs, Map, Series, Treatments
+from bayesgp.plots.design import Curve, Design, Inputs, Map, Series, Treatments, are_crossed
 from bayesgp.plots.estimates import Estimate
 from bayesgp.plots.series import Record
 from bayesgp.plots.treatments import Comparison
@@ -30,6 +30,8 @@ def _of_design(whole: Quantity, design: Design, cases: Cases) -> Answer:
             return along.answer(Record(whole, design, cases, None, PROB))
         case Curve(column) if whole.columns == [column.name] and not column.levels:
             return along.answer(Record(whole, Series(column), cases, None, PROB))
+        case Curve() if are_crossed([c for c in grids.columns_of(whole) if c.levels], cases):
+            return inputs.answer(whole)
         case Curve():
             return _of_groups(whole, design, cases)
         case Map():
@@ -84,7 +86,7 @@ def _of_map(surface: maps.Surface) -> Answer:
         f"{place(high)}. The lowest is {at(estimate, low)}, near {place(low)}."
     ]
     if estimate.lower[cells].max() <= estimate.upper[cells].min():
-        sentences.append("No place differs clearly from any other.")
+        sentences.append("The intervals overlap everywhere.")
     if surface.held:
         sentences.append(f"That is with {surface.held}.")
     caption = f"The estimate of {whole.name} without noise, and its uncertainty."

@@ -29,14 +29,13 @@ def answer(comparison: Comparison) -> Answer:
     opening = "Overall"
     if design.along:
         opening = f"At every {design.along.name}" if is_constant else f"At {where}"
-    sentences = [f"{opening}, {_largest(comparison, place, is_clear)}"]
+    sentences = [f"{opening}, {_largest(comparison, place)}"]
     if design.along and not is_constant and place != (first := int(_shared(comparison).argmax())):
         start = position(design.along, comparison.x[first])
         sentences.append(f"At {start} that difference is {_at_start(comparison, place, first)}.")
     sentences.append(_clarity(comparison, is_clear.any(axis=1)))
     if design.along and comparison.bands is not None:
-        caption += " Where a dotted band excludes zero, the difference is clear even after looking"
-        caption += " along the whole of every curve."
+        caption += " A difference is called clear if its dotted band excludes zero anywhere."
     table = _table(comparison, place, f"{name} at {where}" if where else name)
     return Answer("The comparison", sentences + remarks, treatments(comparison), caption, [table])
 
@@ -58,9 +57,9 @@ def _telling_point(comparison: Comparison) -> tuple[int, Mask]:
     else:
         lower, upper = comparison.bands.swapaxes(0, 1)
     shared = _shared(comparison)
-    is_clear = ((lower > 0) | (upper < 0)) & shared
+    is_clear = (lower > 0) | (upper < 0)
     sizes = np.abs([difference.centre for difference in comparison.differences])
-    clear_sizes, last = (sizes * is_clear).max(axis=0), int(np.flatnonzero(shared)[-1])
+    clear_sizes, last = (sizes * is_clear * shared).max(axis=0), int(np.flatnonzero(shared)[-1])
     passes = clear_sizes.max() > 1.25 * sizes[:, last].max()
     return int(clear_sizes.argmax()) if passes else last, is_clear
 
@@ -73,14 +72,13 @@ def _widest(comparison: Comparison, place: int) -> int:
     return int(np.argmax([abs(d.centre[place]) for d in comparison.differences]))
 
 
-def _largest(comparison: Comparison, place: int, is_clear: Mask) -> str:
+def _largest(comparison: Comparison, place: int) -> str:
     number = _widest(comparison, place)
     difference = comparison.differences[number]
     is_higher = difference.centre[place] >= 0
     size = at(difference if is_higher else -difference, place, named=True)
-    doubt = "" if is_clear[number, place] else "an estimated "
     return (
-        f"{comparison.quantity.name} is {doubt}{size} {'higher' if is_higher else 'lower'} with "
+        f"{comparison.quantity.name} is {size} {'higher' if is_higher else 'lower'} with "
         f"{comparison.name(number + 1)} than with {comparison.name(0)}."
     )
 
@@ -93,17 +91,23 @@ def _at_start(comparison: Comparison, place: int, first: int) -> str:
 def _clarity(comparison: Comparison, is_clear: Mask) -> str:
     names = np.array([comparison.name(i + 1) for i in range(len(is_clear))], object)
     clear, unclear = (list(map(str, names[rows])) for rows in (is_clear, ~is_clear))
-    if not clear:
-        return "The data do not show a clear difference, which is not to say that there is none."
-    if len(names) == 1:
-        return "The difference is clear."
-    if not unclear:
-        return f"Each of the others differs clearly from {comparison.name(0)}."
     join = listed if len(comparison.design.factors) == 1 else "; ".join
-    return (
-        f"The difference from {comparison.name(0)} is clear for {join(clear)}, but not for "
-        f"{join(unclear)}."
-    )
+    if not clear:
+        finding = "no difference is clear, which is not to say that there is none."
+    elif len(names) == 1:
+        finding = "the two clearly differ."
+    elif not unclear:
+        finding = f"each of the others clearly differs from {comparison.name(0)}."
+    else:
+        finding = (
+            f"the difference from {comparison.name(0)} is clear for {join(clear)}, but not for "
+            f"{join(unclear)}."
+        )
+    axis = comparison.design.along
+    if comparison.bands is None:
+        return f"By the 95% intervals, {finding}"
+    many = f"comparisons at every {axis.name}" if axis else "the number of comparisons"
+    return f"Allowing for {many}, {finding}"
 
 
 def _table(comparison: Comparison, place: int, title: str) -> Table:

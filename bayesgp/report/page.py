@@ -16,7 +16,7 @@ from bayesgp.checks.diagnose import diagnose
 from bayesgp.display import written_model
 from bayesgp.plots import checks, curves, grids, parameters
 from bayesgp.plots.cases import Cases
-from bayesgp.plots.design import Curve, Map, Series, find_design
+from bayesgp.plots.design import MOST_TREATMENTS, Curve, Map, Series, find_design
 from bayesgp.posterior.draws import Posterior
 from bayesgp.prediction.quantity import Quantity
 from bayesgp.prediction.summary import summary
@@ -61,6 +61,7 @@ def _contents(posterior: Posterior) -> dict[str, Any]:
         "answer": found,
         "chosen": chosen,
         "written": written_model(model),
+        "warped": any(any(leaf.warps) for leaf in model.kernel.leaves()),
         "offset": posterior.offsets is not None,
         "columns": whole.columns,
         "rows": rows,
@@ -79,7 +80,7 @@ def _contents(posterior: Posterior) -> dict[str, Any]:
         "meanings": words.meanings(model),
         "summary": summary(posterior, latent=False, options={"ci_kind": "eti"}),
         "sampled": sampled,
-        "grouped": any(column.levels for column in grids.columns_of(whole)),
+        "grouped": any(len(c.levels) > MOST_TREATMENTS for c in grids.columns_of(whole)),
         "components_left_out": several and approximate,
         "code": not posterior.surroundings and words.code(posterior),
         "scores": loo.scores,

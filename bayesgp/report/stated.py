@@ -25,7 +25,7 @@ def with_parameters(answer: Answer, posterior: Posterior) -> Answer:
     }
     if model.mean.signal is None or not formula:
         return replace(answer, sentences=sentences)
-    sentence = f"In {model.mean.signal.name}, {_values(formula)}."
+    sentence = f"In the formula {model.mean.signal.name}, {_values(formula)}."
     return replace(answer, heading="The formula", sentences=[sentence, *sentences])
 
 

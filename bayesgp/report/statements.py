@@ -59,8 +59,9 @@ def at(estimate: Estimate, place: int, named: bool = False) -> str:
 
 
 def position(column: Column, code: float) -> str:
-    """Write "time = 21", given the code of the value."""
-    return f"{column.name} = {written(column, column.decode(np.array([code]))[0])}"
+    """Write "time = 21", given the code of the value. A date speaks for itself."""
+    value = written(column, column.decode(np.array([code]))[0])
+    return value if column.kind == "date" else f"{column.name} = {value}"
 
 
 def listed(items: list[str]) -> str:

@@ -61,8 +61,7 @@ def _factor(factor: Factor) -> str:
     if logged := [column.name for column, warp in warps if warp == "log"]:
         details.append(f"on the logarithm of {', '.join(logged)}")
     if bent := [column.name for column, warp in warps if warp and warp != "log"]:
-        which = "" if len(bent) == len(warps) else f" of {', '.join(bent)}"
-        details.append(f"changing faster at one end{which} than at the other")
+        details.append("warped" if len(bent) == len(warps) else f"warped in {', '.join(bent)}")
     return f"{kernel.meaning} {', '.join(c.name for c in factor.columns)} ({'; '.join(details)})"
 
 

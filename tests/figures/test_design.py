@@ -72,6 +72,7 @@ DESIGNS = [
     ),
     ([smooth("visit"), *groups("subject")], [], ("Treatments", "visit", (), ("subject",))),
     (groups("subject"), [], ("Curve", "subject")),
+    (groups("weekday", "arm"), [], ("Inputs", ())),
     ([smooth("a", "b", "c"), *groups("arm")], [], ("Inputs", ())),
 ]
 

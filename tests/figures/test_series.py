@@ -35,7 +35,7 @@ def test_a_series_runs_into_its_forecast_above_those_of_the_past(months, tmp_pat
     assert past.get_title().endswith(f"held {held} of {table['count'].sum()}")
 
     page = page_of(fit, tmp_path)
-    assert first_sentence(page).endswith("at date = 2006-12-01.")
+    assert first_sentence(page).endswith("for 2006-12-01.")
     expected = np.transpose([forecast.mean, *forecast.interval()])[[0, -1]]
     assert_allclose(estimates(first_sentence(page)), expected, atol=0.051)
     assert f"intervals held {held / table['count'].sum():.0%}" in page

@@ -78,7 +78,7 @@ def test_treatments_with_no_axis_are_dots_beside_their_data():
     [
         (lambda day: day / 4, 8, "higher with arm = drug than with arm = placebo"),
         (lambda day: -2 * np.sin(day * np.pi / 8), 4, "lower with arm = drug"),
-        (lambda day: 0 * day, 8, "do not show a clear difference"),
+        (lambda day: 0 * day, 8, "no difference is clear"),
     ],
 )
 def test_the_report_opens_with_the_comparison(effect, day, words, tmp_path):

@@ -57,8 +57,9 @@ def test_each_subject_is_drawn_under_its_own_treatment_with_its_data(trial, orde
     for axes in panels:
         own = trial[trial.treatment == named(axes.get_title())["treatment"]]
         assert_allclose(line(axes, "observed")[1], own.y)
-        drawn = [line.get_ydata() for line in axes.lines if "own curve" in line.get_label()]
-        assert_allclose(drawn, fit.predict(own).mean.reshape(4, 9))
+        curves = [line.get_data() for line in axes.lines if "own curve" in line.get_label()]
+        for (t, drawn), (_, first) in zip(curves, own[::9].iterrows(), strict=True):
+            assert_allclose(drawn, fit.predict(pd.DataFrame({**first, "t": t})).mean)
 
 
 def test_fixing_one_label_settles_the_other(trial):
