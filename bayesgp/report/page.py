@@ -57,6 +57,7 @@ def _contents(posterior: Posterior) -> dict[str, Any]:
     # Slices and treatments already show what the terms of a chosen model would.
     several &= isinstance(design, Curve | Series | Map) or not chosen
     sliced = found.slices[: curves.MOST_SLICES]
+    own_name = posterior.surroundings.own_name if posterior.surroundings else str
     return {
         "answer": found,
         "chosen": chosen,
@@ -77,7 +78,7 @@ def _contents(posterior: Posterior) -> dict[str, Any]:
         "name": whole.name,
         "link": model.family.link.name and words.link_name(model),
         "priors": words.priors(model),
-        "meanings": words.meanings(model),
+        "meanings": {own_name(name): text for name, text in words.meanings(model).items()},
         "summary": summary(posterior, latent=False, options={"ci_kind": "eti"}),
         "sampled": sampled,
         "grouped": any(len(c.levels) > MOST_TREATMENTS for c in grids.columns_of(whole)),
