@@ -53,7 +53,8 @@ def summary(posterior: Posterior, latent: bool, options: dict[str, Any]) -> Any:
 
 def _by_arviz(draws: Any, options: dict[str, Any]) -> Any:
     try:
-        return arviz_stats.summary(draws, **options)
+        with np.errstate(invalid="ignore"):  # A fixed parameter has no R-hat.
+            return arviz_stats.summary(draws, **options)
     except (KeyError, ValueError) as error:
         raise InputError(f"ArviZ cannot make this summary: {error}") from error
 
