@@ -103,7 +103,7 @@ def calibrate(
         `draws`, `chains` and `sampler`, as for `GP.fit`.
     """
     require_count(simulations, "simulations", least=2, most=MOST_ASKED)
-    model, data, _ = gp.resolve(X, y)
+    model, data, _ = gp.resolve(X, y, solver)
     settings, root = Options(progress=False, **options), whole_seed(seed)
     if not len(model.free) and model.family.is_conjugate:
         raise InputError("Every parameter is fixed, so there is no sampling to calibrate.")
