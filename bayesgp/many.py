@@ -12,6 +12,7 @@ import pandas as pd
 
 from bayesgp import __version__
 from bayesgp.card import Card
+from bayesgp.choosing.choose import checked, settle
 from bayesgp.data.frames import as_frame, select
 from bayesgp.data.grids import around
 from bayesgp.data.labels import spelled_alike
@@ -103,7 +104,8 @@ def fit_many(
     by
         The column, or columns, whose values are the groups. They are not inputs.
     gp
-        The model, by default `GP()`. Its default priors are scaled to each group.
+        The model, by default `GP()`, which is chosen for each group. Default priors are scaled to
+        each group.
     executor
         Any `concurrent.futures.Executor`, or a Dask client. By default, `cores` local processes.
         Each fit uses one core and a seed made from `seed` and its group, so results do not
@@ -118,6 +120,7 @@ def fit_many(
     require_count(1 if cores is None else cores, "cores")
     if not isinstance(gp, GP | None):
         raise InputError(f"gp must be a bg.GP, such as bg.GP(kernel), not {gp!r}.")
+    asked = (gp or GP()).specification
     groups, fits = _split(frame, y, column_names(by, "by")), Fits()
     jobs: dict[Hashable, _Job] = {}
     remarked: list[Hashable] = []
@@ -126,11 +129,14 @@ def fit_many(
             with warnings.catch_warnings(
                 record=True, action="always", category=DataWarning
             ) as said:
-                model, data, notes = (gp or GP()).resolve(rows, y)
+                model, data, notes = checked(asked, rows, y)
             remarked += [group] if said and notes else []
             # Columns that the model does not use stay on this machine.
-            own_seed, data = int(digest(root, str(group))[:8], 16), replace(data, table=None)
-            jobs[group] = _Job(model, data, notes, solver, settings, own_seed, seed is not None)
+            data = data if asked.kernel is None else replace(data, table=None)
+            own_seed = int(digest(root, str(group))[:8], 16)
+            jobs[group] = _Job(
+                model, data, notes, solver, settings, own_seed, seed is not None, rows[y]
+            )
         except InputError as error:
             fits.failures[group] = error
 
@@ -174,7 +180,7 @@ def fit_many(
 
 @dataclass(frozen=True)
 class _Job:
-    """All that a worker needs to fit one group."""
+    """All that a worker needs to fit one group. If the model is to be chosen, that is its job."""
 
     model: Model
     data: Data
@@ -183,11 +189,17 @@ class _Job:
     options: Options
     seed: int
     seed_was_given: bool
+    response: pd.Series
 
     def run(self) -> Posterior:
-        likelihood = prepare(self.model, self.data, self.options.solver(self.solver, self.model), 1)
+        model, data, notes = self.model, self.data, self.notes
+        if model.asked.kernel is None:
+            with warnings.catch_warnings(action="ignore", category=DataWarning):
+                model, data, notes = settle(model.asked, data.table, self.response, self.solver)
+        likelihood = prepare(model, data, self.options.solver(self.solver, model), 1)
+        data = replace(data, table=None)
         # A copy has no prepared solver, thousands of which would fill the memory.
-        return replace(infer(likelihood, self.data, self.options, self.seed, self.notes))
+        return replace(infer(likelihood, data, self.options, self.seed, notes))
 
     def fingerprint(self) -> str:
         arrays = (

@@ -41,7 +41,7 @@ class BayesianGPRegressor(RegressorMixin, BaseEstimator):
     Parameters
     ----------
     kernel, mean, noise, family
-        As for `bayesgp.GP`, except that with no family the noise is normal whatever y holds.
+        As for `bayesgp.GP`. With no kernel, whatever is left out is chosen from the data.
     draws, chains, sampler, solver, progress
         As for `bayesgp.GP.fit`.
     n_jobs
@@ -89,7 +89,8 @@ class BayesianGPRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Sample the posterior given X (n, d) and y (n,), and return the estimator."""
-        gp = GP(self.kernel, mean=self.mean, noise=self.noise, family=self.family or Normal())
+        family = self.family or (self.kernel and Normal())  # Said outright, it draws no warning.
+        gp = GP(self.kernel, mean=self.mean, noise=self.noise, family=family)
         numeric = not isinstance(self.family, Bernoulli)
         name = getattr(y, "name", None)
         X, y = _unmasked(X), _unmasked(y)

@@ -55,7 +55,7 @@ def split(table, rows, seed, peer=True):
         (part[:, :-1], part[:, -1]) for part in (shuffled[:rows], shuffled[rows:][:MOST_TEST_ROWS])
     )
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
-        fit = bg.fit(X, y, seed=seed, cores=1, progress=False)
+        fit = bg.GP(bg.Matern52()).fit(X, y, seed=seed, cores=1, progress=False)
         ours, theirs = fit.predict_y(new), scikit_learn(X, y, new, seed) if peer else stats.norm()
     lower, upper = ours.interval()
     return {

@@ -17,12 +17,12 @@ from benchmarks.timing import finish
 rng = np.random.default_rng(0)
 CURVE = pd.DataFrame({"x": rng.uniform(0, 10, 30)})
 MODELS = {
-    "default, one column": (bg.GP(), CURVE),
+    "default, one column": (bg.GP(bg.Matern52()), CURVE),
     "trend, cycle and groups": (
         bg.GP(bg.Matern32("x") + bg.Periodic("x", period=2.5) + bg.Group("g"), mean=["x"]),
         CURVE.assign(g=list("abcde") * 6),
     ),
-    "default, eight columns": (bg.GP(), pd.DataFrame(rng.random((40, 8)))),
+    "default, eight columns": (bg.GP(bg.Matern52()), pd.DataFrame(rng.random((40, 8)))),
 }
 
 

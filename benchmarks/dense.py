@@ -23,8 +23,8 @@ def gradient_ratio(n, d):
     X = rng.random((n, d))
     y = np.sin(5 * X[:, 0]) + rng.normal(0, 0.1, n)
     models = (
-        bg.GP().to_pymc(X, y, solver="dense"),
-        peers.pymc_marginal(*bg.GP().resolve(X, y)[:2])[0],
+        bg.GP(bg.Matern52()).to_pymc(X, y, solver="dense"),
+        peers.pymc_marginal(*bg.GP(bg.Matern52()).resolve(X, y)[:2])[0],
     )
     ours, theirs = (model.logp_dlogp_function(ravel_inputs=True) for model in models)
     for function in (ours, theirs):

@@ -55,7 +55,9 @@ def yes_or_no():
     X = frame[["east", "north"]].to_numpy()
     y = np.random.default_rng(0).random(len(X)) < expit(2 * frame.z.to_numpy())
     train, test = np.s_[:20_000], np.s_[20_000:]
-    fit, seconds = timed(lambda: bg.fit(X[train], y[train], seed=1, progress=False))
+    fit, seconds = timed(
+        lambda: bg.GP(bg.Matern52()).fit(X[train], y[train], seed=1, progress=False)
+    )
     ours, predicting = timed(lambda: fit.predict_y(X[test]).log_density(y[test]))
     print(
         f"bayesgp: {seconds:.0f} s + {predicting:.0f} s, {ours.mean():.4f}", *fit.notes, flush=True
@@ -93,7 +95,10 @@ def outliers():
         dirty, rows = clean.copy(), rng.choice(200, 10, replace=False)
         dirty[rows] += rng.choice([-1, 1], 10) * 0.2 * 10 ** rng.uniform(1, 2.5, 10)
         cases = (bg.Normal(), clean), (bg.StudentT(), dirty), (bg.Normal(), dirty)
-        fits = [bg.GP(family=family).fit(x, y, seed=1, progress=False) for family, y in cases]
+        fits = [
+            bg.GP(bg.Matern52(), family=family).fit(x, y, seed=1, progress=False)
+            for family, y in cases
+        ]
         errors.append([np.sqrt(np.mean((fit.predict(x).mean - f) ** 2)) for fit in fits])
     errors = np.array(errors)
     _, robust, plain = errors.mean(axis=0) / errors[:, 0].mean()

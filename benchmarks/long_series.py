@@ -64,9 +64,9 @@ def likelihood_ratio():
 
 
 def whole_fit(n):
-    bg.fit(*series(2000), seed=0, progress=False)  # Imports, and compiled code.
+    bg.GP(bg.Matern52()).fit(*series(2000), seed=0, progress=False)  # Imports, and compiled code.
     t, y = series(n)
-    fit, seconds = timed(lambda: bg.fit(t, y, seed=1, progress=False))
+    fit, seconds = timed(lambda: bg.GP(bg.Matern52()).fit(t, y, seed=1, progress=False))
     means = fit.summary()["mean"][["lengthscale", "amplitude", "noise_sd"]].round(3).tolist()
     print(
         f"n = {n:9,}: {seconds:5.1f} s, {peak_gigabytes():.2f} GB, "

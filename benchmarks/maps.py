@@ -125,12 +125,16 @@ def accuracy(folder):
     """Hold a tenth out. Compare with the exact solver, and on rainfall race HSGP with nutpie."""
     from benchmarks.race import race
 
-    bg.fit(field(300, 0.2, 0.5), "z", solver="vecchia", progress=False)  # Compiled code.
+    bg.GP(bg.Matern52()).fit(
+        field(300, 0.2, 0.5), "z", solver="vecchia", progress=False
+    )  # Compiled code.
     targets = {}
     for name, frame in (("smooth field", field(4000, 0.2, 1.0)), ("rainfall", rainfall(folder))):
         test, y = frame.sample(frac=0.1, random_state=0), frame.columns[-1]
         train = frame.drop(test.index)
-        fit, seconds = timed(lambda train=train, y=y: bg.fit(train, y, seed=1, progress=False))
+        fit, seconds = timed(
+            lambda train=train, y=y: bg.GP(bg.Matern52()).fit(train, y, seed=1, progress=False)
+        )
         print(f"{name}: {seconds:.1f} s. {fit.notes[0]}", flush=True)
         targets |= against_exact(name, fit, test, y)
     return targets | race(fit, seconds, peer_model, test, y)
@@ -138,7 +142,7 @@ def accuracy(folder):
 
 def one_fit(rows):
     frame = field(rows, 0.1, 0.5)
-    fit, seconds = timed(lambda: bg.fit(frame, "z", seed=1, progress=False))
+    fit, seconds = timed(lambda: bg.GP(bg.Matern52()).fit(frame, "z", seed=1, progress=False))
     return seconds, peak_gigabytes(), fit.converged, fit.notes[0]
 
 

@@ -20,16 +20,18 @@ class Problem:
 
 
 def mcycle(folder: Path) -> Problem:
-    return Problem(bg.GP(), pd.read_csv(folder / "mcycle.csv"), "accel")
+    return Problem(bg.GP(bg.Matern52()), pd.read_csv(folder / "mcycle.csv"), "accel")
 
 
 def meuse(folder: Path) -> Problem:
-    return Problem(bg.GP(), pd.read_csv(folder / "meuse.csv")[["x", "y", "zinc"]], "zinc")
+    return Problem(
+        bg.GP(bg.Matern52()), pd.read_csv(folder / "meuse.csv")[["x", "y", "zinc"]], "zinc"
+    )
 
 
 def concrete(folder: Path, rows: int) -> Problem:
     frame = pd.read_csv(folder / "concrete.csv").sample(rows, random_state=0)
-    return Problem(bg.GP(), frame, "compressive_strength")
+    return Problem(bg.GP(bg.Matern52()), frame, "compressive_strength")
 
 
 def co2(folder: Path) -> Problem:
@@ -48,7 +50,7 @@ def co2(folder: Path) -> Problem:
 def rainfall(folder: Path) -> Problem:
     columns = ["longitude", "latitude", "elevation", "precip"]
     frame = pd.read_csv(folder / "na_rainfall.csv")[columns].dropna().sample(200, random_state=0)
-    return Problem(bg.GP(), frame, "precip")
+    return Problem(bg.GP(bg.Matern52()), frame, "precip")
 
 
 def chicks(folder: Path) -> Problem:

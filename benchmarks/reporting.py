@@ -37,7 +37,10 @@ def main(data):
     frame = problems.mcycle(data).frame
     noises = {"constant": None, "changing": bg.Noise(varies_with="times")}
     table = bg.compare(
-        {k: bg.GP(noise=v).fit(frame, "accel", seed=1, progress=False) for k, v in noises.items()}
+        {
+            k: bg.GP(bg.Matern52(), noise=v).fit(frame, "accel", seed=1, progress=False)
+            for k, v in noises.items()
+        }
     )
     gain = table.elpd["changing"] - table.elpd["constant"]
     finish(

@@ -39,7 +39,7 @@ def wave():
 
 @pytest.fixture(scope="session")
 def wave_fit(wave):
-    return bg.fit(wave, "y", seed=1)
+    return bg.GP(bg.Matern52()).fit(wave, "y", seed=1)
 
 
 @pytest.fixture(scope="session")

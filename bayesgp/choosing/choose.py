@@ -25,7 +25,7 @@ MOST_ROWS = 200_000
 """Beyond this every added part costs minutes, so the choice is only offered, in the notes."""
 _MOST_DRIFTING_ROWS = 10_000
 _MOST_WIDENED_COLUMNS = 14
-_LARGE_COUNTS_MARGIN = 4.0
+_SMALL_COUNT, _LARGE_COUNTS_MARGIN = 10, 4.0
 _MOST_ROBUST_ROWS = 20_000
 _MARGIN = 1.0
 """How much better a richer model must score, to be worth giving up the plain one's simplicity."""
@@ -50,6 +50,14 @@ def settle(
         why = [f"The plain model was kept for speed. A sample of the rows favours {written!r}."]
         parts = frozenset()
     return _resolved(recipe, parts, X, y, why)
+
+
+def checked(asked: Specification, X: Any, y: Any) -> tuple[Model, Data, list[str]]:
+    """Do what is quick of `settle`: name any fault in the data, but leave a default model plain."""
+    if asked.kernel is not None:
+        return resolve(asked, X, y)
+    whole = read(asked, X, y)
+    return resolve_selection(asked, whole, asked), whole.data, whole.notes
 
 
 def _choose(
@@ -136,10 +144,11 @@ def _table_parts(trials: Trials, survey: Survey) -> list[list[Part]]:
 
 
 def _try_counts(trials: Trials, survey: Survey) -> None:
-    """Large whole numbers are as often rounded measurements, so they must win clearly."""
-    others = trials.best.parts.difference(families(trials.best.parts))
-    candidates = [others | {Part(gain)} for gain in (Gain.POISSON, Gain.OVERDISPERSED)]
-    trials.take_best(candidates, margin=0.0 if survey.has_small_counts else _LARGE_COUNTS_MARGIN)
+    """Whole numbers far from zero are as often rounded measurements, which a transform suits."""
+    others, least = trials.best.parts.difference(families(trials.best.parts)), survey.data.y.min()
+    gains = [Gain.POISSON, Gain.OVERDISPERSED] if least <= _SMALL_COUNT else [Gain.POISSON]
+    margin = 0.0 if least <= _SMALL_COUNT else _LARGE_COUNTS_MARGIN
+    trials.take_best([others | {Part(gain)} for gain in gains], margin)
 
 
 def _try_plain(trials: Trials) -> None:

@@ -166,7 +166,8 @@ class Recipe:
             else:
                 first = Linear(numbers, name=f"{name}_slopes")
             others = part.columns[1:] if part.gain is Gain.CELLS else part.columns
-            yield reduce(mul, map(Group, others), first)
+            # With every other kernel named, the joint one keeps the plain model's names.
+            yield reduce(mul, (Group(label, name=f"each_{label}") for label in others), first)
 
 
 def _smooth(columns: list[str], parts: Parts, name: str | None = None) -> Kernel:

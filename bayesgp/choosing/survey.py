@@ -18,7 +18,7 @@ _BLOCKS = 6
 _FEWEST_TIMES, _FEWEST_IN_A_PANEL = 8, 24
 _MOST_SKEW_FREE = 1.3
 """A transform can do nothing for values whose largest is less than this times the least."""
-_SMALL_COUNT, _LARGE_COUNT = 5, 500
+_LARGE_COUNT = 500
 _MOST_NUMBERED = 12
 _MOST_IDS, _LEAST_RECURRING = 3, 0.9
 _LEAST_FILLED = 0.7
@@ -92,11 +92,6 @@ class Survey:
         if y.min() < 0 or np.median(y) > _LARGE_COUNT or y.max() > 2**53 or (y % 1).any():
             return False
         return bool(np.gcd.reduce(y.astype(int)) == 1) and len(np.unique(y)) > 2
-
-    @property
-    def has_small_counts(self) -> bool:
-        """Whether some are so near zero that normal noise would predict values below it."""
-        return bool(self.data.y.min() <= _SMALL_COUNT)
 
     @property
     def may_be_transformed(self) -> bool:

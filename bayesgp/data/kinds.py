@@ -21,6 +21,7 @@ NUMBER = {
 _AMOUNT = "[-+−(<>$€£ ]*[0-9][0-9.,]*[ %$€£)\u00a0-]*"
 NUMERIC = "|".join([*NUMBER.values(), _AMOUNT])
 """Whatever is meant as a number, even if it cannot be read as one."""
+_BAND = "[0-9][0-9.,]* ?(?:-|–|to) ?[0-9][0-9.,]*"
 TRUTHS = {"true": "1", "false": "0"}
 
 _MANY_NUMBERS, _FEW_WORDS = 20, 3
@@ -43,7 +44,7 @@ def kind_of(series: pd.Series) -> Kind:
     if 2 * text.str.fullmatch(DATE).sum() >= len(text) > 0:
         return "date"
     numeric = text.str.fullmatch(NUMERIC) | text.str.lower().isin(TRUTHS)
-    if _any_padded(text[numeric]):
+    if _any_padded(text[numeric]) or _are_bands(text):
         return "label"
     # One word, such as "trace", can fill most of a column of measurements.
     measured = text[numeric].nunique() >= _MANY_NUMBERS and text[~numeric].nunique() <= _FEW_WORDS
@@ -61,6 +62,12 @@ def _text(series: pd.Series) -> pd.Series:
     if types.infer_dtype(present) == "bytes":
         present = present.str.decode("utf-8", "backslashreplace")
     return present.astype("str").str.strip()
+
+
+def _are_bands(text: pd.Series) -> bool:
+    """Say whether text holds classes such as "<25", "25-29" and "30+"."""
+    distinct = text.drop_duplicates()
+    return bool(len(distinct) and 3 * distinct.str.fullmatch(_BAND).sum() >= len(distinct))
 
 
 def _any_padded(text: pd.Series) -> bool:

@@ -45,7 +45,10 @@ def test_a_fit_that_passes_its_check_is_near_the_exact_one(sites, family, tmp_pa
         if family.is_discrete
         else f + 0.3 * rng.standard_t(4, 300)
     )
-    near, exact = (bg.GP(family=family).fit(X, y, seed=1, solver=s) for s in ("vecchia", "dense"))
+    near, exact = (
+        bg.GP(bg.Matern52(), family=family).fit(X, y, seed=1, solver=s)
+        for s in ("vecchia", "dense")
+    )
     assert 0 < near.approximation_error["stand-in"] < 0.2
     new = rng.random((30, 2))
     given, true = near.link.predict(new), exact.link.predict(new, draws=2000)

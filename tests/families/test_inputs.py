@@ -87,13 +87,13 @@ def test_labels_can_be_scored():
 )
 def test_a_normal_fit_to_counts_names_the_family(y, family):
     with pytest.warns(bg.DataWarning, match=family):
-        bg.GP().resolve(X, y)
-    assert bg.GP(family=bg.Normal()).resolve(X, y)[2] == []
+        bg.GP(bg.Matern52()).resolve(X, y)
+    assert bg.GP(bg.Matern52(), family=bg.Normal()).resolve(X, y)[2] == []
 
 
 @pytest.mark.parametrize("y", [np.arange(40), 100 + np.arange(40) % 9, 1 + np.arange(40) % 5])
 def test_other_whole_numbers_draw_no_warning(y):
-    assert bg.GP().resolve(X, y)[2] == []
+    assert bg.GP(bg.Matern52()).resolve(X, y)[2] == []
 
 
 def test_a_familys_column_is_no_input_and_equal_counts_are_no_copies():

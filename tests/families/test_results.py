@@ -142,23 +142,27 @@ def test_a_logarithm_gives_the_fit_of_log_y_and_compare_knows_the_jacobian(curve
     frame, f = curve
     y = np.exp(1.5 * f + np.random.default_rng(0).normal(0, 0.3, len(f)))
     logged, by_hand = (
-        bg.GP(family=bg.Normal("log")).fit(frame, y, seed=1),
-        bg.fit(frame, np.log(y), seed=1),
+        bg.GP(bg.Matern52(), family=bg.Normal("log")).fit(frame, y, seed=1),
+        bg.GP(bg.Matern52()).fit(frame, np.log(y), seed=1),
     )
     assert_allclose(
         logged.predict_y(frame).interval(), np.exp(by_hand.predict_y(frame).interval()), 0.02
     )
     assert logged.loo().elpd == pytest.approx(by_hand.loo().elpd - np.log(y).sum(), abs=0.3)
-    learnt = bg.GP(family=bg.Normal("boxcox")).fit(frame, y, seed=1)
+    learnt = bg.GP(bg.Matern52(), family=bg.Normal("boxcox")).fit(frame, y, seed=1)
     assert learnt.posterior["power"].mean() < 0.2
-    table = bg.compare({"raw": bg.fit(frame, y, seed=1), "log": logged}, refits=10)
+    table = bg.compare(
+        {"raw": bg.GP(bg.Matern52()).fit(frame, y, seed=1), "log": logged}, refits=10
+    )
     assert table.loc["log", "weight"] > 0.9
 
 
 def test_results_change_with_the_unit_of_y_under_box_cox(curve):
     frame, f = curve
     y = (3 + f + np.random.default_rng(0).normal(0, 0.2, len(f))) ** 2
-    one, other = (bg.GP(family=bg.Normal("boxcox")).fit(frame, k * y, seed=1) for k in (1, 1e6))
+    one, other = (
+        bg.GP(bg.Matern52(), family=bg.Normal("boxcox")).fit(frame, k * y, seed=1) for k in (1, 1e6)
+    )
     assert_allclose(
         other.predict_y([4]).interval(), 1e6 * np.array(one.predict_y([4]).interval()), 5e-3
     )
@@ -170,15 +174,16 @@ def test_overdispersion_is_found_and_a_mass_is_not_ranked_against_a_density(curv
     rng, rate = np.random.default_rng(0), np.exp(1.5 + f)
     scattered, plain = rng.poisson(rate * rng.gamma(2, 1 / 2, len(f))), rng.poisson(rate)
     poisson, wider = (
-        bg.GP(family=k()).fit(frame, scattered, seed=1) for k in (bg.Poisson, bg.NegativeBinomial)
+        bg.GP(bg.Matern52(), family=k()).fit(frame, scattered, seed=1)
+        for k in (bg.Poisson, bg.NegativeBinomial)
     )
     (finding,) = (each for each in poisson.diagnose().findings if each.code == "overdispersion")
     assert "NegativeBinomial" in finding.remedy
     assert wider.diagnose().ok
-    right = bg.GP(family=bg.Poisson()).fit(frame, plain, seed=1)
+    right = bg.GP(bg.Matern52(), family=bg.Poisson()).fit(frame, plain, seed=1)
     assert right.diagnose().ok
     assert stats.kstest(right.loo_pit(), "uniform").pvalue > 0.01
-    normal = bg.GP(family=bg.Normal()).fit(frame, scattered, seed=1)
+    normal = bg.GP(bg.Matern52(), family=bg.Normal()).fit(frame, scattered, seed=1)
     with pytest.raises(bg.InputError, match="probability and the other a density"):
         bg.compare({"counts": wider, "normal": normal})
 
@@ -188,8 +193,8 @@ def test_gross_outliers_hardly_move_a_student_t_curve(curve):
     clean = f + np.random.default_rng(0).normal(0, 0.2, len(f))
     dirty = clean + np.where(np.arange(len(f)) % 20 == 7, 50, 0)
     robust, best = (
-        bg.GP(family=bg.StudentT()).fit(frame, dirty, seed=1),
-        bg.fit(frame, clean, seed=1),
+        bg.GP(bg.Matern52(), family=bg.StudentT()).fit(frame, dirty, seed=1),
+        bg.GP(bg.Matern52()).fit(frame, clean, seed=1),
     )
     errors = [np.sqrt(np.mean((fit.predict(frame).mean - f) ** 2)) for fit in (robust, best)]
     assert errors[0] < 1.3 * errors[1]
@@ -209,7 +214,9 @@ def test_the_estimator_takes_a_family(curve):
     frame, f = curve
     y = np.random.default_rng(0).binomial(1, special.expit(2 * f))
     estimator = BayesianGPRegressor(family=bg.Bernoulli(), random_state=1).fit(frame, y)
-    assert_allclose(estimator.predict(frame), bg.fit(frame, y > 0, seed=1).predict(frame).mean)
+    assert_allclose(
+        estimator.predict(frame), bg.GP(bg.Matern52()).fit(frame, y > 0, seed=1).predict(frame).mean
+    )
     assert set(estimator.sample_y(frame, 3).flat) == {0, 1}
 
 

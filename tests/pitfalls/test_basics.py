@@ -202,7 +202,7 @@ def test_noise_free_data_are_interpolated(kernel):
     x = np.linspace(0, 3, 200)
     fit = bg.GP(kernel).fit(x, np.sin(x), seed=1)
     assert_allclose(fit.predict(x[1:] - 0.007).mean, np.sin(x[1:] - 0.007), atol=1e-4)
-    assert "numerical floor" in fit.notes[0]
+    assert "numerical floor" in fit.notes[-1]
 
 
 def test_exact_repeats_without_noise():

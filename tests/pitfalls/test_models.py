@@ -61,7 +61,7 @@ def test_a_column_that_repeats_another_exactly_shares_its_slope(spells):
 @pytest.mark.parametrize(
     "describe_model",
     [
-        lambda columns: bg.GP(mean=columns),
+        lambda columns: bg.GP(bg.Matern52(), mean=columns),
         lambda columns: bg.Matern52(columns),
         lambda columns: bg.Noise(varies_with=columns),
     ],
@@ -102,7 +102,7 @@ def test_every_model_survives_a_copy(process, tmp_path_factory, case, varies_wit
 
 
 def test_changing_noise_is_fitted_in_other_processes(wave):
-    gp = bg.GP(noise=bg.Noise(varies_with="x"))
+    gp = bg.GP(bg.Matern52(), noise=bg.Noise(varies_with="x"))
     both = pd.concat([wave.assign(site="a"), wave.assign(site="b")])
     fits = bg.fit_many(both, "y", gp=gp, by="site", seed=1, cores=2)
     assert not fits.failures
@@ -112,13 +112,13 @@ def test_changing_noise_is_fitted_in_other_processes(wave):
 @pytest.mark.parametrize("options", [{"draws": 10**9}, {"chains": 10**6}])
 def test_an_endless_run_is_refused(wave, options):
     with pytest.raises(bg.InputError, match="at most"):
-        bg.fit(wave, "y", **options)
+        bg.GP(bg.Matern52()).fit(wave, "y", **options)
 
 
 def test_thousands_of_columns_are_refused():
     rng = np.random.default_rng(0)
     with pytest.raises(bg.InputError, match="ard=False"):
-        bg.fit(rng.random((20, 5000)), rng.random(20))
+        bg.GP(bg.Matern52()).fit(rng.random((20, 5000)), rng.random(20))
 
 
 @pytest.mark.parametrize("solver", ["dense", "statespace", "vecchia"])
@@ -130,9 +130,9 @@ def test_a_band_at_too_many_points_is_refused(wave, solver):
 
 def test_too_many_draws_from_the_prior_or_simulations_are_refused(wave):
     with pytest.raises(bg.InputError, match="at most"):
-        bg.GP().sample_prior(wave, "y", draws=10**11)
+        bg.GP(bg.Matern52()).sample_prior(wave, "y", draws=10**11)
     with pytest.raises(bg.InputError, match="at most"):
-        bg.calibrate(bg.GP(), wave, "y", simulations=10**11)
+        bg.calibrate(bg.GP(bg.Matern52()), wave, "y", simulations=10**11)
 
 
 @pytest.mark.parametrize(

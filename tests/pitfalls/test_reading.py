@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GroupKFold, permutation_test_score
 
 import bayesgp as bg
+from bayesgp.data.kinds import kind_of
 from bayesgp.sklearn import BayesianGPRegressor
 
 NOISE = bg.Noise(sd=0.1)
@@ -230,3 +231,9 @@ def test_the_estimator_pairs_rows_by_position(wave):
         for y in (wave.y, wave.y.to_numpy())
     )
     assert_array_equal(ours, plain)
+
+
+def test_bands_of_numbers_are_labels():
+    ages = ["<25", "25-29", "30-35", ">35"] * 3
+
+    assert kind_of(pd.Series(ages)) == "label"

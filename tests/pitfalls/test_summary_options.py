@@ -24,7 +24,7 @@ def fit(request):
     rng = np.random.default_rng(0)
     X = rng.random((25, 2))
     y = np.sin(4 * X[:, 0]) + X[:, 1] + rng.normal(0, 0.1, 25)
-    return bg.fit(X, y, seed=1, cores=1, chains=request.param)
+    return bg.GP(bg.Matern52()).fit(X, y, seed=1, cores=1, chains=request.param)
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)

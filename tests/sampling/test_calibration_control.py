@@ -12,7 +12,7 @@ from bayesgp.sampling.moves import Flight, Jump
 def test_only_the_wrong_acceptance_ratio_fails_calibration(wave, monkeypatch):
     def is_calibrated():
         options = {"simulations": 30, "seed": 1, "cores": 1, "draws": 100}
-        return bg.calibrate(bg.GP(), wave.head(20), "y", **options).ok
+        return bg.calibrate(bg.GP(bg.Matern52()), wave.head(20), "y", **options).ok
 
     # Jumps, or a fall back to NUTS, would make up for the broken glides.
     monkeypatch.setattr(Jump, "apply", lambda self, walkers, u, value, rng: np.zeros(len(u), bool))

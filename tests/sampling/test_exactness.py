@@ -191,7 +191,7 @@ def test_nothing_adapts_while_the_returned_draws_are_made(relearning, wave, monk
     monkeypatch.setattr(SurrogateChains, "advance", watched)
     monkeypatch.setattr(run, "_STICKY", 0 if relearning else 1)
     outcome = run.sample(
-        density_of(bg.GP(), wave),
+        density_of(bg.GP(bg.Matern52()), wave),
         run.Options(),
         np.random.default_rng(0),
         lambda d: d.u.shape[1] > 500,

@@ -12,7 +12,7 @@ GAP = 0.06
 
 def fit_and_grid(x, y, ranges=None, **options):
     grid = oracle.Grid(x, y, oracle.matern52, oracle.default_priors(x, y), 10 * y.std(), ranges)
-    return bg.fit(x, y, seed=1, **options), grid
+    return bg.GP(bg.Matern52()).fit(x, y, seed=1, **options), grid
 
 
 @pytest.mark.parametrize("options", [{}, {"sampler": "nuts"}, {"solver": "statespace"}], ids=str)
@@ -76,7 +76,7 @@ def test_thirty_columns_of_which_three_matter():
     rng = np.random.default_rng(0)
     X = rng.random((400, 30))
     f = np.sin(5 * X[:, 0]) + 2 * X[:, 1] ** 2 + np.cos(4 * X[:, 2])
-    fit = bg.fit(X[:120], f[:120] + rng.normal(0, 0.1, 120), seed=1)
+    fit = bg.GP(bg.Matern52()).fit(X[:120], f[:120] + rng.normal(0, 0.1, 120), seed=1)
     lengthscales = fit.posterior.lengthscale.median(("chain", "draw")).values
     assert lengthscales[:3].max() < 6 < lengthscales[3:].min()
     prediction = fit.predict(X[120:])
@@ -87,7 +87,7 @@ def test_thirty_columns_of_which_three_matter():
 @pytest.mark.parametrize(
     "gp",
     [
-        bg.GP(noise=bg.Noise(beta=bg.Prior("Gamma", alpha=0.001, beta=0.001))),
+        bg.GP(bg.Matern52(), noise=bg.Noise(beta=bg.Prior("Gamma", alpha=0.001, beta=0.001))),
         bg.GP(bg.Matern52(lengthscale=bg.Prior("Uniform", lower=0, upper=1e5))),
     ],
 )

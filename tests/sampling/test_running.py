@@ -26,34 +26,39 @@ def test_a_default_fit_meets_the_criteria(wave_fit):
 
 
 def test_the_seed_settles_the_draws(wave, wave_fit):
-    assert bg.fit(wave, "y", seed=1).posterior.identical(wave_fit.posterior)
-    unseeded = bg.fit(wave, "y")
+    assert bg.GP(bg.Matern52()).fit(wave, "y", seed=1).posterior.identical(wave_fit.posterior)
+    unseeded = bg.GP(bg.Matern52()).fit(wave, "y")
     assert not unseeded.posterior.identical(wave_fit.posterior)
-    assert bg.fit(wave, "y", seed=unseeded.seed).posterior.identical(unseeded.posterior)
+    assert (
+        bg.GP(bg.Matern52())
+        .fit(wave, "y", seed=unseeded.seed)
+        .posterior.identical(unseeded.posterior)
+    )
 
 
 def test_threads_do_not_change_the_draws():
     X = np.random.default_rng(0).random((230, 2))
     with pytest.warns(bg.ConvergenceWarning):
         one, two = (
-            bg.fit(X, np.sin(40 * X.sum(1)), seed=1, draws=20, cores=c).posterior for c in (1, 2)
+            bg.GP(bg.Matern52()).fit(X, np.sin(40 * X.sum(1)), seed=1, draws=20, cores=c).posterior
+            for c in (1, 2)
         )
     assert_array_equal(one.beta, two.beta)
 
 
 def test_the_run_doubles_until_good_then_stops_at_the_cap(wave, monkeypatch):
     monkeypatch.setattr(convergence, "LEAST_ESS", 2000)
-    assert bg.fit(wave, "y", seed=1).posterior.sizes["draw"] == 1000
+    assert bg.GP(bg.Matern52()).fit(wave, "y", seed=1).posterior.sizes["draw"] == 1000
     monkeypatch.setattr(convergence, "LEAST_ESS", 10**6)
     monkeypatch.setitem(run.MOST_DRAWS, "surrogate_hmc", 2000)
     with pytest.warns(bg.ConvergenceWarning, match="bulk ESS is"):
-        assert bg.fit(wave, "y", seed=1).posterior.sizes["draw"] == 2000
+        assert bg.GP(bg.Matern52()).fit(wave, "y", seed=1).posterior.sizes["draw"] == 2000
 
 
 @pytest.mark.parametrize(("draws", "chains"), [(30, 4), (1, 1), (3, 2), (50, 1)])
 def test_a_short_run_is_left_short_and_warns(wave, draws, chains):
     with pytest.warns(bg.ConvergenceWarning, match="did not converge") as caught:
-        fit = bg.fit(wave, "y", seed=1, draws=draws, chains=chains)
+        fit = bg.GP(bg.Matern52()).fit(wave, "y", seed=1, draws=draws, chains=chains)
     assert caught[0].filename == __file__
     assert fit.posterior.beta.shape == (chains, draws)
     assert "NOT CONVERGED" in repr(fit)
@@ -63,7 +68,7 @@ def test_a_short_run_is_left_short_and_warns(wave, draws, chains):
 @pytest.mark.slow
 def test_nuts_takes_over_from_a_useless_surrogate(wave, wave_fit, monkeypatch):
     monkeypatch.setattr(Surrogate, "glide", lambda self, u, momentum, steps: (u + 50, momentum))
-    fit = bg.fit(wave, "y", seed=1)
+    fit = bg.GP(bg.Matern52()).fit(wave, "y", seed=1)
     assert fit.sampler == "nuts"
     assert "NUTS took over" in fit.notes[0]
     ours, theirs = fit.summary(), wave_fit.summary()
@@ -74,9 +79,9 @@ def test_nuts_takes_over_from_a_useless_surrogate(wave, wave_fit, monkeypatch):
 
 def test_long_work_shows_progress(wave, monkeypatch, capsys):
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
-    bg.fit(wave, "y", seed=1, progress=False)
+    bg.GP(bg.Matern52()).fit(wave, "y", seed=1, progress=False)
     assert capsys.readouterr().err == ""
-    bg.fit(wave, "y", seed=1).predict([1]).mean  # noqa: B018
+    bg.GP(bg.Matern52()).fit(wave, "y", seed=1).predict([1]).mean  # noqa: B018
     shown = capsys.readouterr().err
     assert "Finding modes" in shown
     assert "Predicting" in shown
@@ -90,7 +95,7 @@ def python(script):
 
 
 def test_a_default_fit_loads_no_compiler():
-    script = "bg.fit(x[:50], y[:50]).predict(x).interval()\n"
+    script = "bg.GP(bg.Matern52()).fit(x[:50], y[:50]).predict(x).interval()\n"
     script += "print({'pytensor', 'pymc', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output(python(script), text=True).strip() == "set()"
 
@@ -102,7 +107,7 @@ def test_ctrl_c_raises_and_returns_nothing(sampler):
         "def announce(bar, n=1):\n"
         "    if n and not bar.n: bar.n = 1; print(flush=True)\n"
         "tqdm.tqdm.update = announce\n"
-        f"try: bg.fit(x, y, sampler={sampler!r}, draws=100_000); print('returned')\n"
+        f"try: bg.GP(bg.Matern52()).fit(x, y, sampler={sampler!r}, draws=100_000); print('returned')\n"
         "except KeyboardInterrupt: print('interrupted')"
     )
     with subprocess.Popen(
@@ -117,7 +122,13 @@ def test_ctrl_c_raises_and_returns_nothing(sampler):
 def calibrated(wave, simulations=60):
     with ThreadPoolExecutor(1) as here:
         return bg.calibrate(
-            bg.GP(), wave.head(20), "y", simulations=simulations, seed=1, executor=here, draws=100
+            bg.GP(bg.Matern52()),
+            wave.head(20),
+            "y",
+            simulations=simulations,
+            seed=1,
+            executor=here,
+            draws=100,
         )
 
 
@@ -154,4 +165,4 @@ def test_an_enormous_gradient_does_not_derail_the_warm_up(wave, monkeypatch):
             return observe(hill, u)
 
     monkeypatch.setattr(Hill, "observe", observing)
-    assert bg.fit(wave, "y", seed=1).sampler == "surrogate_hmc"
+    assert bg.GP(bg.Matern52()).fit(wave, "y", seed=1).sampler == "surrogate_hmc"
