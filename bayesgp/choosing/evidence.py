@@ -12,6 +12,7 @@ from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.inference.landmarks import ladder
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.inference.propagation import ROUGHLY, settled
+from bayesgp.inference.signal_hints import SignalHints
 from bayesgp.sampling.hints import Start
 from bayesgp.sampling.modes import Mode, find_modes
 
@@ -86,7 +87,8 @@ def climb(likelihood: Likelihood, near: Summit | None = None, fresh: int = 0) ->
 
 
 def _best_rungs(density: Density, count: int) -> list[Start]:
-    rungs = ladder(Guide(density))
+    guide = Guide(density)
+    rungs = SignalHints(guide).completing(ladder(guide))
     return sorted(rungs, key=lambda start: -density.values(start.candidates).max())[:count]
 
 
