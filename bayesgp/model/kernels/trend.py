@@ -151,9 +151,9 @@ class Trend(Wander):
         )
 
     def companions(self) -> dict[str, Elementary]:
-        step = as_number(self.step, "Trend's step")
+        memory = None if self.step is None else as_number(self.step, "Trend's step") / 4
         parts = {
-            "level": Wander(self.columns, memory=step / 4, span=self.span),
+            "level": Wander(self.columns, memory=memory, span=self.span),
             "drift": Linear(self.columns),
         }
         return {name: part for name, part in parts.items() if getattr(self, name) != 0}
