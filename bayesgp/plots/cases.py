@@ -126,6 +126,15 @@ class Cases:
             case[name] = self._decoded(name, np.quantile(self._codes[name], 0.5, method="lower"))
         return {name: case[name] for name in names}
 
+    def recent(self, time: str, names: Iterable[str]) -> dict[str, Any]:
+        """Return the middle values of some numbers over the last tenth of the rows in `time`."""
+        rows = np.argsort(self._codes[time], kind="stable")[-(1 + self.count // 10) :]
+        return {
+            name: self._decoded(name, np.quantile(self._codes[name][rows], 0.5, method="lower"))
+            for name in names
+            if name not in self._labels
+        }
+
     def _decoded(self, name: str, code: Any) -> Any:
         return self._columns[name].decode(np.array([code], float))[0]
 

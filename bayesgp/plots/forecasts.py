@@ -1,7 +1,7 @@
 """Forecasts as they are drawn: the next steps, and those that were made from earlier origins."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -55,7 +55,11 @@ def forecast_of(
     frame = pd.concat([cases.inputs({along.name: x}, held) for held in helds], ignore_index=True)
     is_noisy = has_observation_band(quantity)
     prediction = quantity.predict(frame, grids.DRAWS, noisy=is_noisy)
-    return Forecast(spacing, x, Estimate.of(quantity, prediction, prob).split(len(helds)), is_noisy)
+    estimate = Estimate.of(quantity, prediction, prob)
+    if is_noisy and quantity.posterior.model.family.is_discrete:
+        # A small count's median is zero, and says less than its rate does.
+        estimate = replace(estimate, centre=quantity.predict(frame, grids.DRAWS).quantile(0.5))
+    return Forecast(spacing, x, estimate.split(len(helds)), is_noisy)
 
 
 def draw_past(axes: Axes, posterior: Posterior, past: Backtest) -> None:
@@ -66,11 +70,12 @@ def draw_past(axes: Axes, posterior: Posterior, past: Backtest) -> None:
     rows = np.flatnonzero(x >= start)
     rows = rows[shown_rows(len(rows))]
     axes.plot(x[rows], y[rows], ".", color=INK, markersize=np.clip(50 / len(rows) ** 0.5, 1.5, 5))
+    centre = "mean" if posterior.model.family.is_discrete else "median"
     label = "past forecasts, and 95% intervals"
     for _, own in forecasts.groupby("origin"):
         ordered = own.sort_values("time")
-        median, lower, upper = ordered[["median", "lower", "upper"]].to_numpy().T
-        estimate = Estimate(median, lower, upper, np.zeros(len(own), bool), "median", 0.95)
+        middle, lower, upper = ordered[[centre, "lower", "upper"]].to_numpy().T
+        estimate = Estimate(middle, lower, upper, np.zeros(len(own), bool), centre, 0.95)
         times = x[ordered["row"]]
         if len(own) == 1:
             estimate.draw_points(axes, times, colour, label=label)

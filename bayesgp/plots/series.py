@@ -11,7 +11,7 @@ from bayesgp.checks.backtest import Backtest, usual_backtest
 from bayesgp.plots import curves, grids, observations
 from bayesgp.plots.canvas import CLOSE_UP, PALETTE, legend, panels, text, with_room
 from bayesgp.plots.cases import Cases
-from bayesgp.plots.design import Series
+from bayesgp.plots.design import Series, is_time
 from bayesgp.plots.estimates import Estimate
 from bayesgp.plots.forecasts import Forecast, draw_past, forecast_of
 from bayesgp.prediction.quantity import Quantity
@@ -31,7 +31,9 @@ class Record:
         self.quantity, self.design, self.cases, self.prob = quantity, design, cases, prob
         self.ends, self._has_limits = grids.extent(design.along, limits), limits is not None
         self.x = grids.along(quantity, design.along, curves.POINTS, self.ends)
-        self.held = cases.typical({}, [design.along.name])
+        # A forecast should not undo a lasting change in a covariate, such as a new law.
+        lasting = design.covariates if is_time(quantity, design.along) else ()
+        self.held = cases.typical(cases.recent(design.along.name, lasting), [design.along.name])
         self.others = [name for name in quantity.columns if name in self.held]
         fixed = [name for name in self.others if name in cases.at and cases.is_trait(name)]
         self.rows = cases.matching({name: self.held[name] for name in fixed})

@@ -38,7 +38,7 @@ _CONTROLS = {"control", "ctrl", "placebo", "untreated", "none", "baseline", "sha
 _POINTS, _MOST_VISITS = 40, 30
 _MOST_IN_A_BAND = 500
 """A band needs joint draws, which cost the cube of their number of points."""
-_MOST_SUBJECTS, _SUBJECT_POINTS, _SUBJECT_DRAWS = 25, 40, 20
+_MOST_SUBJECTS, _SUBJECTS_POINTS, _SUBJECT_DRAWS = 25, 6000, 20
 
 
 class Comparison:
@@ -230,10 +230,11 @@ def _draw_subjects(row: list[Axes], comparison: Comparison, along: Column) -> No
     x, subject = codes(posterior, along.name), codes(posterior, unit)
     inside = (ends[0] <= x) & (x <= ends[1])
     members = [np.unique(subject[rows & inside]) for rows in comparison.rows]
+    most = int(np.clip(_SUBJECTS_POINTS / (len(row) * len(comparison.x)), 2, _MOST_SUBJECTS))
     paths = [
         (number, _path(comparison, along, np.flatnonzero(rows & inside & (subject == code))))
         for number, rows in enumerate(comparison.rows)
-        for code in evenly(members[number], _MOST_SUBJECTS)
+        for code in evenly(members[number], most)
     ]
     if paths:
         schema = posterior.model.schema
@@ -245,7 +246,7 @@ def _draw_subjects(row: list[Axes], comparison: Comparison, along: Column) -> No
             label = f"each {text(unit)}'s own curve"
             row[number].plot(points[:, schema.index(along.name)], values, label=label, **style)
     for number, axes in enumerate(row):
-        shown = evenly(members[number], _MOST_SUBJECTS)
+        shown = evenly(members[number], most)
         if has_observations(quantity):
             rows = comparison.rows[number] & np.isin(subject, shown)
             observations.draw_along(axes, posterior, along, ends, rows, GREY)
@@ -263,7 +264,7 @@ def _path(comparison: Comparison, along: Column, rows: Indices) -> Array:
     """Return coded inputs across the range of one subject's `rows`, each like the nearest row."""
     posterior = comparison.quantity.posterior
     place, X = posterior.model.schema.index(along.name), posterior.data.X[rows]
-    x = np.linspace(X[:, place].min(), X[:, place].max(), _SUBJECT_POINTS)
+    x = np.unique(np.clip(comparison.x, X[:, place].min(), X[:, place].max()))
     points = X[np.abs(x[:, None] - X[:, place]).argmin(axis=1)]
     points[:, place] = x
     return points

@@ -23,6 +23,8 @@ _MOST_STEPS = 7
 def course(name: str, column: Column, x: Array, estimate: Estimate) -> str:
     """Say how an estimate runs along a column, from its lowest point to its highest."""
     centre, last = estimate.centre, len(x) - 1
+    if not np.ptp(centre):
+        return f"The estimate of {name} is {at(estimate, 0, named=True)} throughout."
     overlap = " The intervals overlap throughout." * bool(
         estimate.lower.max() <= estimate.upper.min()
     )
@@ -30,13 +32,14 @@ def course(name: str, column: Column, x: Array, estimate: Estimate) -> str:
         verb = "goes" if overlap else "rises" if centre[last] > centre[0] else "falls"
         return (
             f"The estimate of {name} {verb} from {at(estimate, 0, named=True)} at "
-            f"{position(column, x[0])} to {at(estimate, last)} at {position(column, x[last])}.{overlap}"
+            f"{position(column, x[0])} to {at(estimate, last)} at {position(column, x[last])}."
+            f"{overlap}"
         )
     low, high, near = int(centre.argmin()), int(centre.argmax()), "at" if column.levels else "near"
     return (
-        f"The highest {name} is {at(estimate, high, named=True)}, {near} "
-        f"{position(column, x[high])}, and the lowest is {at(estimate, low)}, {near} "
-        f"{position(column, x[low])}.{overlap}"
+        f"The estimate of {name} is highest {near} {position(column, x[high])}, where it is "
+        f"{at(estimate, high, named=True)}, and lowest {near} {position(column, x[low])}, where it "
+        f"is {at(estimate, low)}.{overlap}"
     )
 
 
@@ -62,6 +65,10 @@ def answer(record: Record) -> Answer:
     if record.past:
         remarks.append(track_record(record.past))
         caption += " Each past forecast comes from a fit to the data before it alone."
+    else:
+        remarks.append("It was not tested on the past: the verdict says why.")
+    if not record.is_close_up and not covariates:
+        remarks.append(course(f"{name} so far", along, record.x, record.estimate))
     table = forecast_table(forecast, [f"Forecast of {name}"])
     return Answer(
         "The forecast", [f"{sentence}.", *remarks], series(record), caption, [table], covariates
@@ -71,12 +78,12 @@ def answer(record: Record) -> Answer:
 def track_record(past: Backtest) -> str:
     """Say how past forecasts fared."""
     scores, origins = summarised(past.forecasts), past.forecasts["origin"].nunique()
+    step = f" of {past.spacing.words}" * past.spacing.column.in_days
     return (
-        f"Forecasts from {counted(origins, 'earlier time')}, up to "
-        f"{counted(past.horizon, 'step')} of {past.spacing.words} ahead, typically missed by "
-        f"{number(scores['rmse'])}, against {number(scores['naive_rmse'])} for repeating the last "
-        f"value or season. Their 95% intervals held {scores['coverage']:.0%} of the "
-        f"{scores['count']:,} observations."
+        f"Forecasts from {counted(origins, 'earlier time')}, up to {counted(past.horizon, 'step')}"
+        f"{step} ahead, typically missed by {number(scores['rmse'])}, against "
+        f"{number(scores['naive_rmse'])} for repeating the last value or season. Their 95% "
+        f"intervals held {scores['coverage']:.0%} of the {scores['count']:,} observations."
     )
 
 

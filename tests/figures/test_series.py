@@ -55,7 +55,7 @@ def test_a_series_with_a_covariate_and_known_errors_is_still_a_series(months, tr
     steps = np.outer(months.error, [-1, 1])
     y = months[["y"]].to_numpy()
     assert_allclose(bars, y * np.exp(steps) if transform else y + steps)
-    assumed = {"heat": months.heat.median(), "error": months.error.median()}
+    assumed = {"heat": np.median(months.heat[-7:]), "error": months.error.median()}
     assert_allclose(line(axes, "forecast")[1], fit.forecast(12, at=assumed).quantile(0.5))
     assert any("\nwith heat = " in each.get_label() for each in axes.lines)
 
