@@ -5,7 +5,7 @@ This happens once. Refits, calibration and saved fits reuse the result.
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -156,7 +156,7 @@ def _named(leaves: list[Elementary], family: Family, mean: Mean) -> list[Element
         base = component_name(leaves[place])
         choices = (f"{base}_{count}" if count > 1 else base for count in range(1, len(leaves) + 1))
         taken.append(next(name for name in choices if name not in taken))
-        clashes = {"amplitude", *leaves[place].shape, *leaves[place].companions()} & others
+        clashes = others.intersection(field.name for field in fields(leaves[place]))
         if len(unnamed) > 1 or taken[-1] != base or clashes:
             result[place] = replace(leaves[place], name=taken[-1])
     return result
