@@ -17,7 +17,6 @@ from bayesgp.inference.likelihood import Likelihood
 from bayesgp.inference.marked_model import MarkedModel
 from bayesgp.inference.process import Process
 from bayesgp.inference.pymc_priors import hyperpriors, in_float64, white_coefficients
-
 from bayesgp.model.noise import LATENT_JITTER
 from bayesgp.solvers.dense import Dense
 

@@ -46,6 +46,8 @@ def separated(model: Model, rows: int, idata: Any, name: str) -> tuple[Any, Surr
         if str(key).endswith("__") or any(str(d).endswith(DIMENSION) for d in values.dims)
     ]
     others = draws[[key for key in draws.data_vars if key not in (*own, *unwanted)]]
+    if constants := [key for key, v in others.items() if not {"chain", "draw"} <= set(v.dims)]:
+        raise InputError(f"{constants} have no chain and draw, so they are not draws. Drop them.")
     others = others.transpose("chain", "draw", ..., missing_dims="ignore")
     others = others.drop_vars(["chain", "draw"], errors="ignore").drop_attrs()
 

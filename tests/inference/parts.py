@@ -34,7 +34,7 @@ def with_sine(gp=GP, frame=DATA, wave=WAVE, name="a", **options):
 
 
 def some_draws(model, count=60):
-    """Return draws from the prior. What a fit makes of each draw does not depend on their source."""
+    """Return draws from the prior. A fit treats each draw alike, whatever its source."""
     options = {"random_seed": 1, "compile_kwargs": {"mode": INTERPRETED}}
     return pm.sample_prior_predictive(count, model, **options).prior.to_dataset()
 

@@ -57,7 +57,7 @@ def test_there_are_gradients_in_the_offset_and_in_y(transform):
 
     y = pt.dvector()
     (density,) = model.replace_rvs_by_values([pm.logp(model["Y"], y)])
-    point = {value: 0.1 for value in model.value_vars}
+    point = dict.fromkeys(model.value_vars, 0.1)
     both = pytensor.function([y, *point], [density, pt.grad(density, y)], mode=INTERPRETED)
     assert_gradient(lambda y: both(y, *point.values()), frame.y.to_numpy() + 0.1, rng)
 
