@@ -33,7 +33,7 @@ _FEWEST_DRAWS, _FEWEST_DRAWS_OF_F = 32, 200
 _MOST_DRAWN_NODES = 8192
 _MOST_DENSE_SITES = 2000
 """Beyond this, a Vecchia fit's own joint draws are used, and not the exact solver."""
-_ROWS_CHECKED, _DRAWS_CHECKED = 3, 100
+_ROWS_CHECKED, _DRAWS_CHECKED, _THETAS_CHECKED = 3, 100, 10
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,13 @@ class Means:
         """Return how far a rule is from one half as long, in its posterior sds."""
         rule = self._rule(row, size)
         source, _ = self._sums([self._rule(row, size // 2) - rule, rule], 1)
-        central = source.given_y(central_draw(self.quantity.posterior))
+        posterior = self.quantity.posterior
+        # One draw's conditional shows the doubt about f, unless other draws hold much of it.
+        is_spread = self.quantity.mean.signal or posterior.without_latent().latent is not None
+        draws = (
+            evenly(posterior.complete, _THETAS_CHECKED) if is_spread else central_draw(posterior)
+        )
+        central = source.given_y(draws)
         gaps, means = central.joint_draws(_DRAWS_CHECKED, np.random.default_rng(0), np.asarray).T
         return float(np.sqrt(np.mean(gaps**2)) / max(means.std(), 1e-12 * abs(means[0]), 1e-300))
 
