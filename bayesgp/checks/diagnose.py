@@ -4,7 +4,7 @@ from bayesgp.checks import forecasts, parameters, residuals
 from bayesgp.checks.backtest import obstacle, usual_backtest
 from bayesgp.checks.cross_validation import rough_leave_one_out
 from bayesgp.checks.findings import Diagnosis
-from bayesgp.checks.omissions import omissions
+from bayesgp.checks.omissions import WHAT, omissions
 from bayesgp.inference.fingerprint import Form
 from bayesgp.posterior.draws import Posterior
 
@@ -21,6 +21,7 @@ _ON_RESIDUALS = (
     residuals.structure,
     residuals.calibration,
 )
+_ALWAYS_UNCHECKED = "inputs that the model was not given"
 _ORDER = ("error", "warning", "note")
 
 
@@ -35,7 +36,7 @@ def diagnose(posterior: Posterior) -> Diagnosis:
     return Diagnosis(
         sorted(findings, key=lambda finding: _ORDER.index(finding.severity)),
         [text for part in parts for text in part.checked],
-        [text for part in parts for text in part.not_checked],
+        [*(text for part in parts for text in part.not_checked), _ALWAYS_UNCHECKED],
     )
 
 
@@ -71,14 +72,13 @@ def _future(posterior: Posterior) -> Diagnosis:
 
 
 def _omissions(posterior: Posterior) -> Diagnosis:
-    what = "a missed trend, cycle, curve for each label, warp or family"
     if len(posterior.data.y) < residuals.FEWEST_ROWS:
-        return Diagnosis([], [], [f"{what} (too few rows)"])
+        return Diagnosis([], [], [f"{WHAT} (too few rows)"])
     if posterior.surroundings:
-        return Diagnosis([], [], [f"{what} (the GP is part of your own model)"])
+        return Diagnosis([], [], [f"{WHAT} (the GP is part of your own model)"])
     if posterior.model.asked.kernel is None:  # Choosing the model was that check.
-        return Diagnosis([], [], ["inputs that the model was not given"])
-    return Diagnosis(omissions(posterior), [what], ["inputs that the model was not given"])
+        return Diagnosis([])
+    return omissions(posterior)
 
 
 def _users_likelihood(posterior: Posterior) -> Diagnosis:

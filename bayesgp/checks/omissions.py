@@ -11,7 +11,7 @@ import numpy as np
 from bayesgp.arrays import Array, Indices
 from bayesgp.checks.afresh import afresh, inputs_at, without_data_warnings
 from bayesgp.checks.cross_validation import rough_leave_one_out
-from bayesgp.checks.findings import Finding, severity
+from bayesgp.checks.findings import Diagnosis, Finding, severity
 from bayesgp.checks.forecasts import time_of
 from bayesgp.checks.remedies import as_code
 from bayesgp.checks.residuals import is_nearly_exact
@@ -22,6 +22,8 @@ from bayesgp.posterior.draws import Posterior
 from bayesgp.prediction.forecast import usual_horizon
 from bayesgp.prediction.quantity import Quantity
 from bayesgp.solvers.choice import EXACT
+
+WHAT = "a missed trend, cycle, curve for each label, warp or family"
 
 MOST_ROWS = 250
 """Trials use a sample of this size, so that they cost little beside a large fit."""
@@ -42,37 +44,43 @@ class _Trial:
     forecast: Array | None
 
 
-def omissions(posterior: Posterior) -> list[Finding]:
+def omissions(posterior: Posterior) -> Diagnosis:
     """Try each suspicion in turn, and report those that the evidence bears out."""
-    loo, count = rough_leave_one_out(posterior), len(posterior.data.y)
-    is_exact = is_nearly_exact(posterior, loo)
-    if is_exact and time_of(posterior) is None:
-        return []
-    if not (suspected := list(suspicions(posterior, loo))):
-        return []
+    loo = rough_leave_one_out(posterior)
+    is_settled = is_nearly_exact(posterior, loo) and time_of(posterior) is None
+    if is_settled or not (suspected := list(suspicions(posterior, loo))):
+        return Diagnosis([], [WHAT])
     rows = np.random.default_rng(0).permutation(np.lexsort([posterior.data.y, *posterior.data.X.T]))
-    rows, found = np.sort(rows[:MOST_ROWS]), []
-    if (best := _trial(posterior, posterior.model.written, rows)) is None:
-        return []
-    for suspicion in suspected:
-        trial = _trial(posterior, suspicion.mend(best.written), rows)
-        if trial and trial.evidence > best.evidence + suspicion.price:
-            # The whole data may already predict as well as a better model does from a sample.
-            own = loo.scores.elpd[rows].mean() if count > MOST_ROWS else -np.inf
-            gain = trial.score - max(best.score, own)
-            found.append((suspicion, 0 if is_exact else gain, _shift(best, trial)))
-            best = trial
-    return [_finding(*each, as_code(best.written), len(found)) for each in found]
-
-
-def _trial(posterior: Posterior, written: Specification, rows: Indices) -> _Trial | None:
-    """Fit a model to some rows. One that the sample cannot support settles nothing."""
+    rows, found, untried = np.sort(rows[:MOST_ROWS]), [], []
+    # The whole data may already predict as well as a better model does from a sample.
+    own = loo.scores.elpd[rows].mean() if len(posterior.data.y) > MOST_ROWS else -np.inf
     try:
-        with without_data_warnings():
-            made = afresh(posterior, written, rows, EXACT)
-            forecast = _forecast(posterior, made.posterior)
-    except InputError:
-        return None
+        best = _trial(posterior, posterior.model.written, rows)
+    except InputError as error:
+        return Diagnosis([], [], [f"{WHAT} (a sample of the rows cannot be fitted: {error})"])
+    rejected: list[Suspicion] = []
+    while suspected:
+        suspicion = suspected.pop(0)
+        try:
+            trial = _trial(posterior, suspicion.mend(best.written), rows)
+        except InputError as error:
+            untried.append(f"a {suspicion.code.replace('_', ' ')} ({error})")
+            continue
+        if trial.evidence > best.evidence + suspicion.price:
+            gain = 0 if is_nearly_exact(posterior, loo) else trial.score - max(best.score, own)
+            found.append((suspicion, gain, _shift(best, trial)))
+            # One fault can hide another, as a missing warp does a label's own curve.
+            best, suspected, rejected = trial, suspected + rejected, []
+        else:
+            rejected.append(suspicion)
+    findings = [_finding(*each, as_code(best.written), len(found)) for each in found]
+    return Diagnosis(findings, [WHAT], untried)
+
+
+def _trial(posterior: Posterior, written: Specification, rows: Indices) -> _Trial:
+    with without_data_warnings():
+        made = afresh(posterior, written, rows, EXACT)
+        forecast = _forecast(posterior, made.posterior)
     score = float(rough_leave_one_out(made.posterior).scores.elpd.mean())
     return _Trial(written, made.log_evidence, score, forecast)
 

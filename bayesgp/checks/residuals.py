@@ -36,8 +36,8 @@ _LEAST_COVERAGE_ERROR = 0.025
 _LEAST_CORRELATION = 0.1
 
 # From these on it is a warning.
-WIDTH_THAT_MATTERS = 1.25
-"""The factor by which intervals are wrong. Narrower by this, a 95% interval holds 88%."""
+_WIDTH_THAT_MATTERS = 1.2
+"""The factor by which intervals are wrong. Narrower by this, a 95% interval holds 90%."""
 _EXCESS_THAT_MATTERS = 1.5
 _COVERAGE_THAT_MATTERS = 0.9
 _LOSS_THAT_MATTERS = 0.1
@@ -109,7 +109,7 @@ def outliers(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
     is_noisy, mended = _is_noisy(posterior, loo), remedies.with_wider_tails(posterior.model)
     yield Finding(
         "outliers",
-        severity(is_noisy and widening > WIDTH_THAT_MATTERS),
+        severity(is_noisy and widening > _WIDTH_THAT_MATTERS),
         f"{found} far from what the others predict, counting rows from 0: {listed}"
         f"{', …' * (count > 5)}. {effect if is_noisy else 'The function changes quickly there.'}",
         f"Check them for errors. If they are real, {_wider_tails(posterior)}"
@@ -158,7 +158,7 @@ def overdispersion(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
     if shown or is_soaked_up:
         yield Finding(
             "overdispersion",
-            severity(is_soaked_up or squares.mean() > WIDTH_THAT_MATTERS**2),
+            severity(is_soaked_up or squares.mean() > _WIDTH_THAT_MATTERS**2),
             f"The counts vary about {max(ratio, squares.mean()):.1f} times as much as "
             f"{type(model.family).__name__} allows, so "
             f"{'intervals are too narrow' if shown else 'the curve follows their scatter'}.",

@@ -26,6 +26,8 @@ _WORTH_A_TRIAL = 0.02
 """A p-value. The trial, and not this test, guards against false alarms."""
 _MOST_HARMONICS = 6
 _MOST_CURVES = 2
+_CROWDED = 0.25
+"""Half of a column's values lie within this share of its range from one end."""
 _ONE_OF_MANY = 7.0
 _SMALL_COUNT = 20
 _LEAST_DRIFT = 0.4
@@ -182,7 +184,7 @@ def _warps(posterior: Posterior, survey: Survey, loo: LeaveOneOut) -> Iterator[S
         name
         for name in survey.numbers
         if name in straight and survey.column(name).kind != "date"
-        if survey.spans_decades(name) or (name in uneven and survey.column(name).distinct > 3)
+        if survey.column(name).distinct > 3 and (name in uneven or _is_crowded(survey.values(name)))
     ]
     if names:
         yield Suspicion(
@@ -192,6 +194,11 @@ def _warps(posterior: Posterior, survey: Survey, loo: LeaveOneOut) -> Iterator[S
             "Let the kernel learn a warp",
             partial(_warped, names=names, resolved=list(posterior.model.kernel.leaves())),
         )
+
+
+def _is_crowded(x: Array) -> bool:
+    middle = (np.median(np.unique(x)) - x.min()) / np.ptp(x)
+    return not _CROWDED < middle < 1 - _CROWDED
 
 
 def _warped(written: Specification, names: list[str], resolved: list[Elementary]) -> Specification:
