@@ -23,6 +23,8 @@ from bayesgp.solvers.choice import PRACTICAL_DENSE
 FEWEST_ROWS = 8
 MOST_ROWS = 200_000
 """Beyond this every added part costs minutes, so the choice is only offered, in the notes."""
+_MOST_UNTRIMMED_ROWS = 300
+"""On longer series, harmonics that are not needed cost more than finding that out."""
 _MOST_DRIFTING_ROWS = 10_000
 _MOST_WIDENED_COLUMNS = 14
 _SMALL_COUNT, _LARGE_COUNTS_MARGIN = 10, 4.0
@@ -176,6 +178,8 @@ def _narrow_series(trials: Trials, survey: Survey, rows: int) -> None:
     time, may_drift = (spacing.column.name,), rows <= _MOST_DRIFTING_ROWS
     for part in trials.has(Gain.CALENDAR):
         trials.consider(drop=[part])
+    for part in trials.has(Gain.CALENDAR) if rows > _MOST_UNTRIMMED_ROWS else ():
+        _trim_harmonics(trials, part)
     for part in trials.has(Gain.CALENDAR) if may_drift else ():
         trials.consider([replace(part, gain=Gain.DRIFT)])
     known = [part.cycle for part in trials.has(Gain.CALENDAR) if part.cycle]
@@ -190,6 +194,15 @@ def _narrow_series(trials: Trials, survey: Survey, rows: int) -> None:
         trials.consider([Part(Gain.SHORT, time)])
     if len(survey.numbers) > 1 and not trials.has(Gain.LINE):
         trials.consider(drop=trials.has(Gain.TREND))
+
+
+def _trim_harmonics(trials: Trials, part: Part) -> None:
+    cycle, others = part.cycle, trials.best.parts - {part}
+    assert cycle is not None
+    for count in (count for count in (6, 4, 2) if count < cycle.harmonics):
+        trimmed = replace(part, cycle=replace(cycle, harmonics=count))
+        if not trials.take_best([others | {trimmed}], margin=-_MARGIN):
+            return
 
 
 def _try_noises(trials: Trials, may_be_robust: bool) -> None:
