@@ -192,7 +192,7 @@ def fit_with(kernel=None, frame=FRAME, y="y", options=(), **model):
             fit_with(frame={"a": [0, 0, 1, 2]}, y=[1, 2, 3, 1], noise=bg.Noise(sd=0)),
             "No curve passes",
         ),
-        (fit_with(mean=["g"]), "'g' holds labels"),
+        (fit_with(mean={"g": 1.0}), "'g' holds labels"),
         (fit_with(noise=bg.Noise(known_sd="a")), r"'a', row \d+: an error sd cannot be negative"),
         (
             fit_with(frame=FRAME.assign(id=[f"s{i}" for i in range(30)])),
