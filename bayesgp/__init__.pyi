@@ -21,6 +21,7 @@ from .model.families import Poisson as Poisson
 from .model.families import StudentT as StudentT
 from .model.function import Function as Function
 from .model.kernels import RBF as RBF
+from .model.kernels import Coregion as Coregion
 from .model.kernels import Group as Group
 from .model.kernels import Kernel as Kernel
 from .model.kernels import Linear as Linear
@@ -30,6 +31,7 @@ from .model.kernels import Matern52 as Matern52
 from .model.kernels import Oscillator as Oscillator
 from .model.kernels import Periodic as Periodic
 from .model.kernels import RationalQuadratic as RationalQuadratic
+from .model.kernels import Step as Step
 from .model.kernels import Trend as Trend
 from .model.noise import Noise as Noise
 from .model.priors import Prior as Prior

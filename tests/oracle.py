@@ -18,6 +18,29 @@ def rbf(r):
     return np.exp(-(r**2) / 2)
 
 
+def oscillator(d, period, quality):
+    """Two complex exponentials, with the weights that make the slope zero at no distance."""
+    first, second = np.roots([1, 2 * np.pi / period / quality, (2 * np.pi / period) ** 2])
+    return np.real((second * np.exp(first * d) - first * np.exp(second * d)) / (second - first))
+
+
+def chords(a, b):
+    """Km between rows of longitude and latitude, by the haversine formula."""
+    a, b = np.radians(np.asarray(a, float))[:, None], np.radians(np.asarray(b, float))[None]
+    halves = np.sin((a - b) / 2) ** 2
+    return (
+        2
+        * 6371.0088
+        * np.sqrt(halves[..., 1] + np.cos(a[..., 1]) * np.cos(b[..., 1]) * halves[..., 0])
+    )
+
+
+def turned(points, degrees):
+    """Coordinates along and across a direction."""
+    z = np.asarray(points, float) @ [1, 1j] / np.exp(1j * np.radians(degrees))
+    return np.column_stack([z.real, z.imag])
+
+
 def warped(x, low, high, bend):
     """log(1 + (eᵃ − 1)u) / a across the range, and its tangent beyond each end."""
     u, grown = (np.asarray(x, float) - low) / (high - low), np.expm1(bend)

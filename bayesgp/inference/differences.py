@@ -36,7 +36,9 @@ def gradient_by_differences(
     if rough and may_rescale and len(conditioned.b.mean) > 2 * _PROBES:
         quick = _with_coefficients_held(conditioned, data_at)
         here = quick(np.zeros_like(theta))
-    for slot in np.setdiff1d(likelihood.model.free, likelihood.model.signal_slots):
+    # The likelihood is flat in a jump's place, apart from leaps.
+    places = [p.start for p in likelihood.model.parameters if p.role is Role.PLACE]
+    for slot in np.setdiff1d(likelihood.model.free, [*likelihood.model.signal_slots, *places]):
         step = np.where(np.arange(len(theta)) == slot, steps, 0)
         change = likelihood.linear.change_by_rescaling(conditioned.b, theta, step)
         if change is None or not may_rescale:
@@ -50,7 +52,9 @@ def _steps(model: Model, theta: Array) -> tuple[Array, Array]:
     """Return a step for each element of theta, and which of them are periods."""
     steps, is_period = _RELATIVE_STEP * theta, np.zeros_like(theta)
     for parameter in model.parameters:
-        if parameter.is_signed:
+        if parameter.role is Role.CORRELATION:  # The likelihood is steep near ±1.
+            steps[parameter.slots] = _RELATIVE_STEP * (1 + 1e-8 - theta[parameter.slots] ** 2)
+        elif parameter.is_signed:
             steps[parameter.slots] = _RELATIVE_STEP
         elif parameter.role is Role.PERIOD:  # Its effect adds up over all the cycles.
             steps[parameter.slots] /= 1 + parameter.columns[0].span / theta[parameter.slots]

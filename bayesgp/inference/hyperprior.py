@@ -29,6 +29,9 @@ class Hyperprior:
     anything of PyMC's. Most others are PyMC's own. `centre` and `spread` summarise each.
     """
 
+    is_as_in_pymc = True
+    """Whether u holds the values that the PyMC model's samplers move."""
+
     def __init__(self, model: Model) -> None:
         self.model, self.size = model, len(model.free)
         self.centre, self.spread = np.zeros(self.size), np.ones(self.size)

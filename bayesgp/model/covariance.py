@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesgp.arrays import Array
+from bayesgp.arrays import Array, Mask
 from bayesgp.data.columns import Column
 from bayesgp.model.kernels import Elementary
 from bayesgp.model.kernels.warp import Warp
@@ -40,7 +40,7 @@ class Factor:
     @cached_property
     def key(self) -> Hashable:
         """Equal for factors whose separations are the same."""
-        return type(self.kernel).separation, self.places, self.warps
+        return self.kernel.separation_key, self.places, self.warps
 
     @cached_property
     def moves(self) -> bool:
@@ -76,6 +76,13 @@ class Factor:
     def has_basis(self) -> bool:
         """Whether `basis` can stand in for this factor."""
         return self.kernel.has_basis(self.columns)
+
+    @cached_property
+    def rescales(self) -> Mask:
+        """Which of its parameters change the basis functions' sds, and not their form."""
+        kernel = self.kernel
+        each = [kernel.only_rescales(name) for name in kernel.shape for _ in kernel.settings(name)]
+        return np.array(each, bool)
 
     @cached_property
     def state_levels(self) -> int:

@@ -10,10 +10,11 @@ from bayesgp.data.table import Schema
 from bayesgp.errors import InputError
 from bayesgp.model.covariance import Covariance, Factor, Term
 from bayesgp.model.kernels import Elementary, Kernel
-from bayesgp.model.kernels.warp import BEND, Warp, as_warped, fixed_warp
+from bayesgp.model.kernels.warp import BEND, Warp, fixed_warp
 from bayesgp.model.names import identifiers
 from bayesgp.model.parameters import IN_UNIT, Parameter, Role
 from bayesgp.model.priors import Prior
+from bayesgp.model.reported import Variable
 
 _AMPLITUDE = Role.AMPLITUDE, f"typical size of the term, {IN_UNIT}"
 _WARP = "above zero, f changes faster at a column's low end; below zero, at its high end"
@@ -24,6 +25,8 @@ class Layout:
 
     def __init__(self) -> None:
         self.parameters: list[Parameter] = []
+        self.implied: dict[Variable, tuple[Callable[[Array], Array], slice]] = {}
+        """What else is reported, each with its function of a part of theta."""
 
     @property
     def size(self) -> int:
@@ -39,10 +42,12 @@ class Layout:
         columns: tuple[Column, ...] = (),
         *,
         signed: bool = False,
+        elements: tuple[str, ...] = (),
     ) -> Parameter:
         """Append a parameter."""
-        self.parameters.append(Parameter(name, role, meaning, settings, self.size, columns, signed))
-        return self.parameters[-1]
+        parameter = Parameter(name, role, meaning, settings, self.size, columns, signed, elements)
+        self.parameters.append(parameter)
+        return parameter
 
     def add_kernel(
         self, kernel: Kernel, schema: Schema, visible: Callable[[Factor, Array], float]
@@ -55,7 +60,6 @@ class Layout:
             prefix = f"{next(names)}_" if leaf.name else ""
             places = tuple(schema.index(name) for name in leaf.columns or ())
             columns = tuple(schema.columns[place] for place in places)
-            warped = tuple(map(as_warped, columns, leaf.warps))
             if leaf.amplitude is not None:
                 role, meaning = leaf.roles.get("amplitude", _AMPLITUDE)
                 amplitudes[number] = self.add(
@@ -63,9 +67,17 @@ class Layout:
                 )
             start = self.size
             for name in leaf.shape:
-                along = warped if name in leaf.in_column_units else ()
-                role, meaning = leaf.roles.get(name, (Role.SHAPE, name))
-                self.add(prefix + name, role, meaning, leaf.settings(name), along)
+                self.add(
+                    prefix + leaf.reported_as(name),
+                    *leaf.roles.get(name, (Role.SHAPE, name)),
+                    leaf.settings(name),
+                    leaf.as_seen(columns) if name in leaf.in_column_units else (),
+                    signed=name in leaf.signed,
+                    elements=leaf.elements(name, columns),
+                )
+            for implied in leaf.implied(columns):
+                variable = Variable(prefix + implied.name, implied.meaning, implied.levels)
+                self.implied[variable] = implied.of, slice(start, self.size)
             factors.append(Factor(leaf, columns, places, slice(start, self.size), visible))
             companions[number] = [
                 (

@@ -21,6 +21,9 @@ class Role(Enum):
     LENGTHSCALE = auto()
     PERIOD = auto()
     COHERENCE = auto()
+    PLACE = auto()
+    ANGLE = auto()
+    CORRELATION = auto()
     SHAPE = auto()
     WARP = auto()
     MEAN = auto()
@@ -34,7 +37,8 @@ class Parameter:
     """A named part of theta, with a prior or a fixed value for each element.
 
     `meaning` is for a reader of the report. `columns` are those along which it is measured: it has
-    their unit, unless it is a warp. `signed` lets a parameter of any role be negative.
+    their unit, unless it is a warp. `signed` lets a parameter of any role be negative. `elements`
+    names several settings that are not one for each column.
     """
 
     name: str
@@ -44,6 +48,7 @@ class Parameter:
     start: int
     columns: tuple[Column, ...] = ()
     signed: bool = False
+    elements: tuple[str, ...] = ()
 
     @property
     def slots(self) -> slice:
@@ -67,13 +72,19 @@ class Parameter:
 
     @property
     def dimension(self) -> str | None:
-        """The name of its dimension, if it has an element for each of several columns."""
-        return f"{self.name}_column" if len(self.settings) > 1 else None
+        """The name of its dimension, if it has several elements."""
+        kind = "label" if self.elements else "column"
+        return f"{self.name}_{kind}" if len(self.settings) > 1 else None
+
+    @property
+    def coordinates(self) -> list[str]:
+        """The labels along that dimension."""
+        return list(self.elements) or [column.name for column in self.columns]
 
     @property
     def labels(self) -> list[str]:
         """A name for each element, as in ArviZ's tables."""
-        return [f"{self.name}[{c.name}]" for c in self.columns] if self.dimension else [self.name]
+        return [f"{self.name}[{c}]" for c in self.coordinates] if self.dimension else [self.name]
 
 
 def require_few_parameters(count: int) -> None:

@@ -1,6 +1,7 @@
 """Which solver runs, and whether the job fits in memory."""
 
 from dataclasses import dataclass
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -129,7 +130,9 @@ def _typical(model: Model) -> Array:
         [
             _prior_point(setting, 0, column.span / 5 or 1 if column else 1)
             for parameter in model.parameters
-            for setting, column in zip(parameter.settings, (*parameter.columns, None), strict=False)
+            for setting, column in zip(
+                parameter.settings, chain(parameter.columns, repeat(None)), strict=False
+            )
         ]
     )
 
@@ -199,6 +202,9 @@ def _prior_point(setting: Prior | float, sds: float, unknown: float = 1.0) -> fl
     if not isinstance(setting, Prior):
         return setting
     keywords = dict(setting.keywords)
+    if setting.distribution == "Uniform":
+        low, high = keywords.get("lower", 0.0), keywords.get("upper", 1.0)
+        return low + (high - low) * max(0.5 + sds / 8, 1e-3)
     if setting.distribution == "Normal":
         return keywords.get("mu", 0.0)
     if setting.distribution != "LogNormal" or "sigma" not in keywords:

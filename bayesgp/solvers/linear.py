@@ -123,8 +123,7 @@ class LinearTerms:
     def _unit_basis(self, term: Term, theta: Array, count: int) -> Array:
         """Return a term's functions at the sites, which are reused until its period changes."""
         (factor,) = term.factors
-        shape = zip(factor.kernel.shape, theta[factor.slots], strict=True)
-        key = [value for name, value in shape if name in factor.kernel.in_column_units]
+        key = theta[factor.slots][~factor.rescales].tolist()
         known, functions = self._unit.get(term, (None, np.empty((0, 0))))
         if known != key or functions.shape[1] < count:
             functions = factor.unit_basis(self._sites, theta)
@@ -139,8 +138,7 @@ class LinearTerms:
         start = self.mean.size
         for term in self.terms:
             (factor,), sds = term.factors, self._sds(term, theta)
-            rescales = [name not in factor.kernel.in_column_units for name in factor.kernel.shape]
-            if step[term.amplitude] or step[factor.slots] @ np.array(rescales):
+            if step[term.amplitude] or step[factor.slots] @ factor.rescales:
                 up, down = (
                     np.pad(self._sds(term, theta + s), (0, len(sds)))[: len(sds)]
                     for s in (step, -step)
@@ -178,7 +176,7 @@ class LinearTerms:
     def unseen(self, functional: Functional, theta: Array) -> Array:
         """Return (m, j) more columns of H, for labels that were not in the training data."""
         blocks = [np.empty((functional.size, 0))]
-        for term in (term for term in self.terms if term.factors[0].kernel.takes_labels):
+        for term in (term for term in self.terms if term.factors[0].kernel.separates):
             (place,), (column,) = term.factors[0].places, term.factors[0].columns
             parts = [p for p in functional.parts if term in p.covariance.terms and not p.along]
             last = max((part.points[..., place].max() for part in parts), default=0)

@@ -70,20 +70,22 @@ def test_gradient_with_changing_noise(case):
 
 @pytest.mark.parametrize("noise", [{"beta": bg.between(1, 9)}, {"variance": bg.between(0.1, 1)}])
 def test_gradient_in_each_way_of_stating_noise(noise, wave):
-    assert_gradient_equals_differences(density_of(bg.GP(noise=bg.Noise(**noise)), wave))
+    assert_gradient_equals_differences(
+        density_of(bg.GP(bg.Matern52(), noise=bg.Noise(**noise)), wave)
+    )
 
 
 def test_gradient_at_the_noise_floor():
     frame = pd.DataFrame({"x": [0.0, 0, 1, 2], "y": [1, 1 + 1e-6, 2, 0]})
     assert_gradient_equals_differences(
-        density_of(bg.GP(noise=bg.Noise(sd=bg.between(5e-7, 1e-6))), frame)
+        density_of(bg.GP(bg.Matern52(), noise=bg.Noise(sd=bg.between(5e-7, 1e-6))), frame)
     )
 
 
 @pytest.mark.parametrize("grid", [False, True])
 def test_blocks_and_lookups_change_nothing(grid, wave, monkeypatch):
     frame = wave.assign(x=np.arange(40) / 4) if grid else wave
-    whole = likelihood_of(bg.GP(), frame)
+    whole = likelihood_of(bg.GP(bg.Matern52()), frame)
     packed = pairs.Pairs(whole.model.covariance, whole.replicates.sites, *lapack.pairs(40))
     assert (packed.distinct == 40) == grid
     monkeypatch.setattr(pairs, "BLOCK", 17)
@@ -91,7 +93,7 @@ def test_blocks_and_lookups_change_nothing(grid, wave, monkeypatch):
     theta = np.array([1.0, 2.0, 9.0])
     for ours, theirs in zip(
         whole.value_and_gradient(theta),
-        likelihood_of(bg.GP(), frame).value_and_gradient(theta),
+        likelihood_of(bg.GP(bg.Matern52()), frame).value_and_gradient(theta),
         strict=True,
     ):
         assert_allclose(ours, theirs, rtol=1e-10)
@@ -122,7 +124,7 @@ def test_a_job_too_large_for_memory_is_refused_with_its_size():
     with pytest.raises(
         bg.InputError, match=r"400,000 distinct inputs would need about [\d,.]+ GB.*vecchia"
     ):
-        bg.fit(X, X[:, 0], solver="dense")
+        bg.GP(bg.Matern52()).fit(X, X[:, 0], solver="dense")
 
 
 @pytest.mark.parametrize("digits", [1, 3])
@@ -131,6 +133,6 @@ def test_repeated_pairs_are_found_exactly_when_there_are_enough(digits):
         np.random.default_rng(0).random((900, 2)).round(digits), columns=["a", "b"]
     )
     frame = frame.assign(c=np.arange(900) % 5, y=np.arange(900))
-    solver = likelihood_of(bg.GP(), frame).solver
+    solver = likelihood_of(bg.GP(bg.Matern52()), frame).solver
     packed = pairs.Pairs(solver.covariance, solver.sites.points[:, 0], *lapack.pairs(solver.n))
     assert (packed.distinct < solver.n**2 / 6) == (digits == 1)

@@ -140,7 +140,7 @@ def test_a_long_series_end_to_end(tmp_path):
     truth = fixed(bg.Matern52(lengthscale=1, amplitude=2)).sample_prior(
         frame, frame.t, draws=1, seed=1
     )[0]
-    fit = bg.fit(frame, truth + rng.normal(0, 0.3, n), seed=1)
+    fit = bg.GP(bg.Matern52()).fit(frame, truth + rng.normal(0, 0.3, n), seed=1)
     assert fit.solver == "statespace"
     assert_allclose(
         fit.summary()["mean"][["lengthscale", "amplitude", "noise_sd"]], [1, 2, 0.3], rtol=0.04

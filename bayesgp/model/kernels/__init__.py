@@ -1,6 +1,7 @@
 """Kernels. Each is one class that holds its formula, its derivatives and its default priors."""
 
 from bayesgp.model.kernels.base import Elementary, Kernel, Product, Sum
+from bayesgp.model.kernels.coregion import Coregion
 from bayesgp.model.kernels.finite import Group, Linear
 from bayesgp.model.kernels.oscillator import Oscillator
 from bayesgp.model.kernels.periodic import Periodic
@@ -13,10 +14,12 @@ from bayesgp.model.kernels.radial import (
     Radial,
     RationalQuadratic,
 )
+from bayesgp.model.kernels.step import Step
 from bayesgp.model.kernels.trend import Trend
 
 __all__ = [
     "RBF",
+    "Coregion",
     "Elementary",
     "Group",
     "Kernel",
@@ -30,6 +33,7 @@ __all__ = [
     "Product",
     "Radial",
     "RationalQuadratic",
+    "Step",
     "Sum",
     "Trend",
 ]

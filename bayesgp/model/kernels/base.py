@@ -1,7 +1,7 @@
 """What every kernel provides, and how kernels add and multiply."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, ClassVar, Self
 
@@ -55,6 +55,16 @@ class Monomial:
     factors: tuple[int, ...]
 
 
+@dataclass(frozen=True)
+class Implied:
+    """Numbers to report, one for each of `levels`, that `of` works out from (..., size) values."""
+
+    name: str
+    meaning: str
+    levels: tuple[str, ...]
+    of: Callable[[Array], Array]
+
+
 @dataclass(frozen=True, repr=False)
 class Elementary(Kernel):
     """A kernel that is not a sum or a product: amplitude² times a correlation.
@@ -82,6 +92,8 @@ class Elementary(Kernel):
     """The parameters besides the amplitude."""
     in_column_units: ClassVar[tuple[str, ...]] = ()
     """Those of them that are measured along a column."""
+    signed: ClassVar[tuple[str, ...]] = ()
+    """Those of them that may be negative. The subclass checks their settings."""
     roles: ClassVar[dict[str, tuple[Role, str]]] = {
         "lengthscale": (Role.LENGTHSCALE, "distance over which the term changes"),
         "period": (Role.PERIOD, "length of one cycle"),
@@ -109,10 +121,9 @@ class Elementary(Kernel):
             object.__setattr__(self, "columns", column_names(self.columns, f"{kind}'s columns"))
         if self.name is not None and not (isinstance(self.name, str) and self.name.strip()):
             raise InputError(f"{kind}'s name must be some text, not {self.name!r}.")
-        for parameter in ("amplitude", *self.shape):
+        for parameter in (name for name in ("amplitude", *self.shape) if name not in self.signed):
             for setting in self.settings(parameter):
                 check_setting(setting, f"{kind}'s {parameter}")
-        for parameter in ("amplitude", *self.shape):
             if isinstance(getattr(self, parameter), tuple) and not self.per_column(parameter):
                 raise InputError(f"This {kind} has a single {parameter}. Give one, not a list.")
 
@@ -129,8 +140,28 @@ class Elementary(Kernel):
         return setting if isinstance(setting, tuple) else (setting,)
 
     def per_column(self, parameter: str) -> bool:
-        """Say whether `parameter` has an element for each column."""
+        """Say whether `parameter` may have several elements, such as one for each column."""
         return False
+
+    def elements(self, parameter: str, columns: Sequence[Column]) -> tuple[str, ...]:
+        """Return names for those elements, if the columns' own will not do."""
+        return ()
+
+    def reported_as(self, parameter: str) -> str:
+        """Return what a parameter is called in the posterior."""
+        return parameter
+
+    def implied(self, columns: Sequence[Column]) -> list[Implied]:
+        """Return what else to report, which follows from the parameters."""
+        return []
+
+    def as_seen(self, columns: Sequence[Column]) -> tuple[Column, ...]:
+        """Describe the columns as the parameters in `in_column_units` measure them."""
+        return tuple(columns)
+
+    def with_data(self, columns: Sequence[Column], points: Array, z: Array) -> Self:
+        """Fill in the priors that follow `z`, the response less its mean, at the rows `points`."""
+        return self
 
     def with_defaults(self, columns: Sequence[Column]) -> Self:
         """Fill in a default prior for each shape parameter that was left out."""
@@ -140,6 +171,16 @@ class Elementary(Kernel):
     def warps(self) -> tuple[WarpSetting, ...]:
         """How each column is warped. The methods below receive columns that already are."""
         return (False,) * len(self.columns or ())
+
+    @property
+    def longitudes(self) -> tuple[str, ...]:
+        """The columns that are the same every 360 degrees."""
+        return ()
+
+    @property
+    def separation_key(self) -> Hashable:
+        """Equal for kernels whose `separation` is the same function."""
+        return type(self).separation
 
     @property
     def exponential(self) -> tuple[float, float, float] | None:
@@ -157,9 +198,8 @@ class Elementary(Kernel):
         """Return kernels without parameters that add to this one, by their amplitudes' fields."""
         return {}
 
-    @staticmethod
     @abstractmethod
-    def separation(a: Array, b: Array, columns: Sequence[Column]) -> Array:
+    def separation(self, a: Array, b: Array, columns: Sequence[Column]) -> Array:
         """Describe pairs of points without reference to any parameter.
 
         `a` and `b` have shape (columns, ...) and broadcast. The result is (features, ...).
@@ -185,9 +225,13 @@ class Elementary(Kernel):
     ) -> Array:
         """Return the first `count` functions at `a`, (..., count), differentiated `along` columns.
 
-        They may depend on the parameters in `in_column_units`, and on no others.
+        They do not depend on a parameter that `only_rescales` them.
         """
         raise NotImplementedError
+
+    def only_rescales(self, parameter: str) -> bool:
+        """Say whether a parameter changes the basis functions' sds, and not their form."""
+        return parameter not in self.in_column_units
 
     def state_levels(self, columns: Sequence[Column]) -> int:
         """Return the size of the state of `state_process`, or zero if there is no such form."""
@@ -207,6 +251,10 @@ class Elementary(Kernel):
     def detail(self, values: Array, column: int) -> Array:
         """Return the size of the finest features along a column, for each row of `values`."""
         return np.full(len(values), np.inf)
+
+    def jumps(self, values: Array) -> Array:
+        """Return where along its one column the function jumps, for the rows of `values`."""
+        return np.empty(0)
 
     def slopes(
         self,

@@ -1,11 +1,11 @@
 """Kernels that depend on r, the distance between two points in lengthscales."""
 
-import itertools
 import math
 from abc import abstractmethod
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import combinations
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,12 +16,23 @@ from bayesgp.errors import InputError
 from bayesgp.model import defaults
 from bayesgp.model.kernels.base import LARGEST_EXPONENT, Elementary, Pullback
 from bayesgp.model.kernels.markov import Cascade, Markov
+from bayesgp.model.kernels.metrics import (
+    EARTH_RADIUS,
+    Axes,
+    Metric,
+    Rotated,
+    Sphere,
+    smoothest_direction,
+)
 from bayesgp.model.kernels.warp import WarpSetting, as_warped, checked, with_default
 from bayesgp.model.parameters import Role
-from bayesgp.model.priors import Setting
+from bayesgp.model.priors import Prior, Setting, as_number
 
 type Profile = Callable[[int], Array]
 """Maps j to the j-th derivative of the correlation with respect to s = stretch · r²."""
+
+type _Along = tuple[int, str]
+"""A derivative: its column, and the point "a" or "b"."""
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -39,14 +50,32 @@ class Radial(Elementary):
         A monotone map of each column, for a function that changes faster at one end: True to learn
         it, "log" for a logarithm, or a prior or a number for its bend. A list gives one for each
         column, with False for none. All the kernels that learn a column's map share it.
+    rotate
+        On two columns with one unit, measure the two lengthscales along and across a direction.
+    angle
+        That direction, in degrees from the first column's axis towards the second's. By default it
+        is learnt.
+    geographic
+        The two columns are longitude and latitude, in degrees. Distance is then the chord through
+        the Earth, with one lengthscale in km.
     """
 
     lengthscale: Setting | Sequence[Setting] = None
     ard: bool = True
     warp: WarpSetting | Sequence[WarpSetting] = False
+    rotate: bool = False
+    angle: Prior | float | None = None
+    geographic: bool = False
 
     shape: ClassVar[tuple[str, ...]] = ("lengthscale",)
     in_column_units = ("lengthscale",)
+    signed = ("angle",)
+    roles = Elementary.roles | {
+        "angle": (
+            Role.ANGLE,
+            "direction of the first lengthscale, in degrees from the first column",
+        )
+    }
     stretch: ClassVar[float] = 1.0
     """A constant folded into the lengthscales, which saves a pass over all the pairs."""
 
@@ -58,7 +87,38 @@ class Radial(Elementary):
             object.__setattr__(self, "warp", tuple(checked(each, kind) for each in self.warp))
         else:
             object.__setattr__(self, "warp", checked(self.warp, kind))
+        self._check_metric(kind)
+        if self.rotate:
+            object.__setattr__(self, "shape", ("lengthscale", "angle", *self.shape[1:]))
         super().__post_init__()
+
+    def _check_metric(self, kind: str) -> None:
+        for name in ("rotate", "geographic"):
+            if not isinstance(getattr(self, name), bool | np.bool_):
+                raise InputError(f"{kind}'s {name} must be True or False.")
+            object.__setattr__(self, name, bool(getattr(self, name)))
+        if not isinstance(self.angle, Prior | None):
+            as_number(self.angle, f"{kind}'s angle")
+        if self.angle is not None and not self.rotate:
+            raise InputError(f"{kind}'s angle needs rotate=True.")
+        if self.rotate and not self.ard:
+            raise InputError("With ard=False every direction is alike, so rotate has no effect.")
+        if self.geographic and (self.rotate or any(self.settings("warp"))):
+            raise InputError(
+                "geographic=True measures distance on the globe, which cannot be rotated or "
+                "warped. Project the coordinates first, and leave it out."
+            )
+
+    @cached_property
+    def metric(self) -> Metric:
+        """How it measures distance."""
+        if self.geographic:
+            return Sphere(self.stretch)
+        return Rotated(self.stretch) if self.rotate else Axes(self.stretch, self.ard)
+
+    @property
+    def longitudes(self) -> tuple[str, ...]:
+        return tuple(self.columns or ())[:1] if self.geographic else ()
 
     @property
     def warps(self) -> tuple[WarpSetting, ...]:
@@ -76,13 +136,52 @@ class Radial(Elementary):
         return given
 
     def per_column(self, parameter: str) -> bool:
-        return self.ard and parameter == "lengthscale"
+        return self.ard and not self.geographic and parameter == "lengthscale"
+
+    def elements(self, parameter: str, columns: Sequence[Column]) -> tuple[str, ...]:
+        return ("along", "across") if self.rotate else ()
+
+    def as_seen(self, columns: Sequence[Column]) -> tuple[Column, ...]:
+        warps = self._for_each_column("warp", [column.name for column in columns])
+        return self.metric.as_seen(list(map(as_warped, columns, warps)))
+
+    def with_data(self, columns: Sequence[Column], points: Array, z: Array) -> Self:
+        if not self.rotate or self.angle is not None or len(columns) != 2:
+            return self
+        return replace(self, angle=self._every_direction(smoothest_direction(points, z)))
+
+    def _every_direction(self, likely: float) -> Prior:
+        """Return a prior that has each direction once, and whose ends are far from a `likely` one.
+
+        So the data decide how a direction is named, and not how likely it is.
+        """
+        centre = 15 * round(likely / 15)
+        if len(set(self.settings("lengthscale"))) == 1:  # Swapping them turns a right angle.
+            return Prior("Uniform", lower=centre - 45, upper=centre + 45)
+        return Prior("Uniform", lower=centre - 45, upper=centre + 135)
+
+    def _check_columns(self, columns: Sequence[Column]) -> None:
+        kind, names = type(self).__name__, [column.name for column in columns]
+        if self.rotate and (len(columns) != 2 or columns[0].in_days != columns[1].in_days):
+            raise InputError(f"{kind}'s rotate needs two columns with one unit, but got {names}.")
+        if not self.geographic:
+            return
+        if len(columns) != 2 or any(column.in_days for column in columns):
+            raise InputError(f"A geographic {kind} takes longitude and latitude, but got {names}.")
+        first, second = (name.lower() for name in names)
+        is_swapped = first.startswith("lat") and second.startswith(("lon", "lng"))
+        if is_swapped or max(-columns[1].low, columns[1].high) > 90:
+            raise InputError(
+                f"A geographic {kind} takes longitude first and then latitude, in degrees, but "
+                f"{names[1]!r} is no latitude. Give the columns in that order."
+            )
 
     def with_defaults(self, columns: Sequence[Column]) -> Self:
+        self._check_columns(columns)
         names = [column.name for column in columns]
         warps = tuple(map(with_default, self._for_each_column("warp", names), columns))
-        columns = list(map(as_warped, columns, warps))
-        if self.ard:
+        columns = self.as_seen(columns)
+        if self.per_column("lengthscale"):
             pairs = zip(self._for_each_column("lengthscale", names), columns, strict=True)
             filled = tuple(g or defaults.lengthscale([column], len(columns)) for g, column in pairs)
         else:
@@ -91,6 +190,7 @@ class Radial(Elementary):
             self,
             lengthscale=filled if len(filled) > 1 else filled[0],
             warp=warps if len(set(warps)) > 1 else warps[0],
+            angle=self._every_direction(0) if self.rotate and self.angle is None else self.angle,
         )
 
     @abstractmethod
@@ -98,41 +198,38 @@ class Radial(Elementary):
         """Return the correlation and its derivatives at `s`, which may be overwritten."""
 
     def _other_gradients(self, weights: Array, profile: Profile, values: Array) -> list[float]:
-        """Return the gradient in the parameters that follow the lengthscales."""
+        """Return the gradient in the parameters that follow the metric's."""
         return []
 
-    @staticmethod
-    def separation(a: Array, b: Array, columns: Sequence[Column]) -> Array:
-        # Differences first: expanding the square would cancel at large offsets.
-        difference = np.subtract(a, b, order="C")
-        return np.square(difference, out=difference)
+    @property
+    def separation_key(self) -> Hashable:
+        return type(self.metric)
+
+    def separation(self, a: Array, b: Array, columns: Sequence[Column]) -> Array:
+        return self.metric.separation(a, b)
 
     def scale_of(self, column: int) -> tuple[int, float]:
         return column if self.ard else 0, abs(self.stretch) ** 0.5
 
-    def _rates(self, values: Array, count: int) -> Array:
-        return self.stretch / (values[:count] if self.ard else values[:1].repeat(count)) ** 2
-
     def correlation(self, separation: Array, values: Array) -> tuple[Array, Pullback]:
-        rates = self._rates(values, len(separation))
-        s = separation[0] * rates[0] if len(rates) == 1 else rates @ separation
+        s, by_distance = self.metric.squared(separation, values)
         profile = self.profile(s, values)
 
         def pullback(weights: Array) -> Array:
             slope = profile(1)
             slope *= weights
-            each = -2 * rates * (separation @ slope)
-            lengthscales = each / values[: len(each)] if self.ard else [each.sum() / values[0]]
-            return np.array([*lengthscales, *self._other_gradients(weights, profile, values)])
+            return np.array([*by_distance(slope), *self._other_gradients(weights, profile, values)])
 
         return profile(0), pullback
 
     def coordinates(self, a: Array, columns: Sequence[Column], values: Array) -> Array:
-        scales = np.sqrt(self._rates(values, len(columns)) / self.stretch)
-        return np.asarray((a - [[column.low] for column in columns]) * scales[:, None])
+        origin = [[0 if self.geographic else column.low] for column in columns]
+        return self.metric.coordinates(a - origin, values)
 
     def detail(self, values: Array, column: int) -> Array:
-        return values[:, column if self.ard else 0]
+        if self.geographic:
+            return np.asarray(np.degrees(values[:, 0] / EARTH_RADIUS))
+        return values[:, :2].min(axis=1) if self.rotate else values[:, column if self.ard else 0]
 
     def slopes(
         self,
@@ -143,21 +240,29 @@ class Radial(Elementary):
         left: tuple[int, ...],
         right: tuple[int, ...],
     ) -> Array:
-        # Faà di Bruno's formula. s is quadratic in each difference, so p derivatives along a
-        # column split into j pairs, each a factor 2·rate, and p − 2j single ones.
-        difference = a - b
-        rates = self._rates(values, len(columns))
-        profile = self.profile(np.tensordot(rates, difference**2, 1), values)
-        orders = Counter(left + right)
-        total = np.zeros(difference.shape[1:])
-        for pairs in itertools.product(*(range(p // 2 + 1) for p in orders.values())):
-            term = profile(orders.total() - sum(pairs))
-            for (column, p), j in zip(orders.items(), pairs, strict=True):
-                ways = math.factorial(p) / (math.factorial(j) * math.factorial(p - 2 * j))
-                rate = rates[column]
-                term = term * ways * rate**j * (2 * rate * difference[column]) ** (p - 2 * j)
-            total += term
-        return total * (-1.0) ** len(right)
+        metric, separation = self.metric, self.metric.separation(a, b)
+        s, _ = metric.squared(separation.reshape(len(separation), -1), values)
+        profile = self.profile(s.reshape(separation.shape[1:]), values)
+
+        @cache
+        def of_s(block: tuple[_Along, ...]) -> Any:
+            sides = (tuple(column for column, at in block if at == side) for side in "ab")
+            return metric.derivative(a, b, values, *sides)
+
+        @cache
+        def expanded(rest: tuple[_Along, ...], order: int) -> Any:
+            """Faà di Bruno's formula: each way to group the derivatives gives a term."""
+            if not rest:
+                return profile(order)
+            total, others = 0, range(1, len(rest))
+            for size in range(int(min(len(rest), metric.most_derivatives))):
+                for joined in combinations(others, size):
+                    remaining = tuple(rest[i] for i in others if i not in joined)
+                    block = tuple(rest[i] for i in (0, *joined))
+                    total = total + of_s(block) * expanded(remaining, order + 1)
+            return total
+
+        return np.asarray(expanded((*((c, "a") for c in left), *((c, "b") for c in right)), 0))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -170,7 +275,7 @@ class RBF(Radial):
 
     @property
     def exponential(self) -> tuple[float, float, float] | None:
-        return 2, 0, 0
+        return (2, 0, 0) if isinstance(self.metric, Axes) else None
 
     def profile(self, s: Array, values: Array) -> Profile:
         k = np.exp(np.maximum(s, -LARGEST_EXPONENT, out=s), out=s)
@@ -186,7 +291,8 @@ class Matern(Radial):
 
     @property
     def exponential(self) -> tuple[float, float, float] | None:
-        return 1, float(self.smoothness > 0), (self.smoothness == 2) / 3
+        form = 1, float(self.smoothness > 0), (self.smoothness == 2) / 3
+        return form if isinstance(self.metric, Axes) else None
 
     def state_levels(self, columns: Sequence[Column]) -> int:
         return int(self.smoothness) + 1 if len(columns) == 1 else 0

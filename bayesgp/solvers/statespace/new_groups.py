@@ -16,7 +16,7 @@ def in_new_groups(covariance: Covariance, functional: Functional) -> Functional 
     """Return what a functional reads from such curves, if anything."""
     parts = []
     for term in covariance.terms:
-        labelled = [f for f in term.factors if f.kernel.takes_labels]
+        labelled = [f for f in term.factors if f.kernel.separates]
         for factor in (f for f in labelled if f.places[0] not in covariance.groups):
             own = covariance.only([term])
             for part in functional.involving(own):
