@@ -1,6 +1,5 @@
 """Covariates between the places where they are known, so that a map can be drawn of the whole."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -33,20 +32,20 @@ class Covariates:
             names = present
             needed = [*places, *map(self._schema.index, names)]
             X = self._schema.encode(self._schema.match(known, needed))
-        self._places = X[:, places].T
+        self._places = X[:, places]
         self._values = {name: X[:, self._schema.index(name)] for name in names}
 
-    def at(self, cells: Array, measure: Callable[[Array], Array]) -> tuple[dict[str, Array], Mask]:
-        """Interpolate to `cells` (2, m). `measure` turns places into (m, 2) points of equal scale.
+    def at(self, cells: Array, stretch: Array) -> tuple[dict[str, Array], Mask]:
+        """Interpolate to `cells` (2, m). `stretch` brings the two coordinates to one scale.
 
         A column that neighbours do not share, such as a house's size, is left out. Also mark
         the cells that are too far from the known places for the values to mean much.
         """
         if not self._values:
             return {}, np.zeros(cells.shape[1], bool)
-        tree = KDTree(measure(self._places))
+        tree = KDTree(self._places * stretch)
         count = min(_NEIGHBOURS + 1, tree.n)
-        distances, nearest = tree.query(measure(cells), range(1, count + 1))
+        distances, nearest = tree.query(cells.T * stretch, range(1, count + 1))
         # Weights that vanish at the farthest neighbour leave no step where that one changes.
         inverse = 1 / np.maximum(distances, 1e-9 * distances.max() + 1e-100)
         weights = (inverse - inverse[:, -1:] * (1 - 1e-9)) ** 2
@@ -70,7 +69,7 @@ def _is_local(tree: KDTree, values: Array, kind: str) -> bool:
     others = np.where(pairs[:, 0] == rows, pairs[:, 1], pairs[:, 0])
     if kind == "label":
         shares = np.bincount(values.astype(int)) / len(values)
-        near, apart = np.mean(values[rows] != values[others]), 1 - shares @ shares
+        near, apart = np.mean(values[rows] != values[others]), float(1 - shares @ shares)
     else:
-        near, apart = np.mean((values[rows] - values[others]) ** 2), 2 * values.var()
+        near, apart = np.mean((values[rows] - values[others]) ** 2), float(2 * values.var())
     return bool(near < (1 - _LEAST_SHARED) * apart)

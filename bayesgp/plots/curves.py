@@ -25,7 +25,7 @@ from bayesgp.plots.canvas import (
     with_room,
 )
 from bayesgp.plots.cases import Case, Cases
-from bayesgp.plots.design import Map, places_among
+from bayesgp.plots.design import Map, has_outputs, places_among
 from bayesgp.plots.estimates import Estimate
 from bayesgp.plots.maps import Surface, can_map
 from bayesgp.prediction.quantity import Quantity
@@ -55,8 +55,8 @@ def curve(
     with_data = observations.has_observations(quantity) and all(map(cases.is_trait, names))
     close_up = not column.levels and x[0] > ends[0]
     if labels:
-        figure, axes = panels(len(groups), 3, 2.4, sharey=True)
-        figure.suptitle(f"{len(axes)} of {count} groups", fontsize="medium")
+        figure, axes = panels(len(groups), 3, 2.4, sharey=not has_outputs(quantity))
+        figure.suptitle(f"{len(axes)} of {count} groups" * (len(axes) < count), fontsize="medium")
     elif close_up and with_data:
         figure, (overview, *axes) = panels(2, 1, 2.6)
         rows = cases.matching({name: helds[0][name] for name in names})

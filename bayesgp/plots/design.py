@@ -7,7 +7,7 @@ from typing import Literal
 
 from bayesgp.data.columns import Column
 from bayesgp.model.covariance import Factor
-from bayesgp.model.kernels import Linear, Periodic, Trend
+from bayesgp.model.kernels import Group, Linear, Periodic, Trend
 from bayesgp.plots.cases import Cases
 from bayesgp.plots.grids import columns_of
 from bayesgp.prediction.quantity import Quantity
@@ -89,8 +89,14 @@ def find_design(quantity: Quantity, cases: Cases) -> Design:
     if len(numbers) < 2:
         return Curve((numbers or _finest(labels) or quantity.posterior.model.schema.columns)[0])
     if len(pair := curved if len(curved) == 2 else numbers) == 2:
-        return Map(*pair)
+        return Map(pair[0], pair[1])
     return Inputs()
+
+
+def has_outputs(quantity: Quantity) -> bool:
+    """Say whether some labels name different responses, which need not share a unit."""
+    kernels = [factor.kernel for factor in quantity.covariance.factors]
+    return any(kernel.takes_labels and not isinstance(kernel, Group) for kernel in kernels)
 
 
 def are_crossed(labels: list[Column], cases: Cases) -> bool:
@@ -188,6 +194,8 @@ def _treatments(
     labels = [column for column in free if column.levels]
     if any(column.levels for column in columns_of(quantity) if column.name in cases.at):
         return None  # Whoever names one group wants to see inside it.
+    if has_outputs(quantity):
+        return None
     units = [
         label.name
         for label in reversed(_finest(labels))

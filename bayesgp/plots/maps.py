@@ -11,7 +11,7 @@ from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bayesgp.arrays import Array
+from bayesgp.arrays import Array, Indices
 from bayesgp.data.columns import Column
 from bayesgp.errors import InputError
 from bayesgp.plots import grids
@@ -26,7 +26,7 @@ from bayesgp.prediction.quantity import Quantity
 _CELLS = 32
 """The side of a square grid. An oblong one has about as many cells."""
 _PLACE_CELLS = 40
-_WIDE = 0.6
+_WIDE = 0.7
 """Maps whose height is less than this share of their width go one above the other."""
 
 
@@ -42,8 +42,6 @@ class Surface:
         self._columns = design.across, design.up
         self._rows = shown_rows(len(posterior.data.y))
         places = np.array([codes(posterior, column.name) for column in self._columns])
-        self._unwraps = design.unit == "degrees" and _crosses_seam(places[0])
-        places = self._on_page(places)
         self._sites, self.aspect = places[:, self._rows], self._aspect(places)
         self.shape = self.aspect * np.ptp(places[1]) / np.ptp(places[0]) if self.aspect else 1.0
         """The map's height as a share of its width."""
@@ -62,20 +60,8 @@ class Surface:
             return float(1 / np.cos(np.radians((places[1].min() + places[1].max()) / 2)))
         return 1.0 if self.design.unit else None
 
-    def _on_page(self, places: Array) -> Array:
-        """Let longitudes run on past the seam, so that a region which spans it is in one piece."""
-        if not self._unwraps:
-            return places
-        return np.array([_restated(places[0], self.design.across.low < 0), places[1]])
-
-    def _in_data(self, places: Array) -> Array:
-        """Undo `_on_page`."""
-        if not self._unwraps:
-            return places
-        return np.array([_restated(places[0], self.design.across.low >= 0), places[1]])
-
     def _inputs(self, cells: Array, cases: Cases, known: Any) -> tuple[pd.DataFrame, list[str]]:
-        varied = {c.name: x for c, x in zip(self._columns, self._in_data(cells), strict=True)}
+        varied = {c.name: x for c, x in zip(self._columns, cells, strict=True)}
         others = [name for name in self.quantity.columns if name not in varied]
         following: dict[str, Array] = {}
         self.far = np.zeros(cells.shape[1], bool)
@@ -84,7 +70,7 @@ class Surface:
             source = Covariates(self.quantity.posterior, list(varied), wanted, known)
             spans = np.array([column.span for column in self._columns])
             stretch = np.array([1, self.aspect]) if self.aspect else 1 / spans
-            following, self.far = source.at(cells, lambda places: self._on_page(places).T * stretch)
+            following, self.far = source.at(cells, stretch)
         case = cases.typical({}, [*varied, *following])
         remarks = []
         still = [name for name in others if name in case]
@@ -100,6 +86,16 @@ class Surface:
         for name, values in following.items():
             frame[name] = schema.columns[schema.index(name)].decode(values)
         return frame, remarks
+
+    @property
+    def sampled(self) -> Indices:
+        """The cells that are nearest to an observation."""
+        sides = self._grid[0, 0], self._grid[1, :, 0]
+        across, up = (
+            np.abs(side[:, None] - sites).argmin(axis=0)
+            for side, sites in zip(sides, self._sites, strict=True)
+        )
+        return np.unique(np.ravel_multi_index((up, across), self._grid[0].shape))
 
     def draw(
         self, panel: Axes, values: Array, colours: str, label: str, side: str, levels: Any = None
@@ -136,7 +132,8 @@ class Surface:
     def mark_sites(self, panel: Axes, **colour: Any) -> None:
         """Put a dot at each observation."""
         size = min(16, 3000 / self._sites.shape[1])
-        panel.scatter(*self._sites, s=size, linewidth=size / 35, zorder=3, **colour)
+        across, up = self._sites
+        panel.scatter(across, up, s=size, linewidth=size / 35, zorder=3, **colour)
 
     def mark_values(self, panel: Axes, filled: ContourSet) -> None:
         """Colour those dots by what was observed, on the scale of the contours."""
@@ -160,16 +157,6 @@ def _levels(values: Array, may_be_skewed: bool) -> Array:
         return np.asarray(levels[(low < levels) & (levels < high)])
     levels = np.asarray(MaxNLocator(14, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high))
     return np.where(np.abs(levels) < 1e-9 * np.ptp(levels), 0, levels)
-
-
-def _restated(longitudes: Array, to_positive: bool) -> Array:
-    """Restate longitudes from 0 to 360, or else from −180 to 180."""
-    return longitudes % 360 if to_positive else (longitudes + 180) % 360 - 180
-
-
-def _crosses_seam(longitudes: Array) -> bool:
-    other = _restated(longitudes, longitudes.min() < 0)
-    return bool(np.ptp(other) < 0.5 * np.ptp(longitudes))
 
 
 def can_map(columns: list[Column]) -> bool:

@@ -1,5 +1,6 @@
 """Treatments on one axis with their data, their differences, and the subjects under each."""
 
+import textwrap
 from functools import cached_property
 from typing import Any
 
@@ -31,7 +32,7 @@ from bayesgp.plots.estimates import Estimate
 from bayesgp.plots.forecasts import Forecast, forecast_of
 from bayesgp.plots.observations import codes, has_observations
 from bayesgp.posterior.draws import evenly
-from bayesgp.prediction.prediction import Prediction
+from bayesgp.prediction.prediction import Prediction, tails
 from bayesgp.prediction.quantity import Quantity
 
 _CONTROLS = {"control", "ctrl", "placebo", "untreated", "none", "baseline", "sham", "vehicle"}
@@ -123,9 +124,10 @@ class Comparison:
         # A contrast would go to the exact solver, which is slow or refused at this size.
         drawn = self._values.draws(20 * grids.DRAWS, seed=0).reshape(-1, count + 1, len(self.x))
         gaps, first = drawn[:, 1:] - drawn[:, :1], self.curves[0]
-        ends = np.quantile(gaps, [0.5, 0.5 - self.prob / 2, 0.5 + self.prob / 2], axis=0)
+        lower, upper = np.quantile(gaps, tails(self.prob), axis=0)
+        centre = np.median(gaps, axis=0) if self.population.is_past_link else gaps.mean(axis=0)
         return [
-            Estimate(*ends[:, i], first.far | curve.far, "posterior median", self.prob)
+            Estimate(centre[i], lower[i], upper[i], first.far | curve.far, first.kind, self.prob)
             for i, curve in enumerate(self.curves[1:])
         ]
 
@@ -202,7 +204,8 @@ def _draw_curves(axes: Axes, comparison: Comparison, along: Column) -> None:
             forecast.estimates[number].draw_line(axes, forecast.x, colour, "_forecast", alpha=0.2)
             axes.lines[-1].set_linestyle("--")
     if len(lines) > 1:
-        names = [line.get_label() for line in lines]
+        # Matplotlib hides a label that starts with an underscore.
+        names = [f" {line.get_label()}" for line in lines]
         axes.legend(lines, names, frameon=False, fontsize="small", ncols=1 + len(lines) // 5)
     name_axis(axes.xaxis, along)
     grids.scale_axis(axes, quantity, along, x)
@@ -216,11 +219,18 @@ def _draw_differences(row: list[Axes], comparison: Comparison, along: Column) ->
         if comparison.bands is not None:
             edges = axes.plot(comparison.x, comparison.bands[i].T, ":", color=colour, linewidth=1)
             edges[0].set_label(f"{percent(comparison.prob)} band for all the differences at once")
-        title = f"{text(comparison.name(i + 1))}\nminus {text(comparison.name(0))}"
-        axes.set_title(title, fontsize="small" if len(row) > 2 else "medium")
+        _set_title(axes, comparison.name(i + 1), f"minus {comparison.name(0)}")
         grids.scale_axis(axes, comparison.quantity, along, comparison.x)
         if not i:
             axes.set_ylabel("difference")
+
+
+def _set_title(axes: Axes, *lines: str) -> None:
+    """Give a panel a title that does not run into its neighbour's."""
+    share = axes.get_position().width
+    letters = int(min(140 * share, 60))
+    wrapped = [part for line in lines for part in textwrap.wrap(line, letters, max_lines=3)]
+    axes.set_title("\n".join(map(text, wrapped)), fontsize="small" if share < 0.3 else "medium")
 
 
 def _draw_subjects(row: list[Axes], comparison: Comparison, along: Column) -> None:
@@ -251,10 +261,7 @@ def _draw_subjects(row: list[Axes], comparison: Comparison, along: Column) -> No
             rows = comparison.rows[number] & np.isin(subject, shown)
             observations.draw_along(axes, posterior, along, ends, rows, GREY)
         some = f"{len(shown)} of " * (len(shown) < len(members[number]))
-        title = [text(comparison.name(number)), f"by {text(unit)} ({some}{len(members[number])})"]
-        axes.set_title(
-            "\n".join(filter(None, title)), fontsize="small" if len(row) > 2 else "medium"
-        )
+        _set_title(axes, comparison.name(number), f"by {unit} ({some}{len(members[number])})")
         name_axis(axes.xaxis, along)
         grids.scale_axis(axes, quantity, along, comparison.x)
     row[0].set_ylabel(text(quantity.name))

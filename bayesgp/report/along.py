@@ -90,7 +90,9 @@ def track_record(past: Backtest) -> str:
 def forecast_table(forecast: Forecast, names: list[str]) -> Table:
     """List a few of the steps ahead, for each of the series called `names`."""
     count, along = len(forecast.x), forecast.spacing.column
-    steps = np.arange(count) if count <= _MOST_STEPS else [0, *(count * np.arange(1, 5) // 4 - 1)]
+    steps = (
+        range(count) if count <= _MOST_STEPS else [0, *(count * k // 4 - 1 for k in range(1, 5))]
+    )
     rows = [
         [position(along, forecast.x[step]), *(at(each, step) for each in forecast.estimates)]
         for step in steps

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from bayesgp.checks.backtest import usual_backtest
 from bayesgp.plots import curves, grids, maps
@@ -15,6 +16,8 @@ from bayesgp.prediction.quantity import Quantity
 from bayesgp.report import along, comparison, inputs
 from bayesgp.report.stated import with_parameters
 from bayesgp.report.statements import PROB, Answer, at, listed, position
+
+_MOST_DESCRIBED = 3
 
 
 def answer(whole: Quantity, design: Design, cases: Cases) -> Answer:
@@ -55,14 +58,21 @@ def _of_treatments(compared: Comparison) -> Answer:
 
 
 def _of_groups(whole: Quantity, design: Curve, cases: Cases) -> Answer:
-    """Describe one typical group's curve, or the groups' levels if there is no curve."""
-    column, held = design.along, cases.typical({}, [design.along.name])
-    x = grids.along(whole, column, 40, (column.low, column.high))
-    prediction = whole.predict(cases.inputs({column.name: x}, held), grids.DRAWS)
-    sentences = [along.course(whole.name, column, x, Estimate.of(whole, prediction, PROB))]
+    """Describe the curves of the first few groups, or the groups' levels if there is no curve."""
+    column = design.along
     moving = [column.name, *cases.followers(column.name, whole.columns)]
-    if words := cases.plain_words(held, [name for name in whole.columns if name not in moving]):
-        sentences.append(f"That is with {words}.")
+    others = [other for other in grids.columns_of(whole) if other.name not in moving]
+    labels = [other.name for other in others if other.levels]
+    groups = cases.groups(labels, _MOST_DESCRIBED)[0] if labels else [{}]
+    helds = [cases.typical(group, [column.name]) for group in groups]
+    x = grids.along(whole, column, 40, (column.low, column.high))
+    frame = pd.concat([cases.inputs({column.name: x}, held) for held in helds], ignore_index=True)
+    estimates = Estimate.of(whole, whole.predict(frame, grids.DRAWS), PROB).split(len(helds))
+    sentences = []
+    for held, estimate in zip(helds, estimates, strict=True):
+        words = cases.plain_words(held, [other.name for other in others])
+        name = f"{whole.name} with {words}" if words else whole.name
+        sentences.append(along.course(name, column, x, estimate))
     if len(x) < len(column.levels):
         sentences.append(f"Only the first {len(x)} of {len(column.levels):,} groups are described.")
     figure = curves.curve(whole, column, cases, None, PROB)
@@ -73,7 +83,8 @@ def _of_map(surface: maps.Surface) -> Answer:
     """Say where the surface is highest and lowest, among the data."""
     whole, design = surface.quantity, surface.design
     estimate = Estimate.of(whole, surface.prediction, PROB)
-    cells = np.flatnonzero(~surface.far | surface.far.all())
+    # Between places there may be sea, but a surface's peak may well lie between its design points.
+    cells = surface.sampled if design.unit else np.flatnonzero(~surface.far | surface.far.all())
     low, high = cells[np.argsort(estimate.centre[cells])[[0, -1]]]
 
     def place(cell: int) -> str:
@@ -82,8 +93,9 @@ def _of_map(surface: maps.Surface) -> Answer:
         return ", ".join(position(c, c.encode(row[c.name])[0]) for c in pair)
 
     sentences = [
-        f"The highest {whole.name} on the map is {at(estimate, high, named=True)}, near "
-        f"{place(high)}. The lowest is {at(estimate, low)}, near {place(low)}."
+        f"Among the data, {whole.name} is highest near {place(high)}, where it is "
+        f"{at(estimate, high, named=True)}, and lowest near {place(low)}, where it is "
+        f"{at(estimate, low)}."
     ]
     if estimate.lower[cells].max() <= estimate.upper[cells].min():
         sentences.append("The intervals overlap everywhere.")

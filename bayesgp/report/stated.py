@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesgp.arrays import Array
 from bayesgp.model.parameters import Role
-from bayesgp.posterior.draws import Posterior
+from bayesgp.posterior.draws import Posterior, sampled_scalars
 from bayesgp.report import words
 from bayesgp.report.statements import Answer, listed, with_interval
 
@@ -15,13 +15,13 @@ _MOST_NAMED = 6
 
 def with_parameters(answer: Answer, posterior: Posterior) -> Answer:
     """Add them to an answer. A formula's parameters are what it was written for, so come first."""
-    model, draws = posterior.model, posterior.scalars()
+    model = posterior.model
     sentences = [*answer.sentences, *_slopes(posterior), *_periods(posterior)]
     if others := posterior.surroundings:
-        own = others.scalars(others.reported)
+        own = others.labelled({}, others.reported)
         sentences += [f"In the rest of the model, {_values(own)}."] if own else []
     formula = {
-        model.labels[s]: draws[model.labels[s]] for s in model.signal_slots if s in model.free
+        model.labels[s]: posterior.theta[..., s] for s in model.signal_slots if s in model.free
     }
     if model.mean.signal is None or not formula:
         return replace(answer, sentences=sentences)
@@ -44,7 +44,8 @@ def _values(draws: dict[str, Array]) -> str:
 
 
 def _slopes(posterior: Posterior) -> list[str]:
-    model, draws = posterior.model, posterior.scalars()
+    model = posterior.model
+    draws = sampled_scalars(model, posterior.theta, posterior.coefficients)
     terms = [term for term in model.mean.terms if term.size]
     phrases = [
         f"{_estimate(draws[variable.name])} for each "

@@ -40,7 +40,7 @@ class Answer:
 def with_interval(centre: float, lower: float, upper: float, named: bool = False) -> str:
     """Write "3.1 (2.4 to 3.9)", to the digits that the interval's width makes meaningful."""
     width, size = upper - lower, max(abs(lower), abs(upper))
-    if np.isfinite(width) and width > 1e-4 and size < min(1e7, 1e9 * width):
+    if np.isfinite(width) and width > 1e-7 and size < min(1e7, 1e9 * width):
         # Two digits of the width, or of the way down to the lower end if that is far shorter.
         fine = min(width, 4 * (centre - lower)) if centre > lower else width
         places = min(1 - int(np.floor(np.log10(fine))), 8)
@@ -55,7 +55,8 @@ def with_interval(centre: float, lower: float, upper: float, named: bool = False
 
 def at(estimate: Estimate, place: int, named: bool = False) -> str:
     """Write one point of an estimate. If `named`, say what the interval is."""
-    return with_interval(*(float(v) for v in estimate[place].values), named)
+    centre, lower, upper = map(float, estimate[place].values)
+    return with_interval(centre, lower, upper, named)
 
 
 def position(column: Column, code: float) -> str:
