@@ -17,7 +17,8 @@ def add_mark(fingerprint: Fingerprint, prefix: str = "") -> None:
     make ArviZ warn, so this one repeats a parameter.
     """
     variables = [each for each in pm.modelcontext(None).free_RVs if each.dtype.startswith("float")]
-    value = pt.flatten(variables[0])[:1] if variables else pt.zeros(1)
+    value = pt.as_tensor(variables[0] if variables else 0.0, allow_xtensor_conversion=True)
+    value = value.flatten()[:1]
     pm.Deterministic(
         prefix + VARIABLE, value, dims=dimension(prefix + DIMENSION, [str(fingerprint)])
     )
