@@ -25,6 +25,8 @@ MOST_ROWS = 200_000
 """Beyond this every added part costs minutes, so the choice is only offered, in the notes."""
 _MOST_UNTRIMMED_ROWS = 300
 """On longer series, harmonics that are not needed cost more than finding that out."""
+_FEWEST_ANSWERS = 100
+"""Fewer answers of yes or no cannot tell a trend from a curve."""
 _MOST_DRIFTING_ROWS = 10_000
 _MOST_WIDENED_COLUMNS = 14
 _SMALL_COUNT, _LARGE_COUNTS_MARGIN = 10, 4.0
@@ -126,6 +128,8 @@ def _find_ids(trials: Trials, survey: Survey) -> None:
 def _series_parts(survey: Survey, is_large: bool) -> list[list[Part]]:
     if not (spacing := survey.spacing):
         return []
+    if survey.is_yes_or_no and len(survey.data.y) < _FEWEST_ANSWERS:
+        return []
     time = (spacing.column.name,)
     # Straight lines in the other columns keep a long series on the state-space solver.
     lines = [Part(Gain.LINE)] * (is_large and len(survey.numbers) > 1)
@@ -137,9 +141,11 @@ def _table_parts(trials: Trials, survey: Survey) -> list[list[Part]]:
     numbers, labels = trials.recipe.columns(trials.best.parts)
     time = survey.spacing.column.name if survey.spacing else None
     bent = sorted(name for name in numbers if name != time and survey.column(name).distinct > 2)
+    bends = {name: survey.evening_bend(name) for name in bent}
     is_wide = 1 < len(numbers) <= _MOST_WIDENED_COLUMNS
     return [
-        [Part(Gain.WARP, (name,)) for name in bent if is_wide or survey.spans_decades(name)],
+        [Part(Gain.DECADES, (name,), bend=bend) for name, bend in bends.items() if bend],
+        [Part(Gain.WARP, (name,)) for name, bend in bends.items() if is_wide and not bend],
         *([Part(Gain.CURVES, (name,))] for name in sorted(labels) if numbers),
         [Part(Gain.OWN, (name,)) for name in bent if is_wide],
     ]
@@ -156,13 +162,13 @@ def _try_counts(trials: Trials, survey: Survey) -> None:
 def _try_plain(trials: Trials) -> None:
     """Go back to the plain kernel, with the best family or without, unless it is clearly worse."""
     plain = trials.plain.parts
-    if not trials.has(Gain.TREND):
+    if not trials.has(Gain.GROWTH):
         trials.take_best([plain.union(families(trials.best.parts))], margin=-_MARGIN)
     trials.take_best([plain], margin=-_MARGIN)
 
 
 def _narrow_table(trials: Trials, survey: Survey) -> None:
-    for gain in (Gain.OWN, Gain.WARP):
+    for gain in (Gain.OWN, Gain.WARP, Gain.DECADES):
         trials.consider(drop=trials.has(gain))
     numbers, labels = trials.recipe.columns(trials.best.parts)
     for pair in survey.crossings(labels)[:6]:

@@ -43,17 +43,18 @@ class Gain(Enum):
     DRIFT = "a change in the {name}'s pattern over time", -1.0
     SHORT = "a short-term part", 1.0
     LINE = "straight-line effects of the other columns", 0.0
-    WARP = "a warp of {0}", 0.0
-    OWN = "a term in {0} alone", 0.0
+    DECADES = "a warp of {0}, which spans decades", -2.0
+    WARP = "a warp of {0}", 0.5
+    OWN = "a term in {0} alone", 0.5
     CURVES = "a curve for each {all}", -1.0
     CELLS = "a shift for each {all}", 0.0
-    BOXCOX = "a Box–Cox transform", 1.0
+    BOXCOX = "a Box–Cox transform", 2.0
     GROWTH = "a Box–Cox transform, so that changes may be in proportion to the level", -2.0
     POISSON = "Poisson counts", -2.0
     OVERDISPERSED = "negative binomial counts", -1.0
     YES_OR_NO = "a Bernoulli response", 0.0
     OUTLIERS = "Student-t noise, for outliers", 6.0
-    UNEVEN = "noise that changes with {0}", 4.0
+    UNEVEN = "noise that changes with {0}", 5.0
 
     def __init__(self, words: str, price: float) -> None:
         self.words, self.price = words, price
@@ -86,6 +87,7 @@ class Part:
     gain: Gain
     columns: tuple[str, ...] = ()
     cycle: Cycle | None = None
+    bend: float = 0.0
 
     def __str__(self) -> str:
         names = [repr(name) for name in self.columns]
@@ -171,8 +173,16 @@ class Recipe:
 
 
 def _smooth(columns: list[str], parts: Parts, name: str | None = None) -> Kernel:
-    warps = [Part(Gain.WARP, (column,)) in parts for column in columns]
+    chosen = {part.columns[0]: _bend(part) for part in of_kind(parts, Gain.DECADES, Gain.WARP)}
+    warps = [chosen.get(column, False) for column in columns]
     return Matern52(columns, name=name, warp=warps if len(set(warps)) > 1 else warps[0])
+
+
+def _bend(part: Part) -> Prior | bool:
+    """Lean towards the bend that evens out a column's values, and still allow none."""
+    if not part.bend:
+        return True
+    return Prior("Normal", mu=round(0.7 * part.bend, 1), sigma=round(max(1.5, part.bend / 3), 1))
 
 
 def _season(part: Part, *, drifts: bool) -> Iterator[Kernel]:

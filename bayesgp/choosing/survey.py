@@ -22,7 +22,7 @@ _LARGE_COUNT = 500
 _MOST_NUMBERED = 12
 _MOST_IDS, _LEAST_RECURRING = 3, 0.9
 _LEAST_FILLED = 0.7
-_DECADES = 30.0
+_DECADES, _CROWDED, _LARGEST_BEND = 20.0, 0.2, 20.0
 
 
 @dataclass(frozen=True)
@@ -99,11 +99,13 @@ class Survey:
         y = self.data.y
         return bool(0 < y.min() < y.max() / _MOST_SKEW_FREE) and len(np.unique(y)) > 2
 
-    def spans_decades(self, name: str) -> bool:
-        """Say whether a column's values crowd at the low end of their range."""
+    def evening_bend(self, name: str) -> float:
+        """Return the bend that would spread a column that spans decades evenly, or else zero."""
         column, x = self.column(name), np.unique(self.values(name))
-        crowded = np.median(x) - column.low < column.span / 4
-        return bool(crowded and column.span > _DECADES * (x[1] - x[0]) and len(x) > 3)
+        middle = (np.median(x) - column.low) / column.span
+        if len(x) < 4 or middle > _CROWDED or column.span < _DECADES * (x[1] - x[0]):
+            return 0.0
+        return round(min(2 * float(np.log(1 / middle - 1)), _LARGEST_BEND), 1)
 
     def possible_ids(self, names: list[str]) -> list[str]:
         """Return the likeliest few of the columns whose values are whole numbers that recur."""
