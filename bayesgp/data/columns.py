@@ -30,6 +30,7 @@ class Column:
     `gap` is the median distance between neighbouring distinct values. Dates and durations are
     `in_days`. If the training dates had a time `zone`, later ones without any are read in it.
     The column `accepts` only zoned times if they had several, and only unzoned ones if none.
+    A longitude is coded within one turn east of `west`.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Column:
     filled: float = 0.0
     accepts: Accepts = "any"
     varies_by_rounding: bool = False
+    west: float | None = None
 
     @classmethod
     def describe(cls, series: pd.Series, kind: Kind, position: int) -> Self:
@@ -108,7 +110,7 @@ class Column:
         if types.is_timedelta64_dtype(series) and not self.in_days:
             remedy = "Give a number in the training data's unit."
             refuse(series, series.notna(), "is a duration, but the column held numbers", remedy)
-        return _numbers(series)
+        return _numbers(series) if self.west is None else within_turn(_numbers(series), self.west)
 
     def decode(self, values: Array) -> Any:
         """Turn codes back into numbers, dates or training labels."""
@@ -118,6 +120,12 @@ class Column:
         if self.kind == "label":
             return np.array(self.levels, dtype=object)[values.astype(int)]
         return values
+
+
+def within_turn(degrees: Array, west: float) -> Array:
+    """Add or remove whole turns. Rounding, to 0.01 mm on the Earth, undoes that of their sums."""
+    rounded = np.round(degrees, 10)
+    return np.asarray(np.round(rounded - 360 * np.floor((rounded - west) / 360), 10))
 
 
 def _stored(series: pd.Series) -> pd.Series:

@@ -186,7 +186,7 @@ def _start(
             return _start(density, plan, options, rng, tick)
         statistics = burn_in.statistics
         moving = np.maximum(statistics["acceptance_rate"], statistics["jumped"]).mean()
-        if moving >= POOR_ACCEPTANCE:
+        if moving >= POOR_ACCEPTANCE or not density.prior.is_as_in_pymc:
             return chains, notes
         notes = [
             f"NUTS took over, because the fast sampler accepted only {moving:.0%} of its moves."

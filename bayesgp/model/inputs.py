@@ -15,10 +15,12 @@ from bayesgp.data.copies import copied_rows
 from bayesgp.data.frames import copies_of, split_response
 from bayesgp.data.kinds import Kind, holds_codes, kind_of
 from bayesgp.data.labels import label_text, warn_of_lookalikes
+from bayesgp.data.longitudes import with_longitudes
 from bayesgp.data.table import Data, Schema, complete_rows, training_data
 from bayesgp.errors import DataWarning, InputError, warn
 from bayesgp.model.families import Bernoulli, Family, Given, Normal
 from bayesgp.model.kernels import Group, Kernel, Matern52
+from bayesgp.model.kernels.coregion import output_columns
 from bayesgp.model.mean import MEAN
 from bayesgp.model.noise import Noise
 from bayesgp.model.parameters import require_few_parameters
@@ -96,6 +98,8 @@ def select_inputs(
         first = data.labels[copied][0]
         warn(f"{left_out[-1]} The first is row {first}. A fixed noise keeps them.", DataWarning)
         schema, data = training_data(frame, response, kinds, rows[~copied], named)
+    if longitudes := {name for leaf in kernel.leaves() for name in leaf.longitudes}:
+        schema, data = with_longitudes(schema, data, longitudes)
     if labels:
         schema = replace(schema, response=replace(schema.response, levels=labels))
         notes.append(f"In {response.name!r}, {labels[1]!r} counts as 1 and {labels[0]!r} as 0.")
@@ -141,7 +145,7 @@ def label_columns(kernel: Kernel, trend: Sequence[str]) -> list[str]:
         {name for k in kernel.leaves() if k.takes_labels == kind for name in k.columns or ()}
         for kind in (True, False)
     )
-    return sorted(labels - numbers - set(trend))
+    return sorted(labels - numbers - (set(trend) - set(output_columns(kernel))))
 
 
 def _inputs(frame: pd.DataFrame, response: pd.Series, own: list[str], implicit: bool) -> list[str]:
