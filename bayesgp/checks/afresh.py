@@ -36,8 +36,8 @@ def inputs_at(posterior: Posterior, rows: Indices) -> pd.DataFrame:
 def afresh(posterior: Posterior, asked: Specification, rows: Indices, solver: str) -> Sketch:
     """Make every choice and default prior of `asked` from `rows` alone, and fit it to them."""
     model = posterior.model
-    y = pd.Series(posterior.data.y[rows], name=model.schema.response.name)
-    y = y.astype(bool) if isinstance(model.family, Bernoulli) else y
+    values = posterior.data.y[rows].astype(bool if isinstance(model.family, Bernoulli) else float)
+    y = pd.Series(values, name=model.schema.response.name)
     # A part of large data must not be given a model that only the dense solver can take.
     limit = posterior.record.solver if len(posterior.data.y) > PRACTICAL_DENSE else "auto"
     settled, data, _ = settle(asked, inputs_at(posterior, rows), y, limit)

@@ -94,7 +94,7 @@ def _usual(posterior: Posterior) -> tuple[Backtest | None, str]:
     if (spacing := series_spacing(posterior)) is None:
         return None, "The data are not a series."
     if len(posterior.data.y) > MOST_UNASKED_ROWS or not posterior.likelihood.solver.is_exact:
-        return None, "On this much data a backtest is made only if you call fit.backtest(horizon)."
+        return None, "A large or approximate fit is backtested only by fit.backtest(horizon)."
     if "no backtest" not in posterior.memo:
         try:
             return backtest(posterior, usual_horizon(spacing), along=spacing.column.name), ""
@@ -105,31 +105,32 @@ def _usual(posterior: Posterior) -> tuple[Backtest | None, str]:
 
 def _backtest(posterior: Posterior, spacing: Spacing, horizon: int, count: int) -> Backtest:
     times = posterior.data.X[:, posterior.model.schema.index(spacing.column.name)]
-    positions = spacing.positions(times)
+    positions, likelihood = spacing.positions(times), posterior.likelihood
     origins = _origins(times, positions, horizon, count)
-    with progress_bar("Backtesting", len(origins), posterior.record.progress) as bar:
+    reasons = dict.fromkeys(origins, f"Nothing was observed within {horizon} steps of an origin.")
+    progress = progress_bar("Backtesting", len(origins), posterior.record.progress)
 
-        def forecast(origin: int) -> pd.DataFrame:
-            past = np.flatnonzero(times <= times[origin])
-            steps = np.maximum(np.round(positions - positions[origin]), 1).astype(int)
-            ahead = np.flatnonzero((times > times[origin]) & (steps <= horizon))
-            naive = _naive(posterior, spacing, positions - positions[origin], past, ahead)
-            # A label that has not been seen yet has no forecast.
-            ahead, naive = ahead[~np.isnan(naive)], naive[~np.isnan(naive)]
-            when = inputs_at(posterior, np.append(origin, ahead))[spacing.column.name]
-            where = {"origin": when[0], "step": steps[ahead], "row": ahead, "time": when.array[1:]}
-            try:
-                results = _scored(posterior, past, ahead) if len(ahead) else {}
-            except InputError as error:
-                raise InputError(f"The rows up to {when[0]} cannot be fitted. {error}") from error
-            bar.update()
-            return pd.DataFrame(where | results | {"naive": naive})
+    def forecast(origin: int) -> pd.DataFrame:
+        past, offsets = np.flatnonzero(times <= times[origin]), positions - positions[origin]
+        steps = np.maximum(offsets.round(), 1).astype(int)
+        ahead = np.flatnonzero((times > times[origin]) & (steps <= horizon))
+        naive = _naive(posterior, spacing, offsets, past, ahead)
+        # A label that has not been seen yet has no forecast.
+        ahead, naive = ahead[~np.isnan(naive)], naive[~np.isnan(naive)]
+        when = inputs_at(posterior, np.append(origin, ahead))[spacing.column.name]
+        where = {"origin": when[0], "step": steps[ahead], "row": ahead, "time": when.array[1:]}
+        try:
+            results = _scored(posterior, past, ahead) if len(ahead) else {}
+        except InputError as error:  # Nobody could have forecast from there: say, all is zero.
+            reasons[origin] = f"The rows up to {when[0]} cannot be fitted. {error}"
+            results = {}
+        bar.update()
+        return pd.DataFrame(where | results | {"naive": naive} if results else {})
 
-        likelihood = posterior.likelihood
-        with without_data_warnings():
-            frames = parallel_map(forecast, origins, likelihood.cores, likelihood.solver.seconds)
+    with progress as bar, without_data_warnings():
+        frames = parallel_map(forecast, origins, likelihood.cores, likelihood.solver.seconds)
     if not (frames := [frame for frame in frames if len(frame)]):
-        raise InputError(f"Nothing was observed within {horizon} steps of an origin. Ask for more.")
+        raise InputError(reasons[origins[-1]])
     return Backtest(spacing, horizon, pd.concat(frames, ignore_index=True))
 
 
@@ -195,11 +196,11 @@ def _naive(
     table = pd.DataFrame({"series": series, "step": positions.round(), "rate": data.y / size})
     history = table.iloc[past].groupby(["series", "step"])["rate"].mean()
 
-    def earlier(rows: Indices, lags: Array | int) -> Array:
+    def earlier(rows: Indices, lags: Array | Indices | int) -> Array:
         keys = [table["series"].to_numpy()[rows], table["step"].to_numpy()[rows] - lags]
         return np.asarray(history.reindex(pd.MultiIndex.from_arrays(keys)))
 
-    def past_error(lags: Array | int) -> float:
+    def past_error(lags: Array | Indices | int) -> float:
         return float(((table["rate"].iloc[past] - earlier(past, lags)) ** 2).mean())
 
     naive = history.groupby("series").last().reindex(table["series"].iloc[ahead]).to_numpy()

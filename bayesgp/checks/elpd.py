@@ -17,6 +17,7 @@ from bayesgp.checks.importance import largest_good_k
 from bayesgp.checks.stacking import stacking_weights
 from bayesgp.errors import InputError, ReliabilityWarning, warn
 from bayesgp.posterior.draws import Posterior
+from bayesgp.prediction.forecast import time_column
 
 
 def elpd(posterior: Posterior, groups: Any, refits: int) -> ELPDDataLOO:
@@ -92,14 +93,16 @@ def compare_forecasts(
     Forecasts from one origin err together, so the standard errors treat each origin as one unit.
     """
     _require_comparable(posteriors)
+    if len({time_column(posterior.model, along) for posterior in posteriors.values()}) > 1:
+        raise InputError("These fits forecast along different columns. Name one as `along`.")
     made = {
         name: backtest(posterior, horizon, origins, along).forecasts.set_index(["origin", "row"])
         for name, posterior in posteriors.items()
     }
-    if len({tuple(forecasts.index.unique("origin")) for forecasts in made.values()}) > 1:
-        raise InputError("These fits forecast along different times. Name a shared one as `along`.")
-    # A model with labels cannot forecast a new one, so the others' forecasts of it are left out.
+    # Only the forecasts that every model could make are scored.
     densities = pd.concat({k: v["log_density"] for k, v in made.items()}, axis=1, join="inner")
+    if densities.empty:
+        raise InputError("These fits have no forecast in common, so their times must differ.")
     densities = densities[densities.sum().sort_values(ascending=False, kind="stable").index]
     by_origin = densities.groupby("origin").sum()
     behind = by_origin.sub(by_origin.iloc[:, 0], axis=0)

@@ -99,7 +99,7 @@ def _shift(before: _Trial, after: _Trial) -> float:
     """Return how far the forecast's centre and ends move, in the narrower one's sds."""
     if before.forecast is None or after.forecast is None:
         return 0.0
-    sds = np.minimum(*(np.ptp(trial.forecast, axis=0).mean() / 2 for trial in (before, after)))
+    sds = min(np.ptp(each, axis=0).mean() / 2 for each in (before.forecast, after.forecast))
     moves = np.sqrt(np.mean((after.forecast - before.forecast) ** 2))
     return float(moves / sds) if sds else 0.0
 

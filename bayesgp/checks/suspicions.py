@@ -156,14 +156,14 @@ def _slopes_differ(labels: Array, x: Array, z: Array) -> float:
 
     def projected(values: Array, onto: Array) -> Array:
         sizes = np.bincount(codes, onto**2)
-        return onto * (np.bincount(codes, values * onto) / np.maximum(sizes, 1e-12))[codes]
+        return np.asarray(onto * (np.bincount(codes, values * onto) / (sizes + 1e-12))[codes])
 
     left = left - projected(left, basis[0])
     for power in (1, 2):
         shape = ranks**power - sum(projected(ranks**power, each) for each in basis)
         explained = projected(left, shape)
         basis.append(shape)
-        left, total = left - explained, total + explained @ explained
+        left, total = left - explained, total + float(explained @ explained)
         freedom += int(np.sum(np.bincount(codes, shape**2) > 1e-9))
     spare = len(x) - freedom - len(np.unique(codes))
     if not (freedom and spare > 0 and left.any()):

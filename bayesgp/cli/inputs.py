@@ -71,9 +71,10 @@ def new_table(options: Namespace, model: Model) -> pd.DataFrame:
 
 def future_table(options: Namespace, model: Model) -> pd.DataFrame:
     """Read whichever of the model's inputs the file of future values has."""
-    # --names is about the table that was fitted, if there was one.
-    reading = vars(options) | {"data": options.at} | ({"names": []} if options.y else {})
-    return _inputs_of(model, Namespace(**reading), [], model.schema.names)
+    reading = Namespace(**vars(options) | {"data": options.at})
+    if options.y:  # Then these are about the table that was fitted.
+        reading.names, reading.sheet, reading.dates = [], None, []
+    return _inputs_of(model, reading, [], model.schema.names)
 
 
 def _inputs_of(

@@ -194,6 +194,7 @@ def _in_months(column: Column, days: Array) -> Spacing | None:
 def _day_rule(dates: pd.DatetimeIndex, firsts: pd.DatetimeIndex) -> DayRule | None:
     """Return what places the dates within their months, or nothing if they drift through them."""
     last, offsets = dates[-1], pd.offsets
+    weekday: Any = last.weekday()
 
     def on_day(day: int) -> DayRule:
         return lambda firsts: (
@@ -208,8 +209,8 @@ def _day_rule(dates: pd.DatetimeIndex, firsts: pd.DatetimeIndex) -> DayRule | No
         on_day(int(max(dates.day))),
         rolled(offsets.BMonthEnd()),
         rolled(offsets.BMonthBegin()),
-        rolled(offsets.WeekOfMonth(week=min((last.day - 1) // 7, 3), weekday=last.weekday())),
-        rolled(offsets.LastWeekOfMonth(weekday=last.weekday())),
+        rolled(offsets.WeekOfMonth(week=min((last.day - 1) // 7, 3), weekday=weekday)),
+        rolled(offsets.LastWeekOfMonth(weekday=weekday)),
     ]
     for rule in rules:
         # Holidays move a few of the business days.

@@ -148,7 +148,7 @@ def _series(posterior: Posterior, time: str, given: pd.DataFrame) -> pd.DataFram
             f"them as at={{{example}}}: one value for all steps, or one for each."
         )
     firsts = _by_labels(coded, columns).head(1)
-    series = pd.DataFrame(
+    firsts = firsts.sort_values([column.name for column in columns])
+    return pd.DataFrame(
         {c.name: c.decode(firsts[c.name].to_numpy()) for c in columns}, range(len(firsts))
     )
-    return series.sort_values(list(series)) if columns else series

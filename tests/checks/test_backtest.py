@@ -86,6 +86,14 @@ def test_two_labels_stay_bernoulli_at_every_origin(walk):
     assert np.exp(made["log_density"].to_numpy()) == pytest.approx(chance, rel=1e-3)
 
 
+def test_an_origin_that_cannot_be_fitted_is_left_out(walk):
+    gp = bg.GP(bg.Matern12(lengthscale=9))
+    fit = gp.fit(walk.assign(y=walk.y * (walk.t > 30)), "y", **QUICK)
+    assert forecasts(fit, 3, 4)["origin"].unique().tolist() == [32, 36]
+    with pytest.raises(bg.InputError, match=r"rows up to 27.* cannot be fitted.*constant"):
+        fit.backtest(12)
+
+
 def test_compare_ranks_by_forecasts(seasons, seasons_fit):
     fits = {"plain": PLAIN.fit(seasons, "level", **QUICK), "seasonal": seasons_fit}
     table = bg.compare(fits, horizon=12)
