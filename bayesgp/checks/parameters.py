@@ -77,7 +77,10 @@ def _lengthscales(posterior: Posterior) -> Iterator[tuple[int, Column, float]]:
     """Yield each lengthscale's place in theta, its column, and the spacing of points along it."""
     for factor in posterior.model.covariance.factors:
         if isinstance(kernel := factor.kernel, Radial):
-            columns = factor.columns if kernel.ard else [max(factor.columns, key=lambda c: c.span)]
+            seen = kernel.as_seen(factor.columns)
+            columns = (
+                seen if kernel.per_column("lengthscale") else [max(seen, key=lambda c: c.span)]
+            )
             for slot, column in enumerate(columns, start=factor.slots.start):
                 scattered = column.span * len(posterior.data.y) ** (-1 / len(factor.columns)) / 8
                 if not column.is_constant:
