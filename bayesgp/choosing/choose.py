@@ -4,6 +4,8 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from bayesgp.choosing.cycles import calendar_cycles, other_cycles
 from bayesgp.choosing.parts import Gain, Part, Parts, Recipe, families, of_kind
 from bayesgp.choosing.signs import has_outliers, most_uneven
@@ -29,7 +31,7 @@ _FEWEST_ANSWERS = 100
 """Fewer answers of yes or no cannot tell a trend from a curve."""
 _MOST_DRIFTING_ROWS = 10_000
 _MOST_WIDENED_COLUMNS = 14
-_SMALL_COUNT, _LARGE_COUNTS_MARGIN = 10, 4.0
+_FEW, _MANY, _LARGE_COUNTS_MARGIN = 10, 100, 4.0
 _MOST_ROBUST_ROWS = 20_000
 _MARGIN = 1.0
 """How much better a richer model must score, to be worth giving up the plain one's simplicity."""
@@ -153,9 +155,9 @@ def _table_parts(trials: Trials, survey: Survey) -> list[list[Part]]:
 
 def _try_counts(trials: Trials, survey: Survey) -> None:
     """Whole numbers far from zero are as often rounded measurements, which a transform suits."""
-    others, least = trials.best.parts.difference(families(trials.best.parts)), survey.data.y.min()
-    gains = [Gain.POISSON, Gain.OVERDISPERSED] if least <= _SMALL_COUNT else [Gain.POISSON]
-    margin = 0.0 if least <= _SMALL_COUNT else _LARGE_COUNTS_MARGIN
+    others, y = trials.best.parts.difference(families(trials.best.parts)), survey.data.y
+    gains = [Gain.POISSON, Gain.OVERDISPERSED][: 1 + (y.min() == 0 or np.median(y) <= _MANY)]
+    margin = 0.0 if y.min() == 0 or np.median(y) <= _FEW else _LARGE_COUNTS_MARGIN
     trials.take_best([others | {Part(gain)} for gain in gains], margin)
 
 
