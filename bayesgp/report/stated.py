@@ -1,4 +1,4 @@
-"""Parameters that are answers in themselves: a formula's, a slope or a period."""
+"""Parameters that are answers in themselves: a formula's, a slope, a period or a jump."""
 
 from dataclasses import replace
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesgp.arrays import Array
 from bayesgp.model.parameters import Role
+from bayesgp.plots.cases import written
 from bayesgp.posterior.draws import Posterior, sampled_scalars
 from bayesgp.report import words
 from bayesgp.report.statements import Answer, listed, with_interval
@@ -16,7 +17,8 @@ _MOST_NAMED = 6
 def with_parameters(answer: Answer, posterior: Posterior) -> Answer:
     """Add them to an answer. A formula's parameters are what it was written for, so come first."""
     model = posterior.model
-    sentences = [*answer.sentences, *_slopes(posterior), *_periods(posterior)]
+    sentences = [*answer.sentences, *_slopes(posterior), *_periods(posterior), *_correlations(posterior)]
+    sentences = [*_jumps(posterior), *sentences]
     if others := posterior.surroundings:
         own = others.labelled({}, others.reported)
         sentences += [f"In the rest of the model, {_values(own)}."] if own else []
@@ -67,3 +69,32 @@ def _periods(posterior: Posterior) -> list[str]:
         + ("days." if period.columns[0].in_days else f"in units of {period.columns[0].name}.")
         for period in periods
     ]
+
+
+def _jumps(posterior: Posterior) -> list[str]:
+    """Say where each jump is, in its column's own terms."""
+    sentences = []
+    for place in (p for p in posterior.model.parameters if p.role is Role.PLACE and p.is_free):
+        (column,), draws = place.columns, posterior.theta[..., place.start]
+        if column.kind == "date":
+            ends = np.quantile(draws, [0.5, 0.025, 0.975])
+            # A jump between whole days is first seen on the next one.
+            ends = np.ceil(ends) if column.gap >= 1 else np.round(ends * 1440) / 1440
+            middle, first, last = (written(column, date) for date in column.decode(ends))
+            where = f"{middle} (95% interval {first} to {last})"
+        else:
+            where = f"{column.name} = {_estimate(draws, named=True)}"
+        sentences.append(f"If there is a jump, it comes at {where}.")
+    return sentences
+
+
+def _correlations(posterior: Posterior) -> list[str]:
+    """Say how each pair of outputs moves together."""
+    model = posterior.model
+    labels = [label for p in model.parameters if p.role is Role.CORRELATION for label in p.labels]
+    implied = model.implied(posterior.theta)
+    # With over two outputs the parameters are partial correlations, which imply the plain ones.
+    labels = [k for v in model.variables if v.name in implied for k in v.labels] or labels
+    draws = sampled_scalars(model, posterior.theta, posterior.coefficients)
+    pairs = {label: draws[label] for label in labels if label in draws}
+    return [f"Between the outputs, {_values(pairs)}."] if pairs else []

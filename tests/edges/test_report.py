@@ -14,13 +14,14 @@ from numpy.testing import assert_allclose
 import bayesgp as bg
 from tests.cases import fixed
 
+PLAIN = bg.GP(bg.Matern52())
 AWKWARD = ["<script>alert(1)</script>", r"cost $\frac{$ a/b", "_label {{ 7*7 }}"]
 
 
 def fit_on(inputs):
     rng = np.random.default_rng(0)
     X = rng.random((50, inputs))
-    return bg.fit(X, np.sin(4 * X[:, 0]) + X[:, -1] + rng.normal(0, 0.1, 50), seed=1)
+    return PLAIN.fit(X, np.sin(4 * X[:, 0]) + X[:, -1] + rng.normal(0, 0.1, 50), seed=1)
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +29,8 @@ def awkward_fit():
     rng = np.random.default_rng(0)
     a, b, labels = rng.random(40), rng.random(40), rng.choice(AWKWARD, 40)
     frame = pd.DataFrame(dict(zip(AWKWARD, [a, b, labels], strict=True)))
-    return bg.fit(frame, pd.Series(a + b + rng.normal(0, 0.1, 40), name="$y_{$ <b>"), seed=1)
+    gp = bg.GP(bg.Matern52(AWKWARD[:2]) + bg.Group(AWKWARD[2], name=AWKWARD[2]))
+    return gp.fit(frame, pd.Series(a + b + rng.normal(0, 0.1, 40), name="$y_{$ <b>"), seed=1)
 
 
 def test_the_curve_shows_the_posterior_on_the_users_axes(seasons_fit):
@@ -126,7 +128,7 @@ def test_the_page_opens_in_a_browser_at_a_phones_width(inputs, tmp_path):
     flags += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     command = [browser, *flags, (tmp_path / "phone.html").as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert "<title>true,4,true</title>" in shown
+    assert f"<title>true,{4 + (inputs > 2)},true</title>" in shown
     assert imread(tmp_path / "shot.png").std() > 0.02
 
 
