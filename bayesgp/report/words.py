@@ -108,7 +108,7 @@ def _meaning(parameter: Parameter, element: int) -> str:
     if not parameter.columns or parameter.role is Role.WARP:
         return parameter.meaning
     column = parameter.columns[element]
-    return f"{parameter.meaning}, in {'days' if column.in_days else f'units of {column.name}'}"
+    return f"{parameter.meaning}, in {'days' if column.in_days else f'units of {column.unit}'}"
 
 
 def priors(model: Model) -> list[tuple[str, str, str]]:
