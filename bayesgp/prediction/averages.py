@@ -46,7 +46,7 @@ class Averages(Prediction):
             )
         is_reference = np.ones(len(groups), bool)
         for name, label in reference.items():
-            labels = label_text(groups[name])
+            labels = label_text(groups[str(name)])
             is_reference &= (labels == label_text(pd.Series([label]))[0]).to_numpy()
             if not is_reference.any():
                 raise InputError(
@@ -92,7 +92,7 @@ def average(
     weight = summed.sum()
     ends = np.cumsum(np.bincount(weight.index.get_level_values(0)))[:-1]
     nodes = np.split(weight.index.get_level_values(1).to_numpy(), ends)
-    rules = list(map(Rule, nodes, np.split(weight.to_numpy(), ends)))
+    rules = list(map(Rule, nodes, np.split(np.asarray(weight, float), ends)))
     return Averages(Means(quantity, points[examples], rules, draws), groups)
 
 
@@ -136,6 +136,6 @@ def _groups(by: Any, X: Any, rows: int) -> tuple[pd.DataFrame, Indices]:
     for column in columns:
         refuse(column, is_missing(column), "is missing", "Give the row a group, or drop it.")
     table = pd.DataFrame({column.name: column.reset_index(drop=True) for column in columns})
-    numbers = table.groupby(list(table.columns), observed=True).ngroup().to_numpy()
+    numbers = table.groupby(list(table.columns), observed=True).ngroup().to_numpy(np.intp)
     _, examples = np.unique(numbers, return_index=True)
     return table.iloc[examples].reset_index(drop=True), numbers

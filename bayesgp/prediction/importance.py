@@ -131,4 +131,4 @@ def _quantiles(column: Column, values: Array, shares: Array) -> Array:
         distance = np.abs((values - column.low) / column.span - np.linspace(0, 1, count)).max()
         if distance * count**0.5 < _KOLMOGOROV:
             return column.low + shares * column.span
-    return values[(shares * count).astype(int)]
+    return np.asarray(values[(shares * count).astype(int)])

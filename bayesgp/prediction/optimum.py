@@ -115,7 +115,8 @@ class _Search:
         """Pick points in turn for their chance of being highest, and distance from those picked."""
         best = mean.argmax()
         chance = log_ndtr((mean - mean[best]) / (np.hypot(sd, sd[best]) + 1e-300))
-        squares, gaps, picked = self._distances(points), np.ones(len(points)), []
+        squares, gaps = self._distances(points), np.ones(len(points))
+        picked: list[int] = []
         while len(picked) < count and gaps.any():
             with np.errstate(divide="ignore"):
                 picked.append(int((chance + np.log(gaps)).argmax()))

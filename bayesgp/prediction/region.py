@@ -61,7 +61,8 @@ class Region:
             if np.ndim(value) == 0:
                 held[name] = value
                 continue
-            ends = () if column.levels or np.ndim(value) > 1 else column.encode(list(value))
+            is_range = not column.levels and np.ndim(value) == 1
+            ends = column.encode(list(value)) if is_range else np.empty(0)
             if len(ends) != 2 or not ends[0] < ends[1]:
                 raise InputError(
                     f"`at` gives {name!r} the values {value!r}. Give one value, or for a number "
@@ -133,4 +134,4 @@ def _knots(values: Array, low: float, high: float) -> Array:
     """Return the values at evenly spaced positions, which lie closer together where data do."""
     distinct = np.unique(np.concatenate([[low, high], values.clip(low, high)]))
     positions = (np.linspace(0, 1, len(distinct)) + (distinct - low) / (high - low)) / 2
-    return np.interp(np.linspace(0, 1, _KNOTS), positions, distinct)
+    return np.asarray(np.interp(np.linspace(0, 1, _KNOTS), positions, distinct))

@@ -21,9 +21,9 @@ from bayesgp.prediction.derived import Derived
 from bayesgp.prediction.quantity import DRAWS, Quantity
 from bayesgp.prediction.surface import Surface, central_draw, feature_sizes, in_units
 
-TOLERANCE = 0.2
-"""A rule is used if one half as long comes this near it, in posterior sds."""
-TOLERANCE_AT_LIMIT = 0.8
+TOLERANCE = 0.15
+"""A rule is used if every other one of its nodes gives the same within this, in posterior sds."""
+TOLERANCE_AT_LIMIT = 0.46
 
 _MOST_PAIRS = 4e8
 """Means that need fewer covariances than this, over all the draws, use every point. A rule
@@ -32,7 +32,6 @@ _FEWEST_NODES = 64
 _FEWEST_DRAWS, _FEWEST_DRAWS_OF_F = 32, 200
 _MOST_DRAWN_NODES = 8192
 _MOST_DENSE_SITES = 2000
-"""Beyond this, a Vecchia fit's own joint draws are used, and not the exact solver."""
 _ROWS_CHECKED, _DRAWS_CHECKED, _THETAS_CHECKED = 3, 100, 10
 
 
@@ -78,11 +77,17 @@ class Means:
         return float(np.sum(pairs * (1 + nodes / 512) if self._is_drawn else pairs))
 
     @cached_property
+    def _is_local(self) -> bool:
+        """Whether the Vecchia solver's own joint draws serve, and not the exact solver."""
+        likelihood, quantity = self.quantity.posterior.likelihood, self.quantity
+        is_large = len(likelihood.replicates.sites) > _MOST_DENSE_SITES
+        functional = quantity.functional(self.points[:2, None], np.ones(1))
+        is_local = functional.is_local(likelihood.solver.covariance) and quantity.part is None
+        return is_large and is_local and not likelihood.solver.is_exact
+
+    @property
     def _is_drawn(self) -> bool:
-        quantity, likelihood = self.quantity, self.quantity.posterior.likelihood
-        if likelihood.solver.is_exact or len(likelihood.replicates.sites) <= _MOST_DENSE_SITES:
-            return quantity.is_past_link
-        return quantity.is_past_link or quantity.part is None
+        return self.quantity.is_past_link or self._is_local
 
     def _sums(self, rules: Sequence[Rule], draws: int) -> tuple[Conditionals | Derived, Array]:
         longest = max(len(rule.nodes) for rule in rules)
@@ -99,12 +104,13 @@ class Means:
         """Return how many nodes each group needs for these rows."""
         posterior, lengths = self.quantity.posterior, self._lengths(rows)
         solver = posterior.likelihood.solver
-        most = solver.most_nodes // 2 if solver.is_exact else _MOST_DRAWN_NODES
+        most = solver.most_nodes // 2 if solver.is_exact else solver.most_nodes
         most = min(most, _MOST_DRAWN_NODES) if self._is_drawn else most
         draws = min(self.draws or DRAWS, len(posterior.complete))
         if lengths.max() <= most and draws * self._pairs(len(rows[0]) * lengths) <= _MOST_PAIRS:
             return int(lengths.max())
-        size = _FEWEST_NODES
+        # A trial on the Vecchia solver costs about as much for few nodes as for many.
+        size = most // 2 if self._is_local else _FEWEST_NODES
         while size < lengths.max():
             shortened = evenly(np.flatnonzero(lengths > size), _ROWS_CHECKED)
             error = max(self._error(rows[number], size) for number in shortened)
@@ -120,9 +126,9 @@ class Means:
         return size
 
     def _error(self, row: Row, size: int) -> float:
-        """Return how far a rule is from one half as long, in its posterior sds."""
+        """Return how far a rule is from half of itself, in its posterior sds."""
         rule = self._rule(row, size)
-        source, _ = self._sums([self._rule(row, size // 2) - rule, rule], 1)
+        source, _ = self._sums([self._rule(row, size, 2) - rule, rule], 1)
         posterior = self.quantity.posterior
         # One draw's conditional shows the doubt about f, unless other draws hold much of it.
         is_spread = self.quantity.mean.signal or posterior.without_latent().latent is not None
@@ -133,11 +139,12 @@ class Means:
         gaps, means = central.joint_draws(_DRAWS_CHECKED, np.random.default_rng(0), np.asarray).T
         return float(np.sqrt(np.mean(gaps**2)) / max(means.std(), 1e-12 * abs(means[0]), 1e-300))
 
-    def _rule(self, row: Row, size: int) -> Rule:
-        first, *other = (self._shortened(self.groups[group], size) for group in row)
+    def _rule(self, row: Row, size: int, step: int = 1) -> Rule:
+        first, *other = (self._shortened(self.groups[group], size, step) for group in row)
         return first - other[0] if other else first
 
-    def _shortened(self, group: Rule, size: int) -> Rule:
+    def _shortened(self, group: Rule, size: int, step: int) -> Rule:
+        """Return a rule of `size` nodes, or of every `step`th of those."""
         if len(group.nodes) <= size:
             return group
         inputs = self.points[group.nodes][:, self.quantity.places]
@@ -145,13 +152,13 @@ class Means:
         order = KDTree(np.round((inputs - inputs.min(axis=0)) / self._sizes, 7), 1).indices
         # The middles of the strata could all fall at one phase of a grid or a cycle.
         shares = (np.arange(size) + np.random.default_rng(size).random(size)) / size
-        picks = order[np.cumsum(group.weights[order])[:-1].searchsorted(shares)]
-        known = np.column_stack([self._surface[group.nodes], inputs[:, : size // 8]])
+        picks = order[np.cumsum(group.weights[order])[:-1].searchsorted(shares[::step])]
+        known = np.column_stack([self._surface[group.nodes], inputs[:, : len(picks) // 8]])
         varies = np.ptp(known[picks], axis=0) > 1e-10 * np.abs(known).max(axis=0)
         known = known[:, varies] - known[picks][:, varies].mean(axis=0)
         known /= known[picks].std(axis=0)
         tilt = np.linalg.lstsq(known[picks].T, group.weights @ known, rcond=1e-6)[0]
-        return Rule(group.nodes[picks], 1 / size + tilt)
+        return Rule(group.nodes[picks], 1 / len(picks) + tilt)
 
     @cached_property
     def _sizes(self) -> Array:
