@@ -9,7 +9,7 @@ from bayesgp.arrays import Array
 from bayesgp.errors import InputError
 from bayesgp.inference.conditioned import Conditioned
 from bayesgp.model.covariance import Covariance
-from bayesgp.posterior.draws import Posterior
+from bayesgp.posterior.draws import Posterior, evenly
 from bayesgp.solvers.functional import Functional, values_at
 
 TOLERANCE = 0.005
@@ -30,6 +30,13 @@ def finest_detail(posterior: Posterior, covariance: Covariance, place: int) -> f
     return float(min((np.quantile(size, 0.1, method="lower") for size in sizes), default=np.inf))
 
 
+def jumps(posterior: Posterior, covariance: Covariance, place: int) -> Array:
+    """Return where along a column the curves jump, in a few of the draws."""
+    thetas = evenly(posterior.thetas, 2 * _LEAST_PANELS)
+    own = (factor for factor in covariance.factors if place in factor.places)
+    return np.unique([at for factor in own for at in factor.kernel.jumps(thetas[:, factor.slots])])
+
+
 def quadrature(
     posterior: Posterior,
     functional: Callable[[Array, Array], Functional],
@@ -37,15 +44,17 @@ def quadrature(
     detail: float,
     scale: float,
     past_link: bool,
+    breaks: Array,
 ) -> tuple[Array, Array]:
     """Return a composite Gauss–Legendre rule, refined until the integral no longer changes.
 
     `functional` turns nodes and weights into the integral. Resolving the kernel's `detail` is only
     the start: among dense data, the posterior's uncertainty varies on a much finer scale.
     `scale` is about the integral's size when f is of size one. If it is `past_link`, that of
-    g⁻¹(f) must settle too, which a straight f does not ensure.
+    g⁻¹(f) must settle too, which a straight f does not ensure. No panel spans any of the
+    `breaks`.
     """
-    posterior = posterior.answering(functional(*_gauss_legendre(ends, 1)))
+    posterior = posterior.answering(functional(*_gauss_legendre(ends, 1, breaks[:0])))
     most = posterior.likelihood.solver.most_nodes // _ORDER
     panels = max(_LEAST_PANELS, int(min(abs(ends[1] - ends[0]) / detail, most)))
     # Given F, a curve is all but certain, and the rule need only be finer than y leaves it.
@@ -54,7 +63,7 @@ def quadrature(
     # Below the noise floor, differences are rounding.
     rounding = float(posterior.likelihood.noise.floor(conditioned.theta)[0]) ** 0.5 * scale
     while panels <= most:
-        rule = _gauss_legendre(ends, panels)
+        rule = _gauss_legendre(ends, panels, breaks)
         conditional = conditioned.conditional(functional(*rule))
         result = np.array([conditional.mean, conditional.variance**0.5])
         if past_link:
@@ -82,8 +91,11 @@ def _past_link(conditioned: Conditioned, integral: Functional) -> Array:
     return np.array([np.vecdot(link.inverse(f, given), part.weights), np.sqrt(variance)])
 
 
-def _gauss_legendre(ends: tuple[float, float], panels: int) -> tuple[Array, Array]:
-    edges = np.linspace(*ends, panels + 1)
+def _gauss_legendre(ends: tuple[float, float], panels: int, breaks: Array) -> tuple[Array, Array]:
+    edges = np.append(
+        np.linspace(*ends, panels + 1), breaks[(min(ends) < breaks) & (breaks < max(ends))]
+    )
+    edges = np.sort(edges)[:: 1 if ends[0] <= ends[1] else -1]
     nodes, weights = np.polynomial.legendre.leggauss(_ORDER)
     half = np.diff(edges)[:, None] / 2
     return (edges[:-1, None] + half * (nodes + 1)).ravel(), (half * weights).ravel()

@@ -23,7 +23,7 @@ from bayesgp.prediction.derived import Derived, stacked
 from bayesgp.prediction.extrapolation import far_from_data
 from bayesgp.prediction.offsets import offsets_at
 from bayesgp.prediction.prediction import Prediction
-from bayesgp.prediction.quadrature import finest_detail, quadrature
+from bayesgp.prediction.quadrature import finest_detail, jumps, quadrature
 from bayesgp.prediction.remainder import Remainder, remainder, require_terms
 from bayesgp.solvers.functional import Functional, Part
 from bayesgp.solvers.replicates import distinct_rows
@@ -232,6 +232,8 @@ class Quantity:
             raise InputError(f"The function also depends on {names}. Give their values in `at`.")
         inputs = pd.DataFrame(index=[0]) if at is None else schema.match(at, others)
         start, end = (schema.columns[place].encode([limit])[0] for limit in (low, high))
+        if schema.columns[place].west is not None:  # A longitude's limits may be a turn apart.
+            end = start + float(high) - float(low)
         rows = schema.encode(inputs)
 
         def spread(rows: Array, nodes: Array) -> Array:
@@ -253,6 +255,7 @@ class Quantity:
                 self.detail(column),
                 abs(end - start) / math.prod(spans),
                 self.is_past_link,
+                jumps(self.posterior, self.covariance, place),
             )
         points, name = spread(rows, nodes), f"integral of {self.name} over {column}"
         return self.prediction(integrand.sum_over(points, weights, draws), name, inputs, points)
