@@ -25,7 +25,7 @@ class Guide:
 
     Attributes
     ----------
-    lengthscales, amplitudes, noise
+    lengthscales, amplitudes, noise, coherences
         Which coordinates have each role. There may be none.
     noise_power
         The noise sd is the noise parameter raised to this.
@@ -39,8 +39,8 @@ class Guide:
         elements = [(p, element) for p in model.parameters for element in range(len(p.settings))]
         free = [elements[slot] for slot in model.free]
         roles = np.array([parameter.role for parameter, _ in free])
-        self.lengthscales, self.amplitudes, self.noise = (
-            roles == role for role in (Role.LENGTHSCALE, Role.AMPLITUDE, Role.NOISE)
+        self.lengthscales, self.amplitudes, self.noise, self.coherences = (
+            roles == role for role in (Role.LENGTHSCALE, Role.AMPLITUDE, Role.NOISE, Role.COHERENCE)
         )
         self.noise_power = VARIANCE_POWER[model.noise.quantity] / 2 if model.noise else 1.0
         self.columns = {

@@ -53,6 +53,8 @@ class FreePeriod:
         self._amplitudes = np.isin(guide.model.free, [term.amplitude for term in terms])
         shape = np.concatenate([guide.shape_of(term) for term in terms])
         self._own = self._amplitudes | np.isin(np.arange(len(guide.centre)), shape)
+        # A faint cycle shows only to a term that keeps its phase for long.
+        self._coherent = 3.0 * (guide.coherences & self._own)
         self._alone = len(terms) == len(guide.model.covariance.terms)
         short = guide.density.centre[[place]] - 3 * guide.density.spread[place]
         self._highest = max(_highest_shown(guide.data(column)), 2 / guide.values(place, short)[0])
@@ -98,7 +100,8 @@ class FreePeriod:
         cells = cells[np.abs(cells - here) > 0.5]
         # A pattern whose strongest peak is a high harmonic needs a short lengthscale.
         guide = self.guide
-        owns = (guide.centre + rung * guide.spread * guide.lengthscales for rung in (0, -1.8))
+        sharper = self._coherent - 1.8 * guide.lengthscales
+        owns = guide.centre, guide.centre + guide.spread * sharper
         backgrounds = [np.where(self._own, own, self._noisy(u)) for own in owns]
         if not self._alone:
             held = np.isin(np.arange(len(u)), [period.place for period in periods])
@@ -111,7 +114,8 @@ class FreePeriod:
         guide = self.guide
         lengthscales = guide.lengthscales & (self._own if self._alone else ~self._own)
         level = guide.level(0.3, 0)
-        return [guide.centre + guide.spread * (level + r * lengthscales) for r in (0.2, -0.8)]
+        shifts = 0.2 * lengthscales, self._coherent - 0.8 * lengthscales
+        return [guide.centre + guide.spread * (level + shift) for shift in shifts]
 
     def _noisy(self, u: Array) -> Array:
         """Raise the noise to the guide's, if it is lower."""

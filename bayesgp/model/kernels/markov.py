@@ -73,16 +73,25 @@ class Damped:
         Here e = exp(−γt) and δ² = γ² − ω². The last is the response to a kick, and the correlation
         is the second plus γ times the last. None of them cancels, however the process is damped.
         """
-        faded, split = np.expm1(t * -self.slowest), self.split
+        # In place, because fresh arrays would cost more than the arithmetic.
+        faded, even, kick = np.empty((3, *t.shape))
+        np.expm1(np.multiply(t, -self.slowest, out=faded), out=faded)
         if self.swings:
             # NumPy vectorises tan but not sin, and one tangent gives both the sine and the cosine.
-            tangent = np.tan(t * (split / 2))
-            square = tangent * tangent
-            scale = (1 + faded) / (1 + square)
-            return faded, scale * (1 - square), scale * tangent * (2 / split)
-        kept = 1 + faded
-        half = kept * np.expm1(np.maximum(t * (-2 * split), -_FORGOTTEN)) / 2
-        return faded, kept + half, half / -split
+            np.tan(np.multiply(t, self.split / 2, out=kick), out=kick)
+            scale = (1 + faded) / (1 + np.square(kick, out=even))
+            np.subtract(1, even, out=even)
+            even *= scale
+            kick *= scale
+            kick *= 2 / self.split
+        else:
+            np.maximum(np.multiply(t, -2 * self.split, out=kick), -_FORGOTTEN, out=kick)
+            np.expm1(kick, out=kick)
+            kick *= np.add(faded, 1, out=even)
+            kick *= 0.5
+            even += kick
+            kick *= -1 / self.split
+        return faded, even, kick
 
 
 type Markov = Cascade | Damped

@@ -14,8 +14,8 @@ from bayesgp.model.kernels.markov import Damped
 from bayesgp.model.parameters import Role
 from bayesgp.model.priors import Setting, between
 
-QUALITY = between(0.3, 100)
-"""From no swing at all to one that keeps its phase for thirty cycles."""
+QUALITY = between(0.3, 300)
+"""From no swing at all to one that keeps its phase for a hundred cycles."""
 
 _NEARLY_CRITICAL = 1e-3
 """Below this (δt)², a series is more precise than the derivative's closed form."""

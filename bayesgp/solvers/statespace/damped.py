@@ -39,11 +39,12 @@ def _fill(t: Any, faded: Any, even: Any, kick: Any, rates: Any, series: Any, tab
     if fast > 4 * slow and damping > frequency:
         # The kick is a difference of two exponentials, so its square is three.
         scale = damping * (frequency / split) ** 2 / 2
+        a, b, c = scale / slow, 2 * scale / damping, scale / fast
         for i in range(len(t)):
             first = -faded[i] * (2 + faded[i])
             second = first + 2 * split * kick[i] * (1 + faded[i])
             third = second + 2 * split * kick[i] * (even[i] - split * kick[i])
-            own[i] = scale * (first / slow - 2 * second / damping + third / fast)
+            own[i] = a * first - b * second + c * third
     else:
         excess = 2 * (damping - slow)
         for i in range(len(t)):
