@@ -61,7 +61,7 @@ class Coefficients:
 
 def covariance_root(precision: Array) -> Array:
     """Return S with SᵀS the inverse of `precision`."""
-    if precision.shape[-1] == 1:
+    if precision.shape[-1] <= 1:
         return precision**-0.5
     return np.linalg.inv(np.linalg.cholesky(precision))
 
