@@ -4,6 +4,7 @@ python -m benchmarks.embedded
 """
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pymc as pm
@@ -46,7 +47,7 @@ def theirs(X, wave, y):
 
 
 def gradient_ratio(n, d):
-    """Time both compiled models on one thread, as a chain would run them."""
+    """Time each compiled model on one thread, call after call, as a chain would run them."""
     data = problem(n, d, span=5)
     functions = [m.logp_dlogp_function(ravel_inputs=True) for m in (ours(*data)[0], theirs(*data))]
     for function in functions:
@@ -54,7 +55,7 @@ def gradient_ratio(n, d):
     point = np.full(d + 3, 0.1)
     np.testing.assert_allclose(*(f(point)[1] for f in functions), rtol=1e-3, atol=1e-3)
     with threadpool_limits(1):
-        a, b = best_times([lambda f=f: f(point) for f in functions])
+        (a,), (b,) = (best_times([partial(function, point)]) for function in functions)
     print(f"n = {n:4}, {d} columns: {1e3 * a:7.2f} ms, pm.gp {1e3 * b:7.2f} ms: {b / a:.1f}x")
     return b / a
 
