@@ -107,6 +107,7 @@ def is_coefficient(name: str, model: Model) -> bool:
 
 def _is_own(name: str, model: Model) -> bool:
     """Say whether `to_pymc` or a fit has this variable. PyMC ends a transformed one with "__"."""
-    named = {*(p.name for p in model.parameters), *NOISE_NAMES.values(), "F", "F_white", VARIABLE}
+    named = {each.name for each in (*model.parameters, *model.variables)}
+    named |= {*NOISE_NAMES.values(), "F", "F_white", VARIABLE}
     is_prior = is_hyperparameter(name, model) or is_coefficient(name, model)
     return name in named or is_prior or name.endswith("__")

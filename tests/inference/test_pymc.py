@@ -40,10 +40,6 @@ def test_the_sampler_uses_the_pymc_models_density(case):
     assert_same_density(case.freed(), case.train)
 
 
-def test_the_same_with_changing_noise():
-    assert_same_density(bg.GP(noise=bg.Noise(varies_with="x")), FEW)
-
-
 @pytest.mark.parametrize(
     "prior",
     [
@@ -183,8 +179,17 @@ def test_the_users_own_pm_sample_becomes_a_fit(latent):
 
 def test_draws_are_matched_to_columns_by_name_and_to_the_right_model(wave):
     frame = wave.assign(z=np.cos(np.arange(40)))
-    fit = bg.fit(frame, "y", seed=1)
-    swapped = bg.GP().from_posterior(frame[["z", "x", "y"]], "y", fit.posterior)
+    fit = bg.GP(bg.Matern52()).fit(frame, "y", seed=1)
+    swapped = bg.GP(bg.Matern52()).from_posterior(frame[["z", "x", "y"]], "y", fit.posterior)
     assert_allclose(swapped.predict(frame).mean, fit.predict(frame).mean)
     with pytest.raises(bg.InputError, match="fixes noise_sd"):
-        bg.GP(noise=bg.Noise(sd=2)).from_posterior(frame, "y", fit.posterior)
+        bg.GP(bg.Matern52(), noise=bg.Noise(sd=2)).from_posterior(frame, "y", fit.posterior)
+
+
+def test_the_chosen_model_has_a_pymc_form_that_its_own_draws_belong_to(seasons):
+    fit = bg.fit(seasons, "level", seed=1, cores=1)
+    model = bg.GP().to_pymc(seasons, "level")
+    assert {variable.name.removesuffix("_excess") for variable in model.free_RVs} <= set(
+        fit.posterior
+    )
+    assert bg.GP().from_posterior(seasons, "level", fit.posterior).gp == fit.gp

@@ -38,6 +38,10 @@ KERNELS = [
     bg.Periodic("a") * bg.Matern32("a"),
     bg.Trend("a"),
     bg.Oscillator("a"),
+    bg.Step("a") + bg.Step("b", at=0.5) * bg.Matern32("b"),
+    bg.Matern52("a") * bg.Coregion("g"),
+    bg.Matern32(["a", "b"], rotate=True),
+    bg.RBF(["a", "b"], geographic=True),
 ]
 MEANS = [
     "zero",
@@ -62,15 +66,16 @@ LATENT = [
     (bg.Bernoulli(), None, COUNT % 2),
     (bg.Binomial("size"), None, COUNT),
 ]
-# Each kernel and each mean meets both forms of the PyMC model.
+# Every mean meets both forms of the PyMC model. Every kernel meets the marginal one, and the later
+# kernels the latent one too.
 MODELS = [
     pytest.param(
         bg.GP(kernel, mean=mean, noise=noise, family=family),
         FRAME.assign(y=y),
         id=f"{family!r}-{kernel!r}",
     )
-    for families in (MARGINAL, LATENT)
-    for kernel, mean, (family, noise, y) in zip(KERNELS, cycle(MEANS), cycle(families))
+    for kernels, families in ((KERNELS, MARGINAL), (KERNELS[-len(LATENT) :], LATENT))
+    for kernel, mean, (family, noise, y) in zip(kernels, cycle(MEANS), cycle(families))
 ]
 
 

@@ -62,7 +62,9 @@ def test_nutpie_samples_a_latent_f_as_the_default_sampler_does():
     counts = np.random.default_rng(2).poisson(np.exp(0.5 + np.cos(X / 2)))
     gp = bg.GP(GP.kernel, mean="zero")
     with pm.Model() as model:
-        pm.Poisson("counts", pm.math.exp(gp.prior("f", FRAME, solver="statespace")), observed=counts)
+        pm.Poisson(
+            "counts", pm.math.exp(gp.prior("f", FRAME, solver="statespace")), observed=counts
+        )
     part = gp.from_posterior(FRAME, None, sample(model, "nutpie", 400), name="f")
     whole = replace(gp, family=bg.Poisson()).fit(FRAME, counts, seed=1, cores=1)
     p, q = part.predict([2.0, 6.0, 12.0], draws=800), whole.link.predict([2.0, 6.0, 12.0])
