@@ -1,5 +1,6 @@
 """Parameters that are answers in themselves: a formula's, a slope, a period or a jump."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,12 @@ _MOST_NAMED = 6
 def with_parameters(answer: Answer, posterior: Posterior) -> Answer:
     """Add them to an answer. A formula's parameters are what it was written for, so come first."""
     model = posterior.model
-    sentences = [*answer.sentences, *_slopes(posterior), *_periods(posterior), *_correlations(posterior)]
+    sentences = [
+        *answer.sentences,
+        *_slopes(posterior),
+        *_periods(posterior),
+        *_correlations(posterior),
+    ]
     sentences = [*_jumps(posterior), *sentences]
     if others := posterior.surroundings:
         own = others.labelled({}, others.reported)
@@ -91,10 +97,9 @@ def _jumps(posterior: Posterior) -> list[str]:
 def _correlations(posterior: Posterior) -> list[str]:
     """Say how each pair of outputs moves together."""
     model = posterior.model
-    labels = [label for p in model.parameters if p.role is Role.CORRELATION for label in p.labels]
-    implied = model.implied(posterior.theta)
-    # With over two outputs the parameters are partial correlations, which imply the plain ones.
-    labels = [k for v in model.variables if v.name in implied for k in v.labels] or labels
+    if not any(parameter.role is Role.CORRELATION for parameter in model.parameters):
+        return []
     draws = sampled_scalars(model, posterior.theta, posterior.coefficients)
-    pairs = {label: draws[label] for label in labels if label in draws}
+    # With over two outputs the parameters are partial correlations, which are hard to read.
+    pairs = {k: v for k, v in draws.items() if re.match(r"\w*(?<!partial_)correlation\b", k)}
     return [f"Between the outputs, {_values(pairs)}."] if pairs else []
