@@ -36,14 +36,13 @@ def require_place(name: str, *data: Any) -> None:
 def offset_at_rows(offset: Any, data: Data) -> Any:
     """Return the offset as a scalar or at the rows that are used, or None if it is zero."""
     if not isinstance(offset, Variable):
+        values = aligned(offset, data.table, "offset")
         try:
-            offset = np.asarray(aligned(offset, data.table, "offset"), float)
+            offset = np.array(values, float)
         except (TypeError, ValueError) as error:
-            if isinstance(error, InputError):
-                raise
             raise InputError(
-                "offset must be numbers or a PyMC expression. Write a PyMC variable first in a "
-                "product with a pandas column, or use the column's .to_numpy()."
+                "offset must be numbers or a PyMC expression. To multiply a PyMC variable by a "
+                "pandas column, use the column's .to_numpy()."
             ) from error
     tensor = pt.as_tensor(offset, allow_xtensor_conversion=True).astype("float64")
     if tensor.type.shape not in ((), (1,), (None,), (data.offered,)):
@@ -51,16 +50,17 @@ def offset_at_rows(offset: Any, data: Data) -> Any:
             f"offset has shape {tensor.type.shape}. Give one value, or one for each of the "
             f"{data.offered} rows of X."
         )
-    if tensor.type.shape in ((), (1,)):
-        tensor, rows = tensor.squeeze(), ...
-    else:
-        tensor, rows = pt.specify_shape(tensor, data.offered), data.rows
+    is_shared = tensor.type.shape in ((), (1,))
     if isinstance(offset, np.ndarray):
-        if not np.isfinite(offset[rows]).all():
+        used = offset if is_shared else offset[data.rows]
+        if not np.isfinite(used).all():
             raise InputError("offset has a missing or infinite value. Fill it in or drop the row.")
-        if not offset[rows].any():
+        if not used.any():
             return None
-    return tensor if len(data.rows) == data.offered else tensor[rows]
+    if is_shared:
+        return tensor.squeeze()
+    tensor = pt.specify_shape(tensor, data.offered)
+    return tensor if len(data.rows) == data.offered else tensor[data.rows]
 
 
 @in_float64

@@ -88,7 +88,7 @@ def _require_same_columns(model: Model, draws: Any) -> None:
 def is_hyperparameter(name: str, model: Model) -> bool:
     """Say whether `pymc_priors.hyperpriors` adds a variable of this name."""
     free = [parameter for parameter in model.parameters if parameter.is_free]
-    whole = {each.name for each in (*free, *model.noise_variables)}
+    whole = {p.name for p in free} | {v.name for v in model.noise_variables}
     if model.noise_parameter in free:
         whole |= {*model.derived(1.0)}
     elements = tuple(
@@ -107,7 +107,7 @@ def is_coefficient(name: str, model: Model) -> bool:
 
 def _is_own(name: str, model: Model) -> bool:
     """Say whether `to_pymc` or a fit has this variable. PyMC ends a transformed one with "__"."""
-    named = {each.name for each in (*model.parameters, *model.variables)}
+    named = {p.name for p in model.parameters} | {v.name for v in model.variables}
     named |= {*NOISE_NAMES.values(), "F", "F_white", VARIABLE}
     is_prior = is_hyperparameter(name, model) or is_coefficient(name, model)
     return name in named or is_prior or name.endswith("__")

@@ -69,7 +69,7 @@ class Surroundings:
             size = math.prod(variable.shape[2:]) if variable.dtype.kind == "f" else 0
             for element in range(0, size, 1 + max(size - 1, 0) // MOST_ELEMENTS):
                 place = np.unravel_index(element, variable.shape[2:])
-                values = variable.values[:, :, *place]
+                values = variable.values.reshape(*variable.shape[:2], size)[..., element]
                 if np.isfinite(values).all() and np.ptp(values) > 0:
                     along = zip(variable.dims[2:], place, strict=True)
                     labels = ", ".join(str(variable[d].values[i]) for d, i in along)
