@@ -120,7 +120,7 @@ class Surface:
             veil = panel.contourf(
                 x, y, far.reshape(x.shape), [0.5, 1.5], colors=[(1, 1, 1, 0.6)], hatches=["//"]
             )
-            veil.set(edgecolor=(1, 1, 1, 0.7), linewidth=0)
+            veil.set(edgecolor=(0.5, 0.5, 0.5, 0.4), linewidth=0)
         panel.locator_params(nbins=4)
         for axis, column in zip((panel.xaxis, panel.yaxis), self._columns, strict=True):
             name_axis(axis, column)

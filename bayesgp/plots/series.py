@@ -93,12 +93,22 @@ def series(record: Record) -> Figure:
     main.set_title("\n".join(filter(None, title)), fontsize="medium")
     for panel in axes:
         panel.set_ylabel(text(quantity.name))
+        if _spans_decades(quantity):
+            panel.set_yscale("log")
     if forecast and record.past:
         draw_past(axes[-1], quantity.posterior, record.past)
         if forecast.is_noisy:
             forecast.draw(axes[-1], 0, remark)
     legend(figure, axes[int(close_up and with_data) :])
     return with_room(figure)
+
+
+def _spans_decades(quantity: Quantity) -> bool:
+    """Say whether a transformed response varies so much that a linear axis would hide its lows."""
+    model = quantity.posterior.model
+    is_transformed = model.family.link.name in ("log", "boxcox") and not model.family.is_discrete
+    response = model.schema.response
+    return is_transformed and quantity.is_on_data_scale and response.high > 50 * response.low
 
 
 def _draw_with_covariates(axes: Axes, record: Record, with_data: bool) -> bool:

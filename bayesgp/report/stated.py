@@ -6,11 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from bayesgp.arrays import Array
+from bayesgp.data.columns import Column
+from bayesgp.model.kernels import Step
 from bayesgp.model.parameters import Role
-from bayesgp.plots.cases import written
+from bayesgp.plots.estimates import Estimate
+from bayesgp.plots.grids import DRAWS
 from bayesgp.posterior.draws import Posterior, sampled_scalars
+from bayesgp.prediction.quantity import Quantity
 from bayesgp.report import words
-from bayesgp.report.statements import Answer, listed, with_interval
+from bayesgp.report.statements import PROB, Answer, at, listed, position, with_interval
 
 _MOST_NAMED = 6
 
@@ -18,13 +22,10 @@ _MOST_NAMED = 6
 def with_parameters(answer: Answer, posterior: Posterior) -> Answer:
     """Add them to an answer. A formula's parameters are what it was written for, so come first."""
     model = posterior.model
-    sentences = [
-        *answer.sentences,
-        *_slopes(posterior),
-        *_periods(posterior),
-        *_correlations(posterior),
-    ]
-    sentences = [*_jumps(posterior), *sentences]
+    further = _slopes(posterior) + _periods(posterior) + _correlations(posterior)
+    sentences = answer.sentences + further
+    if jumps := _jumps(posterior):
+        answer, sentences = replace(answer, heading="The jump"), jumps + sentences
     if others := posterior.surroundings:
         own = others.labelled({}, others.reported)
         sentences += [f"In the rest of the model, {_values(own)}."] if own else []
@@ -78,20 +79,35 @@ def _periods(posterior: Posterior) -> list[str]:
 
 
 def _jumps(posterior: Posterior) -> list[str]:
-    """Say where each jump is, in its column's own terms."""
-    sentences = []
-    for place in (p for p in posterior.model.parameters if p.role is Role.PLACE and p.is_free):
-        (column,), draws = place.columns, posterior.theta[..., place.start]
-        if column.kind == "date":
-            ends = np.quantile(draws, [0.5, 0.025, 0.975])
-            # A jump between whole days is first seen on the next one.
-            ends = np.ceil(ends) if column.gap >= 1 else np.round(ends * 1440) / 1440
-            middle, first, last = (written(column, date) for date in column.decode(ends))
-            where = f"{middle} (95% interval {first} to {last})"
-        else:
-            where = f"{column.name} = {_estimate(draws, named=True)}"
-        sentences.append(f"If there is a jump, it comes at {where}.")
+    """Say how large each jump is, and where."""
+    whole, terms, sentences = Quantity(posterior), posterior.model.covariance.terms, []
+    for term in terms:
+        factor, *others = term.factors
+        if others or not isinstance(factor.kernel, Step):
+            continue
+        (column,), size = factor.columns, ""
+        is_alone = sum(other.name == term.name for other in terms) == 1
+        if is_alone and posterior.likelihood.solver.is_exact:
+            last, first = (
+                {column.name: column.decode(np.array([x]))} for x in (column.high, column.low)
+            )
+            step = whole.component(term.name)
+            jump = Estimate.of(step, step.contrast(last, first, DRAWS), PROB)
+            size = f" by {at(jump, 0, named=True)}"
+        where = _place(column, posterior.thetas[:, factor.slots.start])
+        sentences.append(f"At {where}, {words.link_name(posterior.model)} jumps{size}.")
     return sentences
+
+
+def _place(column: Column, draws: Array) -> str:
+    if not np.ptp(draws):
+        return position(column, draws[0])
+    if column.kind != "date":
+        return f"{column.name} = {_estimate(draws)}"
+    ends = np.quantile(draws, [0.5, 0.025, 0.975])
+    # A jump between whole days is first seen on the next one.
+    ends = np.ceil(ends) if column.gap >= 1 else np.round(ends * 1440) / 1440
+    return "{} ({} to {})".format(*(position(column, end) for end in ends))
 
 
 def _correlations(posterior: Posterior) -> list[str]:

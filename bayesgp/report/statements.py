@@ -44,6 +44,9 @@ def with_interval(centre: float, lower: float, upper: float, named: bool = False
         # Two digits of the width, or of the way down to the lower end if that is far shorter.
         fine = min(width, 4 * (centre - lower)) if centre > lower else width
         places = min(1 - int(np.floor(np.log10(fine))), 8)
+        # An end that rounds to zero would hide on which side of zero it is.
+        nearest = min(abs(lower), abs(upper))
+        places += next((more for more in range(3) if round(nearest, places + more)), 0)
         values = [
             f"{round(value, places) + 0.0:,.{max(places, 0)}f}".replace("-", "−")
             for value in (centre, lower, upper)

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.model.covariance import Factor
-from bayesgp.model.kernels import Elementary, Periodic
+from bayesgp.model.kernels import Elementary, Periodic, Radial
 from bayesgp.model.mean_terms import mean_as_code
 from bayesgp.model.model import NOISE_MEANINGS, Model
 from bayesgp.model.parameters import IN_UNIT, Parameter, Role
@@ -62,6 +62,10 @@ def _factor(factor: Factor) -> str:
         details.append(f"on the logarithm of {', '.join(logged)}")
     if bent := [column.name for column, warp in warps if warp and warp != "log"]:
         details.append("warped" if len(bent) == len(warps) else f"warped in {', '.join(bent)}")
+    if isinstance(kernel, Radial) and kernel.geographic:
+        details.append("by distance on the globe")
+    if isinstance(kernel, Radial) and kernel.rotate:
+        details.append("stretched along one direction")
     return f"{kernel.meaning} {', '.join(c.name for c in factor.columns)} ({'; '.join(details)})"
 
 
@@ -108,7 +112,8 @@ def _meaning(parameter: Parameter, element: int) -> str:
     if not parameter.columns or parameter.role is Role.WARP:
         return parameter.meaning
     column = parameter.columns[element]
-    return f"{parameter.meaning}, in {'days' if column.in_days else f'units of {column.unit}'}"
+    unit = f"units of {column.name}" if column.unit == column.name else column.unit
+    return f"{parameter.meaning}, in {'days' if column.in_days else unit}"
 
 
 def priors(model: Model) -> list[tuple[str, str, str]]:
