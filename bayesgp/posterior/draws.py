@@ -31,6 +31,11 @@ from bayesgp.solvers.normal import ROOT_JITTER
 MOST_EXACT_SITES = 12_000
 """Up to this, what an approximation cannot answer goes to the dense solver, at seconds a draw."""
 
+_EXTERNAL_REMEDY = (
+    "Do not rely on its results. Run pm.sample with more draws, with a higher `target_accept` if "
+    "trajectories diverged, or with priors that tell similar terms apart."
+)
+
 
 @dataclass(frozen=True)
 class Record:
@@ -56,8 +61,9 @@ class Record:
     @property
     def remedy(self) -> str:
         """What to do about the shortfalls."""
-        failed = self.approximation is not None and self.approximation.shortfalls
-        return approximation.REMEDY if failed else convergence.REMEDY
+        if self.approximation is not None and self.approximation.shortfalls:
+            return approximation.REMEDY
+        return _EXTERNAL_REMEDY if self.sampler == "external" else convergence.REMEDY
 
 
 @dataclass(frozen=True, eq=False)
