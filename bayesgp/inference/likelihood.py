@@ -12,6 +12,7 @@ from bayesgp.inference.differences import gradient_by_differences
 from bayesgp.inference.process import Process
 from bayesgp.inference.pseudo_data import Cavities, Match, PseudoData, matched
 from bayesgp.model.families import Given, Marginals
+from bayesgp.model.mean_setup import tamed
 from bayesgp.model.model import Model
 from bayesgp.solvers.base import Differentiable
 from bayesgp.solvers.linear import covariance_root, integrate_out
@@ -72,7 +73,8 @@ class Likelihood(Process):
         ridge = 1e-9 * mean.width**2 * np.eye(H.shape[1])
         typical = self.signal(np.array(mean.signal.typical)) if mean.signal else 0.0
         z = self.on_link - self.extra - (self.expected + typical)[sites]
-        self.shift = np.linalg.solve(H.T @ H + ridge, z @ H)
+        usual = tamed(z, H, self.model.family) if mean.places else z
+        self.shift = np.linalg.solve(H.T @ H + ridge, usual @ H)
         self.unexplained = z - H @ self.shift
         """Roughly what the mean leaves of each observation, on the scale of f."""
         self.offset = self.expected + self.linear.mean_design @ self.shift

@@ -9,7 +9,7 @@ from bayesgp.arrays import Array
 from bayesgp.data.table import Schema
 from bayesgp.errors import InputError
 from bayesgp.model import defaults
-from bayesgp.model.families import Family, Given, LinkScale, Normal, StudentT
+from bayesgp.model.families import Family, LinkScale, StudentT
 from bayesgp.model.mean import Linear, Mean
 from bayesgp.model.mean_terms import MeanSetting, SlopeSetting, slopes_of
 from bayesgp.model.priors import Prior
@@ -22,8 +22,9 @@ _LEAST_SPREAD = 0.2
 """Every combination of the columns may change the mean by this share of `width`."""
 _ROUNDING = 1e-10
 _FEWEST_SPARE_ROWS = 3
-_OUTLYING = 8.0
-"""In robust sds."""
+_OUTLYING = 6.0
+"""In median absolute deviations."""
+_TAMING_ROUNDS = 20
 _LEAST_SHARE = 1e-7
 """Of the responses' own scale. A mean that fits exactly would leave the priors none."""
 
@@ -96,6 +97,19 @@ def _lower_root(rows: Array) -> Array:
     return np.asarray(upper.T * np.sign(upper.diagonal()))
 
 
+def tamed(z: Array, H: Array, family: Family) -> Array:
+    """Pull outliers in towards a fit on H, if the family expects them. They would drag it away."""
+    if not isinstance(family, StudentT):
+        return z
+    basis, result = column_basis(H), z
+    for _ in range(_TAMING_ROUNDS):
+        fitted = basis @ (result @ basis)
+        fitted += np.median(z - fitted)
+        reach = _OUTLYING * np.median(np.abs(z - fitted)) or np.inf
+        result = np.clip(z, fitted - reach, fitted + reach)
+    return result
+
+
 @dataclass(frozen=True, eq=False)
 class RoughFit:
     """A mean whose signal is near its best, each row's residual, and their typical size."""
@@ -110,15 +124,12 @@ def rough_fit(mean: Mean, X: Array, z: Array, link: LinkScale, family: Family) -
     whole = link.sd if mean.size else math.hypot(link.centre, link.sd)
     # Counts are blurred by more than their scatter shows, and that stays in the scale.
     blur = math.sqrt(max(link.sd**2 - z.var(), 0)) if family.is_discrete else 0.0
-    is_robust = isinstance(family, StudentT)
-    if is_robust:
-        z = np.clip(z, link.centre - _OUTLYING * link.sd, link.centre + _OUTLYING * link.sd)
 
     H, z, signal = mean.design(X), z - mean.centre - mean.tilt(X), mean.signal
     if signal:
-        signal = roughly_fitted(signal, X, z, H)
+        signal = roughly_fitted(signal, X, tamed(z, H, family), H)
         mean, z = replace(mean, signal=signal), z - signal.at(X)(np.array(signal.typical))
-    basis = column_basis(H)
+    basis, z = column_basis(H), tamed(z, H, family)
     spare = len(z) - basis.shape[1] - (len(signal.free) if signal else 0)
     if spare < _FEWEST_SPARE_ROWS:
         return RoughFit(mean, z, whole or float(np.linalg.norm(z)) or 1.0)
@@ -127,6 +138,5 @@ def rough_fit(mean: Mean, X: Array, z: Array, link: LinkScale, family: Family) -
     prior = np.linalg.norm(z - basis @ (z @ basis)) / math.sqrt(spare) * np.eye(mean.size)
     b = np.linalg.lstsq(np.vstack([H, prior]), np.append(z, np.zeros(mean.size)))[0]
     residuals = (z - H @ b) * math.sqrt(len(z) / spare)
-    left = (StudentT() if is_robust else Normal()).link_scale(residuals, Given())
-    scale = math.hypot(left.centre, left.sd, blur)
+    scale = math.sqrt(np.mean(residuals**2) + blur**2)
     return RoughFit(mean, residuals, max(scale, _LEAST_SHARE * (whole or 1.0)))

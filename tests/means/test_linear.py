@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayesgp as bg
+from bayesgp.inference.likelihood import Likelihood
 from tests.means import waves
 from tests.means.waves import KERNEL, NOISE, QUIETLY, normal, table
 
@@ -135,3 +136,12 @@ def test_a_faulty_mean_is_refused(mean, message):
     frame = table(300).assign(u=np.cos(np.arange(300)), row=[f"r{i}" for i in range(300)], same="a")
     with pytest.raises(bg.InputError, match=message):
         fitted(mean, frame)
+
+
+def test_outliers_neither_drag_the_rough_fit_nor_set_the_priors():
+    gp = bg.GP(bg.Matern52("t"), mean=["g", "t"], family=bg.StudentT())
+    wild = FRAME.assign(y=FRAME.y + 6700 * (FRAME.g == "B") + 300 * (np.arange(60) % 17 == 0))
+    model, data, _ = gp.resolve(wild, "y")
+    assert model.scale.sd < 2 * FRAME.y.std()
+    unexplained = Likelihood(model, data.X, data.y, "dense").unexplained
+    assert np.median(np.abs(unexplained)) < FRAME.y.std()
