@@ -81,6 +81,7 @@ class Model:
         if noise:
             self._lay_out_noise(noise, layout)
         self.parameters, self.size = layout.parameters, layout.size
+        self._implied = layout.implied
         names = [p.name for p in self.parameters] + [v.name for v in self.variables]
         if clash := next((name for name in names if names.count(name) > 1), None):
             raise InputError(
@@ -155,13 +156,13 @@ class Model:
     @property
     def coordinates(self) -> dict[str, list[str]]:
         """The labels along each dimension."""
-        own = {p.dimension: [c.name for c in p.columns] for p in self.parameters if p.dimension}
+        own = {p.dimension: p.coordinates for p in self.parameters if p.dimension}
         return own | {v.dimension: list(v.levels) for v in self.variables if v.dimension}
 
     @property
     def variables(self) -> list[Variable]:
-        """What is reported besides the parameters: each label's noise, and the coefficients."""
-        return [*self.noise_variables, *self.coefficient_variables]
+        """What is reported besides the parameters: what they imply, and the coefficients."""
+        return [*self._implied, *self.noise_variables, *self.coefficient_variables]
 
     @property
     def dimensions(self) -> dict[str, str]:
@@ -176,6 +177,10 @@ class Model:
             own = slice(start, start + len(variable.levels)) if variable.levels else start
             named[variable.name], start = coefficients[..., own], start + len(variable.labels)
         return named
+
+    def implied(self, theta: Array) -> dict[str, Array]:
+        """Return what the kernel's parameters imply, given theta (..., size)."""
+        return {v.name: of(theta[..., slots]) for v, (of, slots) in self._implied.items()}
 
     def noise_by_label(self, theta: Any, exp: Any = np.exp) -> dict[str, Any]:
         """Return the noise's sd for each label that it varies with, given theta (..., size).

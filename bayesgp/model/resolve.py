@@ -20,6 +20,7 @@ from bayesgp.model import defaults
 from bayesgp.model.families import Family, Given, LinkScale
 from bayesgp.model.inputs import Selection, select_inputs
 from bayesgp.model.kernels import Elementary, Trend
+from bayesgp.model.kernels.coregion import output_columns
 from bayesgp.model.layout import component_name
 from bayesgp.model.mean import MEAN, Mean
 from bayesgp.model.mean_setup import rough_fit, with_terms
@@ -32,6 +33,8 @@ from bayesgp.model.priors import Prior, as_number, is_duration
 from bayesgp.model.response import refuse_faults, warn_if_discrete
 from bayesgp.model.signal_setup import checked_signal, columns_read, level_of
 from bayesgp.model.specification import Specification
+
+_OWN_OUTPUTS = "Each output of the Coregion has its own level and noise, unless those were given."
 
 
 def resolve(
@@ -46,7 +49,18 @@ def resolve(
     if asked.family is None and not chosen.family.is_discrete:
         notes = notes + warn_if_discrete(chosen.data.y, chosen.schema.response.name)
     written = replace(asked, kernel=asked.kernel or chosen.kernel)
+    if scale is None and (own := _for_outputs(written, chosen)) != written:
+        written, notes = own, [*notes, _OWN_OUTPUTS]
     return resolve_selection(written, chosen, asked, scale), chosen.data, notes
+
+
+def _for_outputs(written: Specification, chosen: Selection) -> Specification:
+    """Give different outputs each a level and a noise, unless the user has set those."""
+    if not (outputs := output_columns(chosen.kernel)):
+        return written
+    noise = Noise(varies_with=outputs) if chosen.family.has_noise else None
+    mean = outputs if written.mean == "constant" else written.mean
+    return replace(written, mean=mean, noise=written.noise or noise)
 
 
 def read(written: Specification, X: Any, y: Any) -> Selection:
@@ -85,7 +99,8 @@ def resolve_selection(
             pace.amplitude(leaves[owner]) if pace else family.amplitude_prior(scale())
         )
         leaves[owner] = replace(leaves[owner], amplitude=amplitude)
-    kernel = chosen.kernel.with_leaves(_with_shape(leaf, schema) for leaf in leaves)
+    shaped = (_with_shape(leaf, schema, data.X, z if size is None else None) for leaf in leaves)
+    kernel = chosen.kernel.with_leaves(shaped)
 
     noise = _with_level(noise or Noise(), scale, pace) if family.has_noise else None
     offsets = _step_offsets(noise, schema, data) if noise else []
@@ -162,7 +177,7 @@ def _named(leaves: list[Elementary], family: Family, mean: Mean) -> list[Element
     return result
 
 
-def _with_shape(leaf: Elementary, schema: Schema) -> Elementary:
+def _with_shape(leaf: Elementary, schema: Schema, X: Array, z: Array | None) -> Elementary:
     """Check a kernel's columns, fill in its priors and count its durations in days."""
     kind = type(leaf).__name__
     columns = [schema.columns[schema.index(name)] for name in leaf.columns or ()]
@@ -174,6 +189,8 @@ def _with_shape(leaf: Elementary, schema: Schema) -> Elementary:
                 f"Column {column.name!r} holds labels, but {kind} needs numbers or dates. Name the "
                 f"kernel's columns, and add bg.Group({column.name!r}) for the labels."
             )
+    if z is not None:
+        leaf = leaf.with_data(columns, X[:, [schema.index(c.name) for c in columns]], z)
     leaf = leaf.with_defaults(columns)
     changes: dict[str, Any] = {}
     for role in ("amplitude", *leaf.shape, *leaf.companions()):
