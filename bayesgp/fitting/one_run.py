@@ -13,6 +13,7 @@ from bayesgp.inference.anchors import anchored
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.inference.latent_chains import LatentDraws
 from bayesgp.inference.likelihood import Likelihood
+from bayesgp.inference.places import sampling_prior
 from bayesgp.inference.sample import Options, Outcome, sample
 from bayesgp.inference.stand_in import density_of
 from bayesgp.model.function import FunctionError
@@ -35,13 +36,15 @@ def run_once(
     starts: list[Start] | None = None,
 ) -> Posterior:
     """Sample until the draws are good. `starts` replaces the search for modes."""
-    prior, rng = Hyperprior(likelihood.model), np.random.default_rng(seed)
+    by_pymc = options.sampler == "nuts" or options.latent
+    prior = Hyperprior(likelihood.model) if by_pymc else sampling_prior(likelihood)
+    starts, rng = starts if prior.is_as_in_pymc else None, np.random.default_rng(seed)
     if likelihood.needs_latent:
         with (
             progress_bar("Finding modes", None, options.progress) as bar,
             np.errstate(all="ignore"),
         ):
-            likelihood, starts = anchored(likelihood, rng, lambda: bar.update(0), starts)
+            likelihood, starts = anchored(likelihood, rng, lambda: bar.update(0), starts, prior)
     judged: dict[int, tuple[Array, Array, list[str]]] = {}
 
     def judge(draws: Draws) -> tuple[Array, Array, list[str]]:

@@ -31,9 +31,13 @@ def anchored(
     rng: np.random.Generator,
     tick: Callable[[], object],
     starts: list[Start] | None = None,
+    prior: Hyperprior | None = None,
 ) -> tuple[Likelihood, list[Start]]:
-    """Return the likelihood with good cavities, and its modes. `starts` replaces the search."""
-    prior = Hyperprior(likelihood.model)
+    """Return the likelihood with good cavities, and its modes. `starts` replaces the search.
+
+    Both are in the coordinates of `prior`, which are PyMC's by default.
+    """
+    prior = prior or Hyperprior(likelihood.model)
     if not prior.size:
         return settled(likelihood, likelihood.model.fixed, 1e-3), []
     anchors: dict[Mode, Cavities] = {}

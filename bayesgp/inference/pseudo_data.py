@@ -130,7 +130,7 @@ def coordinates(model: Model, theta: Array) -> Array:
 def thetas_at(model: Model, points: Array) -> Array:
     """Invert `coordinates`, for each row."""
     thetas = np.tile(model.fixed, (len(points), 1))
-    thetas[:, model.free] = np.where(model.signed[model.free], points, np.exp(points))
+    thetas[:, model.free] = np.exp(points, out=points.copy(), where=~model.signed[model.free])
     return thetas
 
 
