@@ -151,7 +151,7 @@ class Likelihood(Process):
         model = self.model
         if self.cavities:
             return model.observation_slots
-        return np.intersect1d(model.free, list(model.family_slots.values())).astype(np.intp)
+        return np.array([s for s in model.family_slots.values() if s in model.free], np.intp)
 
     def pseudo_data(self, theta: Array, near: Array | None = None) -> PseudoData:
         """Return the Gaussian regression for theta, with any cavities taken at `near` instead.
