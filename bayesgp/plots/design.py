@@ -17,6 +17,7 @@ MOST_TREATMENTS = 8
 
 _ONE_ROW_EACH = 0.9
 """A series may repeat a few of its times, but has this share of its rows at distinct ones."""
+_MOST_BESIDE_A_COUNTER = 4
 _LONGEST_MAP = 20
 _IN_DEGREES = [("longitude", "latitude"), ("lon", "lat"), ("long", "lat"), ("lng", "lat")]
 _IN_LENGTHS = [("x", "y"), ("east", "north"), ("easting", "northing"), ("xcoord", "ycoord")]
@@ -76,7 +77,7 @@ def find_design(quantity: Quantity, cases: Cases) -> Design:
     numbers = [c for c in free if not c.levels and not _is_trait(c, labels, cases)]
     curved = [c for c in numbers if any(c in f.columns for f in _curved_factors(quantity))]
 
-    if places := places_among(quantity, numbers):
+    if places := places_among(quantity, numbers or [c for c in free if not c.levels]):
         return places
     along = _main_axis(quantity, numbers, curved)
     others = [column for column in free if column is not along]
@@ -172,7 +173,9 @@ def is_time(quantity: Quantity, column: Column) -> bool:
         return True
     counts = column.gap == 1 and column.low.is_integer() and column.high.is_integer()
     most = max(column.span + 1, len(quantity.posterior.data.y))
-    return counts and column.distinct >= _ONE_ROW_EACH * most
+    # In a wide table, such a column is more likely to be the row's number.
+    is_narrow = len(quantity.columns) <= _MOST_BESIDE_A_COUNTER + 1
+    return counts and is_narrow and column.distinct >= _ONE_ROW_EACH * most
 
 
 def _is_series(quantity: Quantity, along: Column, others: list[Column], cases: Cases) -> bool:

@@ -18,7 +18,7 @@ from bayesgp.plots import grids
 from bayesgp.plots.canvas import INK, name_axis, observed_label, panels, shown_rows, text
 from bayesgp.plots.cases import Cases
 from bayesgp.plots.covariates import Covariates
-from bayesgp.plots.design import Map
+from bayesgp.plots.design import Map, has_outputs
 from bayesgp.plots.estimates import Estimate
 from bayesgp.plots.observations import codes, has_observations, observations
 from bayesgp.prediction.quantity import Quantity
@@ -40,9 +40,8 @@ class Surface:
     def __init__(self, quantity: Quantity, design: Map, cases: Cases, known: Any = None) -> None:
         posterior, self.quantity, self.design = quantity.posterior, quantity, design
         self._columns = design.across, design.up
-        self._rows = shown_rows(len(posterior.data.y))
         places = np.array([codes(posterior, column.name) for column in self._columns])
-        self._sites, self.aspect = places[:, self._rows], self._aspect(places)
+        self.aspect = self._aspect(places)
         self.shape = self.aspect * np.ptp(places[1]) / np.ptp(places[0]) if self.aspect else 1.0
         """The map's height as a share of its width."""
 
@@ -51,6 +50,13 @@ class Surface:
         sides = [np.linspace(x.min(), x.max(), n) for x, n in zip(places, counts, strict=True)]
         self._grid = np.array(np.meshgrid(*sides))
         frame, self.remarks = self._inputs(self._grid.reshape(2, -1), cases, known)
+        # A map of one output, or of a group that the user named, shows only its own observations.
+        labels = [column.name for column in grids.columns_of(quantity) if column.levels]
+        own = [name for name in labels if name in cases.at or has_outputs(quantity)]
+        rows = cases.matching({name: frame[name].iloc[0] for name in own})
+        rows = np.flatnonzero(rows | ~rows.any())
+        self.count, self._rows = len(rows), rows[shown_rows(len(rows))]
+        self._sites = places[:, self._rows]
         self.prediction = quantity.predict(frame, grids.DRAWS)
         self.far |= self.prediction.extrapolation
 
@@ -66,7 +72,9 @@ class Surface:
         following: dict[str, Array] = {}
         self.far = np.zeros(cells.shape[1], bool)
         if self.design.unit or known is not None:
-            wanted = [name for name in others if name not in cases.at]
+            outputs = [c.name for c in grids.columns_of(self.quantity) if c.levels]
+            fixed = [*cases.at, *outputs * has_outputs(self.quantity)]
+            wanted = [name for name in others if name not in fixed]
             source = Covariates(self.quantity.posterior, list(varied), wanted, known)
             spans = np.array([column.span for column in self._columns])
             stretch = np.array([1, self.aspect]) if self.aspect else 1 / spans
@@ -192,7 +200,7 @@ def maps(surface: Surface, above: float | None = None) -> Figure:
     if side == "top":
         second.set_ylabel("")
 
-    dots = f"Dots: {observed_label(len(quantity.posterior.data.y))}"
+    dots = f"Dots: {observed_label(surface.count)}"
     if has_observations(quantity):
         surface.mark_values(first, filled)
         dots += ", and on the first map coloured by their values"

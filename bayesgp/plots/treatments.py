@@ -62,7 +62,9 @@ class Comparison:
         self.treatments = sorted(
             found, key=lambda case: -sum(str(v).lower() in _CONTROLS for v in case.values())
         )
-        self.rows = [cases.matching(treatment) for treatment in self.treatments]
+        # With no axis left, only the observations at the time or the dose in `at` belong here.
+        fixed = {} if design.along else cases.at
+        self.rows = [cases.matching(treatment | fixed) for treatment in self.treatments]
         self.has_limits, self.is_close_up, self.x = limits is not None, False, np.zeros(1)
         self.is_quotable = np.ones(1, bool)
         """The points of `x` that a reader would ask about: the visits, if there were only a few."""

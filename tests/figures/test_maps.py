@@ -101,3 +101,12 @@ def test_the_report_opens_with_the_map(fit, soil, tmp_path):
 def test_what_a_map_cannot_use_is_refused(fit, options, words):
     with pytest.raises(bg.InputError, match=words):
         fit.plot(**options)
+
+
+def test_a_map_of_one_group_shows_only_its_own_observations(soil):
+    soil = soil.assign(bank=np.where(soil.index < 50, "left", "right"))
+    kernel = bg.Matern52(["x", "y"], lengthscale=600, amplitude=3) * bg.Group("bank")
+    fit = bg.GP(kernel, noise=bg.Noise(sd=0.3)).fit(soil, "zinc")
+    dots = fit.plot(at={"bank": "left"}).axes[0].collections[-1]
+    assert_allclose(dots.get_offsets(), soil[["x", "y"]][:50])
+    assert_allclose(dots.get_array(), soil.zinc[:50])

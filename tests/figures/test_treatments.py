@@ -91,3 +91,10 @@ def test_the_report_opens_with_the_comparison(effect, day, words, tmp_path):
     difference = fit.without("subject").contrast(*sides)
     ends = np.sort(np.sign(difference.mean) * np.ravel(difference.interval()))
     assert_allclose(estimates(sentence)[0], [*abs(difference.mean), *ends], atol=0.006)
+
+
+def test_a_comparison_at_one_time_shows_only_the_data_of_that_time():
+    fit = bg.GP(KERNEL, noise=NOISE).fit(GROWING, "y")
+    together, _ = fit.plot(at={"day": 8}).axes
+    dots = [each.get_ydata() for each in together.lines if each.get_label() == "observed"]
+    assert_allclose(np.sort(np.ravel(dots)), np.sort(GROWING.y[GROWING.day == 8]))
