@@ -145,6 +145,12 @@ class View:
 
         return optimum(self._quantity, goal, at)
 
+    def plot_importance(self, *, prob: float = 0.95) -> "Figure":
+        """Plot each input's share of the variance, as `importance` gives it."""
+        from bayesgp.plots.shares import shares
+
+        return shares(self._quantity, prob)
+
     def plot(
         self,
         columns: str | Sequence[str] | None = None,
