@@ -80,8 +80,9 @@ class _Search:
         points, f = anchors[best], paths.at_anchors[np.arange(count), best]
         if self._region.numbers:
             spacing = self._region.features * np.sqrt(self._spacing(anchors)[best, None])
-            points, gain = self._climb(paths.each_at, points, spacing / 2, _PEAK_STEPS)
-            f = f + self._sign * gain
+            tops, gain = self._climb(paths.each_at, points, spacing / 2, _PEAK_STEPS)
+            trusted = paths.are_faithful()
+            points[trusted], f[trusted] = tops[trusted], (f + self._sign * gain)[trusted]
         return points, f, paths.draws
 
     def _central(self, points: Array) -> Array:

@@ -6,7 +6,7 @@ Joint draws cost the cube of their number of points. So they are made exactly at
 
 import numpy as np
 
-from bayesgp.arrays import Array
+from bayesgp.arrays import Array, Mask
 from bayesgp.errors import InputError
 from bayesgp.prediction.quantity import Quantity
 from bayesgp.prediction.surface import Surface, values_at
@@ -14,6 +14,9 @@ from bayesgp.solvers.functional import Part
 
 _NUGGETS = 10.0 ** np.arange(-11, 2)
 _AT_ONCE = 2048
+_USUAL_DRAWS = 16
+_UNUSUAL, _HARMLESS = 3.0, 0.02
+"""An anchor's error when left out: as a multiple of the usual one, and of the posterior's sd."""
 
 
 def require_paths(quantity: Quantity, answer: str) -> None:
@@ -47,7 +50,7 @@ class Paths:
         departures = self.at_anchors - surface(anchors) - self._own_means(anchors)
         self._variance = float(self._part(anchors).alongside(*self._against).mean()) or 1.0
         self._inverse = _best_inverse(self._similarity(anchors), departures)
-        self._coefficients = departures @ self._inverse
+        self._coefficients, self._spread = departures @ self._inverse, departures.std()
 
     def _part(self, points: Array) -> Part:
         covariance, along = self._quantity.covariance, self._quantity.along
@@ -93,6 +96,19 @@ class Paths:
             similarity = self._similarity(points[rows].reshape(-1, d)).reshape(len(rows), k, -1)
             values[rows] += np.vecdot(similarity, self._coefficients[rows, None])
         return values
+
+    def are_faithful(self) -> Mask:
+        """Mark the functions that are interpolated about as well as the central theta's own are.
+
+        One whose jump or period lies elsewhere is not, and is known only at the anchors.
+        """
+        conditional = self._surface.conditional(self._anchors)
+        usual = conditional.draws(_USUAL_DRAWS, np.random.default_rng(0)) - conditional.mean
+        errors, usual = (
+            np.sqrt(np.mean((coefficients / self._inverse.diagonal()) ** 2, axis=1))
+            for coefficients in (self._coefficients, usual @ self._inverse)
+        )
+        return np.asarray(errors <= max(_UNUSUAL * usual.mean(), _HARMLESS * self._spread))
 
     def trial(self, points: Array, pairs: int) -> tuple[Array, Array]:
         """Return mirrored pairs of exact draws at the central theta, and their interpolations.

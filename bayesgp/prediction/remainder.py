@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bayesgp.errors import InputError
 from bayesgp.model.covariance import Covariance, Term
+from bayesgp.model.kernels import Coregion
 from bayesgp.model.mean import MEAN, NO_MEAN, Mean
 from bayesgp.model.model import Model
 
@@ -43,6 +44,12 @@ def remainder(model: Model, names: Sequence[str]) -> Remainder:
                     f"average(), hold it at a value, or drop it all with without({term.name!r})."
                 )
             places.remove(place)  # The name is also a component's, and so means only that.
+    for factor in (factor for term in terms for factor in term.factors):
+        if isinstance(factor.kernel, Coregion) and places.issuperset(factor.places):
+            raise InputError(
+                f"The labels of {factor.columns[0].name!r} are outputs with their own scales, and "
+                "not departures from a common curve. Predict each, or use average()."
+            )
     kept = Covariance(tuple(t for t in terms if places.isdisjoint(Covariance((t,)).places)))
     return Remainder(kept, NO_MEAN if MEAN in names else model.mean.without(places))
 

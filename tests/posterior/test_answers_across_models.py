@@ -22,6 +22,7 @@ MODELS = {
     "trend": lambda: bg.GP(bg.Trend("t") + LEVELS),
     "warp": lambda: bg.GP(bg.Matern52("t", warp=True) + LEVELS),
     "oscillator": lambda: bg.GP(bg.Oscillator("t", period=9, quality=2, amplitude=1) + LEVELS),
+    "jump": lambda: bg.GP(bg.Step("t", amplitude=0.5) + bg.Matern52("t", **CURVE) + LEVELS),
     "labels in the mean": lambda: bg.GP(bg.Matern52("t", **CURVE), mean=["g", "t"]),
     "mean function": lambda: bg.GP(bg.Matern52("t", **CURVE), mean=["g", RIPPLE]),
 }
@@ -52,3 +53,13 @@ def test_a_column_of_the_mean_is_held_at_its_training_mean(frame):
     fit = gp.fit(frame, "y")
     adjusted, averaged = fit.without("g", "z").predict([4]), fit.average(frame.assign(t=4))
     assert_allclose([adjusted.mean, adjusted.sd], [averaged.mean, averaged.sd], rtol=1e-8)
+
+
+def test_outputs_are_compared_but_cannot_be_left_out(frame):
+    outputs = bg.Coregion("g", scale=[1, 2, 1, 0.5], correlations=0.6)
+    fit = bg.GP(bg.Matern52("t", **CURVE) * outputs, noise=bg.Noise(sd=0.6)).fit(frame, "y")
+    test_importance.assert_equals_brute_force(fit, frame, 0.02)
+    times = pd.DataFrame({"t": np.linspace(1, 10, 150), "g": "1"})
+    test_optimum.assert_equals_brute_force(fit, times, at={"g": "1"})
+    with pytest.raises(bg.InputError, match="outputs with their own scales"):
+        fit.without("g")
