@@ -53,8 +53,8 @@ class Surface:
         # A map of one output, or of a group that the user named, shows only its own observations.
         labels = [column.name for column in grids.columns_of(quantity) if column.levels]
         own = [name for name in labels if name in cases.at or has_outputs(quantity)]
-        rows = cases.matching({name: frame[name].iloc[0] for name in own})
-        rows = np.flatnonzero(rows | ~rows.any())
+        belongs = cases.matching({name: frame[name].iloc[0] for name in own})
+        rows = np.flatnonzero(belongs | ~belongs.any())
         self.count, self._rows = len(rows), rows[shown_rows(len(rows))]
         self._sites = places[:, self._rows]
         self.prediction = quantity.predict(frame, grids.DRAWS)

@@ -106,7 +106,7 @@ def _place(column: Column, draws: Array) -> str:
         return f"{column.name} = {_estimate(draws)}"
     ends = np.quantile(draws, [0.5, 0.025, 0.975])
     # A jump between whole days is first seen on the next one.
-    ends = np.ceil(ends) if column.gap >= 1 else np.round(ends * 1440) / 1440
+    ends = np.ceil(ends) if column.gap >= 1 else ends
     return "{} ({} to {})".format(*(position(column, end) for end in ends))
 
 

@@ -13,6 +13,8 @@ from bayesgp.report.words import number
 PROB = 0.95
 """The intervals' probability, which the page's captions state."""
 
+_MINUTES = 24 * 60
+
 
 @dataclass(frozen=True)
 class Table:
@@ -64,8 +66,12 @@ def at(estimate: Estimate, place: int, named: bool = False) -> str:
 
 def position(column: Column, code: float) -> str:
     """Write "time = 21", given the code of the value. A date speaks for itself."""
+    if column.kind == "date" and column.gap > 0.5 / _MINUTES:
+        code = round(code * _MINUTES) / _MINUTES
     value = written(column, column.decode(np.array([code]))[0])
-    return value if column.kind == "date" else f"{column.name} = {value}"
+    if column.kind != "date":
+        return f"{column.name} = {value}"
+    return value.partition(" ")[0] if column.gap > 0.9 else value  # No finer than the data are.
 
 
 def listed(items: list[str]) -> str:

@@ -110,3 +110,12 @@ def test_a_map_of_one_group_shows_only_its_own_observations(soil):
     dots = fit.plot(at={"bank": "left"}).axes[0].collections[-1]
     assert_allclose(dots.get_offsets(), soil[["x", "y"]][:50])
     assert_allclose(dots.get_array(), soil.zinc[:50])
+
+
+def test_a_geographic_map_is_in_one_piece_across_the_date_line():
+    east, north = np.meshgrid(np.linspace(170, 190, 6), np.linspace(50, 70, 6))
+    frame = pd.DataFrame({"p": (east.ravel() + 180) % 360 - 180, "q": north.ravel()})
+    kernel = bg.Matern52(["p", "q"], geographic=True, lengthscale=2000, amplitude=9)
+    axes = bg.GP(kernel, noise=bg.Noise(sd=1)).fit(frame, frame.q.rename("z") + 1).plot().axes[0]
+    assert axes.get_aspect() == pytest.approx(2)
+    assert np.ptp(axes.get_xlim()) == pytest.approx(20, abs=1)
