@@ -293,7 +293,7 @@ def sampled_scalars(model: Model, theta: Array, coefficients: Array) -> dict[str
             zip(model.coefficients * varying, np.moveaxis(coefficients, -1, 0), strict=False)
         )
     labelled = {variable.name: variable.labels for variable in model.variables if variable.levels}
-    scalars = {}
+    scalars: dict[str, Array] = {}
     for name, values in named_variables(model, theta, coefficients).items():
         if name in labelled:
             scalars |= dict(zip(labelled[name], np.moveaxis(values, -1, 0), strict=True))
