@@ -93,6 +93,12 @@ def has_state_form(model: Model) -> bool:
     return not isinstance(_plan_states(model, 1, 1), str)
 
 
+def state_seconds(model: Model, n: int) -> float:
+    """Return a rough time for one pass of the state-space solver: endless if it cannot run."""
+    plan = _plan_states(model, n, 1)
+    return np.inf if isinstance(plan, str) else plan.seconds
+
+
 def _automatic(model: Model, plan: _StatePlan | str, n: int, cores: int) -> str:
     p = len(model.free)
     if isinstance(plan, str) or (p and not plan.is_practical and n > PRACTICAL_DENSE):
