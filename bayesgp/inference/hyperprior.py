@@ -91,6 +91,11 @@ class Hyperprior:
             stretch[:, place], gradient[:, place] = other.slopes(u[:, place])
         return stretch, gradient
 
+    def gradient(self, u: Array, by_theta: Array) -> Array:
+        """Return the gradient in u of `log_density` plus a function of theta, given that one's."""
+        stretch, gradient = self.slopes(u)
+        return np.asarray(gradient + stretch * by_theta[:, self.model.free])
+
     def interval(self) -> Array:
         """Return theta at the two ends of each prior's central 95% interval."""
         u = self.centre + np.array([[-1.96], [1.96]]) * self.spread
