@@ -282,6 +282,7 @@ def named_variables(model: Model, theta: Array, coefficients: Array) -> dict[str
             variables[parameter.name] = values if parameter.dimension else values[..., 0]
             if parameter is model.noise_parameter:
                 variables |= model.derived(values[..., 0])
+    variables |= model.implied(theta)
     return variables | model.noise_by_label(theta) | model.named_coefficients(coefficients)
 
 
@@ -294,8 +295,10 @@ def sampled_scalars(model: Model, theta: Array, coefficients: Array) -> dict[str
         )
     labelled = {variable.name: variable.labels for variable in model.variables if variable.levels}
     scalars: dict[str, Array] = {}
+    # What the kernel's parameters imply may be constant, and converges when they do.
+    implied = model.implied(theta[:, :1])
     for name, values in named_variables(model, theta, coefficients).items():
-        if name in labelled:
+        if name in labelled and name not in implied:
             scalars |= dict(zip(labelled[name], np.moveaxis(values, -1, 0), strict=True))
         elif values.ndim == 2:
             scalars[name] = values
