@@ -12,7 +12,7 @@ from bayesgp.data.spacing import Spacing
 
 CALENDAR = {"year": 365.25, "week": 7.0, "day": 1.0}
 _FEWEST_CALENDAR_CYCLES, _FEWEST_OTHER_CYCLES = 1.5, 3.0
-_MOST_YEARLY_HARMONICS = 12
+_MOST_HARMONICS = 12
 _LONGEST_WHOLE_PERIOD = 200
 _CLEAR = 3.0
 """The log likelihood that a pattern must gain, beyond what searching so many periods would."""
@@ -24,7 +24,7 @@ def calendar_cycles(spacing: Spacing) -> list[Cycle]:
     for name, period in CALENDAR.items() if column.kind == "date" else ():
         harmonics = _harmonics(period, spacing)
         if harmonics and column.span + spacing.step >= _FEWEST_CALENDAR_CYCLES * period:
-            most = _MOST_YEARLY_HARMONICS if name == "year" else harmonics
+            most = _MOST_HARMONICS if name == "year" else harmonics
             cycles.append(Cycle(name, period, min(harmonics, most)))
     return cycles
 
@@ -53,7 +53,7 @@ def _harmonics(period: float, spacing: Spacing) -> int:
 
 def _is_harmonic(cycle: Cycle, other: Cycle) -> bool:
     ratio = other.period / cycle.period
-    doubt = 4 * math.log(max(cycle.doubt, other.doubt, 1.001))
+    doubt = 4 * math.log(max(cycle.doubt, other.doubt, 1.005))
     return 1 <= round(ratio) <= other.harmonics and abs(math.log(ratio / round(ratio))) < doubt
 
 
@@ -75,7 +75,7 @@ def _whole_period(spacing: Spacing, t: Array, changes: Array) -> Cycle | None:
         gains[period] = -(n - period) / 2 * math.log1p(-explained) - charge
     if not gains or gains[best := max(gains, key=gains.__getitem__)] < _CLEAR:
         return None
-    return Cycle("cycle", float(f"{best * spacing.step:.10g}"), best // 2)
+    return Cycle("cycle", float(f"{best * spacing.step:.10g}"), min(best // 2, _MOST_HARMONICS))
 
 
 def _any_period(spacing: Spacing, t: Array, z: Array) -> Cycle | None:

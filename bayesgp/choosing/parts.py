@@ -25,7 +25,6 @@ from bayesgp.model.specification import Specification
 _MOST_CURVED = 2
 """With more numeric columns than this, labels differ by planes and not by curves."""
 _DRIFTING_HARMONICS = 6
-_MOST_HARMONICS = 24
 
 
 class Gain(Enum):
@@ -190,7 +189,7 @@ def _season(part: Part, *, drifts: bool) -> Iterator[Kernel]:
     cycle = part.cycle
     assert cycle is not None
     period = _range(cycle.period, 1 / cycle.doubt, cycle.doubt) if cycle.doubt > 1 else cycle.period
-    harmonics = min(cycle.harmonics, _MOST_HARMONICS)
+    harmonics = cycle.harmonics
     pattern = Periodic(part.columns, name=cycle.name, period=period, harmonics=harmonics)
     slowly = Matern32(
         part.columns, name=f"{cycle.name}_drift", lengthscale=_range(cycle.period, 3, 300)

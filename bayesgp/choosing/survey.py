@@ -15,6 +15,7 @@ MOST_TABLE_ROWS = 600
 MOST_SERIES_ROWS = 3000
 """The choice is made on at most so many rows."""
 _BLOCKS = 6
+_FEWEST_FOR_A_GROUP = 6
 _FEWEST_TIMES, _FEWEST_IN_A_PANEL = 8, 24
 _MOST_SKEW_FREE = 1.3
 """A transform can do nothing for values whose largest is less than this times the least."""
@@ -73,12 +74,27 @@ class Survey:
         if len(order) <= most:
             return order
         rng = np.random.default_rng(0)
+        if subject := self._subject():
+            # Whole subjects show how they differ, which a row or two of each would not.
+            subjects = np.unique(self.values(subject)[order], return_inverse=True)[1]
+            turns = rng.permutation(subjects.max() + 1)[subjects]
+            return order[turns <= np.sort(turns)[most]]
         if not time:
             return order[np.sort(rng.choice(len(order), most, replace=False))]
         # Runs of neighbours show what is short, and scattered rows what is long.
         length = most // (2 * _BLOCKS)
         runs = np.linspace(0, len(order) - length, _BLOCKS).astype(int)[:, None] + np.arange(length)
         return order[np.union1d(runs, rng.choice(len(order), most // 2, replace=False))]
+
+    def _subject(self) -> str | None:
+        """Return the finest column of labels or ids, if a sample would cut its groups thin."""
+        names = sorted([*self.labels, *self.possible_ids(list(self.numbers))])
+        finest = max(map(self.column, names), key=lambda column: column.distinct, default=None)
+        if finest is None or (self.spacing and finest is self.spacing.column):
+            return None
+        is_thin = finest.distinct > MOST_TABLE_ROWS / _FEWEST_FOR_A_GROUP
+        largest = np.unique(self.values(finest.name), return_counts=True)[1].max()
+        return finest.name if is_thin and largest <= MOST_TABLE_ROWS / _FEWEST_FOR_A_GROUP else None
 
     @property
     def is_yes_or_no(self) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesgp.choosing.budget import Budget
 from bayesgp.choosing.evidence import Summit, climb
 from bayesgp.choosing.parts import Gain, Part, Parts, Recipe, of_kind
 from bayesgp.choosing.signs import rounding_correction
@@ -14,12 +15,10 @@ from bayesgp.inference.likelihood import Likelihood
 from bayesgp.model.inputs import Selection, with_labels
 from bayesgp.model.model import Model
 from bayesgp.model.resolve import resolve_selection
-from bayesgp.solvers.choice import EXACT, has_state_form
+from bayesgp.solvers.choice import EXACT
 
-MOST_PARAMETERS = 60
 _KEPT_FOR = 1.0
 """The log likelihood at the mode for which a wide model keeps a part."""
-_SUIT_VECCHIA = {*Gain} - {Gain.TREND, Gain.CALENDAR, Gain.CYCLE, Gain.DRIFT, Gain.SHORT, Gain.OWN}
 
 
 @dataclass(frozen=True)
@@ -31,28 +30,25 @@ class Trial:
     evidence: float
 
     @property
+    def model(self) -> Model:
+        """The model, resolved against the sample."""
+        return self.summit.density.prior.model
+
+    @property
     def score(self) -> float:
         """The log posterior odds, up to a constant."""
         return self.evidence - sum(part.gain.price for part in self.parts)
 
 
 class Trials:
-    """Starts at the plain model, or what `parts` make of it, and moves to whatever scores better.
+    """Starts at the plain model, with any parts that it `must` have, and moves to better ones."""
 
-    If `is_large`, the whole data are too many for the dense solver, so a candidate must suit the
-    solver that the plain model gets.
-    """
-
-    def __init__(
-        self, recipe: Recipe, sample: Selection, parts: Parts, *, is_large: bool, cores: int
-    ) -> None:
-        self.recipe, self._sample, self._cores = recipe, sample, cores
+    def __init__(self, recipe: Recipe, sample: Selection, must: Parts, budget: Budget) -> None:
+        self.recipe, self.budget, self._sample = recipe, budget, sample
         self.survey = Survey(sample.schema, sample.data, recipe.numbers, recipe.labels)
         self._selections: dict[tuple[str, ...], Selection] = {}
-        self._tried: dict[Parts, Trial | None] = {}
-        self._is_large, self._needs_states = is_large, has_state_form(self._model(parts))
-        self.best = self.plain = self._weigh(parts, None, fresh=2)
-        self._tried[parts] = self.best
+        self.best = self.plain = self._weigh(must, None, fresh=2)
+        self._tried: dict[Parts, Trial | None] = {must: self.best}
 
     def _model(self, parts: Parts) -> Model:
         written, labels = self.recipe.write(parts), tuple(self.recipe.columns(parts)[1])
@@ -66,7 +62,7 @@ class Trials:
     def _likelihood(self, parts: Parts) -> Likelihood:
         model = self._model(parts)
         data = self._selections[tuple(self.recipe.columns(parts)[1])].data
-        return Likelihood(model, data.X, data.y, EXACT, self._cores)
+        return Likelihood(model, data.X, data.y, EXACT)
 
     def _weigh(self, parts: Parts, near: Summit | None, fresh: int) -> Trial:
         summit = climb(self._likelihood(parts), near, fresh)
@@ -75,23 +71,17 @@ class Trials:
             evidence += rounding_correction(summit)
         return Trial(parts, summit, evidence)
 
-    def allows(self, parts: Parts) -> bool:
-        """Say whether a candidate is practical on the whole data."""
+    def _allows(self, parts: Parts) -> bool:
         try:
-            model = self._model(parts)
+            return self.budget.allows(self._model(parts), parts)
         except InputError:
             return False
-        if len(model.free) > max(MOST_PARAMETERS, len(self.plain.summit.mode.centre) + 8):
-            return False
-        if not self._is_large or has_state_form(model):
-            return True
-        return not self._needs_states and all(part.gain in _SUIT_VECCHIA for part in parts)
 
     def weigh(self, parts: Parts, fresh: int = 0) -> Trial | None:
         """Return a candidate's trial, or None if it is not practical or cannot be computed."""
         if parts not in self._tried:
             try:
-                trial = self._weigh(parts, self.best.summit, fresh) if self.allows(parts) else None
+                trial = self._weigh(parts, self.best.summit, fresh) if self._allows(parts) else None
             except (InputError, np.linalg.LinAlgError):
                 trial = None
             self._tried[parts] = trial if trial and np.isfinite(trial.evidence) else None
@@ -118,7 +108,7 @@ class Trials:
         """Add every practical group of parts, whatever the score: some only help together."""
         parts = self.best.parts
         for group in groups:
-            parts = parts.union(group) if group and self.allows(parts.union(group)) else parts
+            parts = parts.union(group) if group and self._allows(parts.union(group)) else parts
         self.best = self.weigh(parts, fresh=1) or self.best
 
     def prune(self, parts: list[Part]) -> None:

@@ -185,6 +185,13 @@ def test_a_named_solver_gets_a_model_that_it_takes(rng):
     assert fit.solver == "statespace" and "trend" in fit.components
 
 
+def test_a_large_study_is_sampled_by_whole_subjects(rng):
+    subject, visit = np.divmod(np.arange(4000), 8)
+    y = visit * rng.normal(1, 0.4, 500)[subject] + rng.normal(size=4000)
+    frame = pd.DataFrame({"id": subject, "visit": visit + rng.random(4000), "y": y})
+    assert "a curve for each 'id'" in chosen(frame.astype({"id": "category"}))[1]
+
+
 def test_past_the_limit_the_choice_is_only_offered(rng, monkeypatch):
     monkeypatch.setattr(choose, "MOST_ROWS", 50)
     written, why = chosen(monthly(rng))
