@@ -15,8 +15,10 @@ from bayesgp.inference.latent_chains import LatentDraws
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.inference.places import sampling_prior
 from bayesgp.inference.sample import Options, Outcome, sample
+from bayesgp.inference.shear import sheared
 from bayesgp.inference.stand_in import density_of
 from bayesgp.model.function import FunctionError
+from bayesgp.model.model import Model
 from bayesgp.posterior.draws import Posterior, Record, evenly, sampled_scalars
 from bayesgp.runtime.progress import progress_bar
 from bayesgp.sampling.chains import Draws
@@ -37,7 +39,9 @@ def run_once(
 ) -> Posterior:
     """Sample until the draws are good. `starts` replaces the search for modes."""
     by_pymc = options.sampler == "nuts" or options.latent
-    prior = Hyperprior(likelihood.model) if by_pymc else sampling_prior(likelihood)
+    prior = (
+        Hyperprior(likelihood.model) if by_pymc else sheared(sampling_prior(likelihood), likelihood)
+    )
     starts, rng = starts if prior.is_as_in_pymc else None, np.random.default_rng(seed)
     if likelihood.needs_latent:
         with (
@@ -71,7 +75,7 @@ def run_once(
         seed,
         likelihood.cores,
         versions(),
-        notes + outcome.notes + floor_notes(likelihood, theta),
+        notes + outcome.notes + _naming_notes(likelihood.model) + floor_notes(likelihood, theta),
         failed,
         options.progress,
         options.changed(),
@@ -151,6 +155,17 @@ def _require_defined(likelihood: Likelihood, prior: Hyperprior, u: Array) -> Non
             failures.append(error)
     if len(failures) > 0.02 * len(points):
         raise InputError(f"The posterior reaches values where the mean fails. {failures[0]}")
+
+
+def _naming_notes(model: Model) -> list[str]:
+    """Say which of a lone mean function's parameters could not keep their names."""
+    functions = model.mean.signal.functions if model.mean.signal else ()
+    given = [name for name, _ in functions[0].parameters] if len(functions) == 1 else []
+    return [
+        f"The mean function's {name} is reported as {label}, because {name} means something else."
+        for name, label in zip(given, model.labels, strict=False)
+        if name != label
+    ]
 
 
 def floor_notes(likelihood: Likelihood, theta: Array) -> list[str]:

@@ -26,6 +26,5 @@ class Density:
         each = partial(self.likelihood.value_and_gradient, rough=True)
         results = self.likelihood.map(each, list(self.prior.theta(u)), 3)
         values, by_theta = map(np.array, zip(*results, strict=True))
-        stretch, gradients = self.prior.slopes(u)
-        gradients += stretch * by_theta[:, self.prior.model.free]
+        gradients = self.prior.gradient(u, by_theta)
         return np.fmax(values + self.prior.log_density(u), -np.inf), gradients

@@ -342,7 +342,7 @@ class Likelihood(Process):
         slots = self.signal_at.signal.free  # These come first in theta, and so in the tilt.
         sizes = 1e-4 * (tilt.width * np.where(tilt.positive, theta[tilt.slots], 1))[: len(slots)]
         steps = np.eye(len(theta))[slots] * sizes[:, None]
-        return np.array([tilt(theta + step) - tilt(theta - step) for step in steps]) / (2 * sizes)
+        return np.asarray(np.divide([tilt(theta + h) - tilt(theta - h) for h in steps], 2 * sizes))
 
     def _closed_gradient(self, conditioned: Conditioned) -> Array:
         theta, (gradient, by_noise) = conditioned.theta, conditioned.gradient()

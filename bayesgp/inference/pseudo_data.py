@@ -34,7 +34,7 @@ class PseudoData(NamedTuple):
     squares: Array
     noise: Array
     log_ratios: Array
-    log_ratio: float
+    log_ratio: Array | float
     rows: Indices | slice
 
 

@@ -30,6 +30,11 @@ class SignalHints:
         if self._optima:
             guide.centre_signal(self._optima[0].values, self._optima[0].sds)
 
+    @property
+    def best(self) -> Optimum | None:
+        """The best fit, if there are parameters to fit."""
+        return self._optima[0] if self._optima else None
+
     def completing(self, starts: list[Start]) -> list[Start]:
         """Put the best fit into each start, and add a start for each other fit."""
         if not self._optima:
@@ -89,7 +94,7 @@ class SignalHints:
         return Start(np.unique(candidates, axis=0), scale)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Turns:
     """As a `Comb`: the parameter at u[place], which gives much the same signal after each `turn`.
 
@@ -109,7 +114,7 @@ class Turns:
         return self.guide.positions(self.place, self.home + (cells - _HOME) * self.turn)
 
     def likely_cells(self, u: Array) -> Array:
-        return self.cells(u[[self.place]]) + np.array([1, -1, 2, -2])
+        return np.asarray(self.cells(u[[self.place]]) + np.array([1, -1, 2, -2]))
 
 
 def _turn(at: SignalAt, theta: Array, slot: int) -> float | None:

@@ -93,7 +93,8 @@ def _specification(saved: dict[str, Any], mean: Mean) -> Specification:
 
     terms = saved["mean"]
     written = tuple(map(term, terms)) if isinstance(terms, list) else term(terms)
-    return replace(_decode(saved | {"mean": "zero"}), mean=written)
+    others: Specification = _decode(saved | {"mean": "zero"})
+    return replace(others, mean=written)
 
 
 def rebuild(description: dict[str, Any], function: Codes = None) -> Model:

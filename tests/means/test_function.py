@@ -17,6 +17,7 @@ from bayesgp.inference.closed_priors import closed_prior
 from bayesgp.inference.density import Density
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.inference.likelihood import Likelihood
+from bayesgp.inference.shear import ShearedPrior
 from tests.means import waves
 from tests.means.waves import KERNEL, NOISE, QUIETLY, normal, sine, table, wave
 
@@ -186,6 +187,29 @@ def test_a_cycle_far_below_the_gaps_is_found_under_a_larger_curve(written_as):
     assert abs(fit.posterior["phase"].median() - 2) < 0.3
 
 
+def test_a_distant_origin_of_time_leaves_the_period_as_it_is():
+    mean = wave(period=bg.between(1, 20), phase=bg.Prior("Uniform", lower=-np.pi, upper=np.pi))
+    near, far = (
+        fitted(mean, FRAME.assign(t=FRAME.t + origin)).summary().loc["period"]
+        for origin in (0, 19_000)
+    )
+    for name in ("mean", "sd"):
+        assert abs(near[name] - far[name]) < 4 * np.hypot(near[f"mcse_{name}"], far[f"mcse_{name}"])
+
+
+def test_sheared_coordinates_keep_the_density_and_have_its_gradient():
+    model, data, _ = bg.GP(KERNEL, mean=FREE, noise=NOISE).resolve(FRAME, "y")
+    likelihood, plain = Likelihood(model, data.X, data.y, "dense"), Hyperprior(model)
+    prior = ShearedPrior(plain, 1, np.array([2]), np.array([0.1]), np.array([1.0]))
+    density, u = Density(prior, likelihood), prior.draw(1, np.random.default_rng(0))
+    assert_allclose(prior.unconstrained(prior.theta(u)), u)
+    same = Density(plain, likelihood).values(plain.unconstrained(prior.theta(u)))
+    assert_allclose(density.values(u), same)
+    steps = 1e-6 * np.eye(3)
+    slopes = (density.values(u + steps) - density.values(u - steps)) / 2e-6
+    assert_allclose(density.gradients(u)[1][0], slopes, rtol=1e-5)
+
+
 def test_a_strong_signal_does_not_inflate_the_default_priors():
     def noise_and_amplitude(height):
         frame = FRAME.assign(y=FRAME.y + sine(FRAME, height, 3.7, 1))
@@ -224,6 +248,8 @@ def test_the_users_names_are_kept_unless_they_are_taken():
     labels = bg.GP(bg.Matern52("t"), mean=both).resolve(FRAME, "y")[0].labels
     assert labels[:3] == ["amplitude", "line_beta", "sine_height"]
     assert {"sine_2_height", "matern52_amplitude", "beta"} < set(labels)
+    fit = fitted(bg.Function(line, amplitude=1, beta=0))
+    assert "beta is reported as mean_beta" in fit.notes[0]
 
 
 def test_a_prior_that_holds_a_parameter_back_is_a_finding():

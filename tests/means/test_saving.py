@@ -1,8 +1,11 @@
 """A file holds no code, so a fit is given its mean function again."""
 
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import bayesgp as bg
 from tests.means.waves import KERNEL, NOISE, QUIETLY, normal, sine, table, wave
@@ -76,3 +79,12 @@ def test_the_report_describes_the_mean(saved, tmp_path):
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "a level for each g plus the function sine" in page
     assert "height in the mean function sine" in page
+
+
+def test_a_version_4_file_keeps_its_mean():
+    folder = Path(__file__).parents[1] / "edges" / "fixtures"
+    fit = bg.load(folder / "version_4.nc", function=sine)
+    expected = pd.read_csv(folder / "version_4.csv")
+    prediction = fit.predict_y(expected)
+    assert_allclose([prediction.mean, prediction.sd], [expected["mean"], expected["sd"]], rtol=1e-8)
+    assert fit.posterior["effect_g"].shape == (2, 10, 3)
