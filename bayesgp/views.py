@@ -127,7 +127,7 @@ class View:
 
         return importance(self._quantity, prob)
 
-    def optimum(self, goal: str = "max", *, at: Mapping[str, Any] | None = None) -> pd.DataFrame:
+    def optimum(self, goal: str = "max", *, at: Any = None) -> pd.DataFrame:
         """Return 1,000 posterior draws of where the peak is, and of its `value` in y's units.
 
         Each row is the peak of one possible function, so rival peaks each have their share of the
@@ -140,6 +140,7 @@ class View:
             "max" or "min".
         at
             A value for each input that is held still, or a (low, high) pair to search between.
+            Or a data frame of candidates, such as a map's grid, to choose among its rows.
         """
         from bayesgp.prediction.optimum import optimum
 

@@ -130,9 +130,13 @@ def _groups(by: Any, X: Any, rows: int) -> tuple[pd.DataFrame, Indices]:
     if by is None:
         return pd.DataFrame(index=[0]), np.zeros(rows, np.intp)
     names = _names(by)
-    if not isinstance(by, str) and len(names) == rows and set(names) - set(as_frame(X)[0]):
-        names = []  # They are the rows' labels.
-    columns = [_column(each, X, "by") for each in dict.fromkeys(names) or [by]]
+    # A list may hold the columns to group by, or the rows' own labels.
+    are_names = names and (len(names) != rows or set(names) <= set(as_frame(X)[0]))
+    has_series = isinstance(by, list) and any(isinstance(each, pd.Series) for each in by)
+    keys = by if (are_names or has_series) and not isinstance(by, str) else [by]
+    columns = [_column(key, X, "by") for key in keys]
+    if len({column.name for column in columns}) < len(columns):
+        raise InputError("Two of the columns in `by` have the same name. Drop or rename one.")
     for column in columns:
         refuse(column, is_missing(column), "is missing", "Give the row a group, or drop it.")
     table = pd.DataFrame({column.name: column.reset_index(drop=True) for column in columns})

@@ -24,6 +24,7 @@ _FEWEST_ROWS, _BLOCKS, _BINS = 256, 4, 16
 _PATHS, _THETAS, _THETAS_WITH_F = 400, 50, 200
 _SITE_ANCHORS, _OTHER_ANCHORS = 384, 256
 _TRIAL_POINTS, _TRIAL_PAIRS = 512, 32
+_ROUNDING = 1e-12
 _KOLMOGOROV = 1.63
 """√n times the distance from its own distribution that a sample exceeds once in a hundred."""
 
@@ -64,16 +65,17 @@ def _shares(quantity: Quantity) -> Array:
         return in_units(quantity, f, draws).reshape(len(f), len(design), -1)
 
     examples, index = distinct_rows(points)
-    parts = _with_sampling_error(values(paths(points[examples])[:, index], paths.draws), shares)
+    drawn = values(paths(points[examples])[:, index], paths.draws)
+    if np.ptp(drawn[:, 0], axis=1).mean() <= _ROUNDING * np.abs(drawn[:, 0]).mean():
+        raise InputError("This does not vary over the inputs, so there is nothing to share out.")
+    parts = _with_sampling_error(drawn, shares)
     # The paths lack the finest part of the uncertainty, such as that of each of many labels.
     few = design[:, : max(8, _TRIAL_POINTS // len(design))].reshape(-1, points.shape[1])
     exact, interpolated = (
         _variances(values(f, central_draw(posterior)), 0.0) for f in paths.trial(few, _TRIAL_PAIRS)
     )
     whole, *rest = parts + (exact - interpolated).mean(axis=(1, 2))[:, None]
-    if not (whole > 0).all():
-        raise InputError("This does not vary over the inputs, so there is nothing to share out.")
-    main, total = np.split(np.clip(rest / whole, 0, 1), 2)
+    main, total = np.split(np.clip(rest / np.maximum(whole, 1e-300), 0, 1), 2)
     return np.array([np.minimum(main, total), total])
 
 

@@ -4,7 +4,7 @@ The region is screened for places that could hold the peak, the function is draw
 hundred of those, and each draw climbs from its own best one.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,9 +27,7 @@ _ANCHORS, _PILOT_PEAKS, _SUMMITS, _AROUND_SUMMIT = 256, 96, 32, 24
 _SUMMIT_STEPS, _PEAK_STEPS = 20, 3
 
 
-def optimum(
-    quantity: Quantity, goal: str = "max", at: Mapping[str, Any] | None = None
-) -> pd.DataFrame:
+def optimum(quantity: Quantity, goal: str = "max", at: Any = None) -> pd.DataFrame:
     """Return draws of the inputs at which a quantity is highest or lowest, and of its value."""
     if not isinstance(goal, str) or goal not in _SIGNS:
         raise InputError(f'goal must be "max" or "min", not {goal!r}.')
@@ -95,20 +93,9 @@ class _Search:
         mean, within, between = np.hstack(chunks)
         return np.array([self._sign * mean, np.sqrt(within + between)])
 
-    def _distances(self, points: Array) -> Callable[[int], Array]:
-        """Return the map from a point's number to its squared distances, in features."""
-        places = (self._region.positions(points) / self._region.features).T.copy()
-        labels = points[:, self._region.choices].T.copy()
-
-        def squares(point: int) -> Array:
-            apart = (labels != labels[:, point, None]).sum(axis=0)
-            return np.asarray(((places - places[:, point, None]) ** 2).sum(axis=0) + apart)
-
-        return squares
-
     def _spacing(self, points: Array) -> Array:
         """Return each point's squared distance from its nearest neighbour, or at most one."""
-        squares = np.array(list(map(self._distances(points), range(len(points)))))
+        squares = np.array(list(map(self._region.distances(points), range(len(points)))))
         np.fill_diagonal(squares, 1)
         return np.asarray(squares.min(axis=1))
 
@@ -116,7 +103,7 @@ class _Search:
         """Pick points in turn for their chance of being highest, and distance from those picked."""
         best = mean.argmax()
         chance = log_ndtr((mean - mean[best]) / (np.hypot(sd, sd[best]) + 1e-300))
-        squares, gaps = self._distances(points), np.ones(len(points))
+        squares, gaps = self._region.distances(points), np.ones(len(points))
         picked: list[int] = []
         while len(picked) < count and gaps.any():
             with np.errstate(divide="ignore"):

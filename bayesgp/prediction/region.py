@@ -1,6 +1,6 @@
-"""Where an optimum is sought: a box of numbers and dates, for each combination of labels."""
+"""Where an optimum is sought: a box of numbers for each set of labels, or the rows of a table."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,21 +27,22 @@ class Region:
     ----------
     numbers, choices
         The places in X of the free columns that vary continuously, and of those that do not:
-        labels, and numbers that took only two values.
+        labels, numbers that took only two values, and all the columns of a table of candidates.
     features
         A distance along each of `numbers`, as a position, over which the function may change.
     """
 
-    def __init__(self, quantity: Quantity, at: Mapping[str, Any] | None) -> None:
+    def __init__(self, quantity: Quantity, at: Any) -> None:
         self._quantity, self._schema = quantity, quantity.posterior.model.schema
-        self._held, ranges = self._read(at)
+        is_list = isinstance(at, pd.DataFrame) and len(at) != 1
+        self._listed = self._schema.match(at, quantity.places) if is_list else None
+        self._held, ranges = self._read(None if is_list else at)
         columns, X = self._schema.columns, quantity.posterior.data.X
         free = [p for p in quantity.places if columns[p].name not in self._held]
         if not free:
             raise InputError("`at` holds every input still, so there is nothing to search over.")
-        self.numbers = [
-            p for p in free if p in ranges or (not columns[p].levels and columns[p].distinct > 2)
-        ]
+        continuous = [p for p in free if not columns[p].levels and columns[p].distinct > 2]
+        self.numbers = [] if is_list else [p for p in free if p in ranges or p in continuous]
         self.choices = [place for place in free if place not in self.numbers]
         self._knots = [
             _knots(X[:, p], *ranges.get(p, (columns[p].low, columns[p].high))) for p in self.numbers
@@ -49,17 +50,20 @@ class Region:
         sizes = dict(zip(quantity.places, feature_sizes(quantity), strict=True))
         spans = [knots[-1] - knots[0] for knots in self._knots]
         self.features = np.minimum(np.divide([sizes[p] for p in self.numbers], spans), 1)
-        self._rows = self._agreeing(X)
+        self._steps = np.array([sizes[p] if p in continuous else 1e-100 for p in self.choices])
+        self._rows = (
+            self._agreeing(X) if self._listed is None else self._schema.encode(self._listed)
+        )
 
     def _read(self, at: Any) -> tuple[dict[str, Any], dict[int, tuple[float, float]]]:
         """Split `at` into the values that are held, and coded ranges by their place."""
-        if at is not None and not isinstance(at, Mapping | pd.Series):
+        if at is not None and not isinstance(at, Mapping | pd.Series | pd.DataFrame):
             raise InputError("`at` must be a dict from column names to values or (low, high).")
         held, ranges = {}, {}
         for name, value in ({} if at is None else dict(at)).items():
             column = self._schema.columns[place := self._schema.index(name)]
-            if np.ndim(value) == 0:
-                held[name] = value
+            if np.size(value) == 1:
+                held[name] = next(iter(value)) if np.ndim(value) else value
                 continue
             is_range = not column.levels and np.ndim(value) == 1
             ends = column.encode(list(value)) if is_range else np.empty(0)
@@ -93,6 +97,17 @@ class Region:
             result[..., number] = np.interp(points[..., place], knots, np.linspace(0, 1, _KNOTS))
         return result
 
+    def distances(self, points: Array) -> Callable[[int], Array]:
+        """Return the map from a point's number to its squared distances, counted in features."""
+        places = (self.positions(points) / self.features).T.copy()
+        choices, steps = points[:, self.choices].T.copy(), self._steps[:, None]
+
+        def squares(point: int) -> Array:
+            apart = np.minimum(np.abs(choices - choices[:, point, None]) / steps, 1)
+            return np.asarray(((places - places[:, point, None]) ** 2).sum(0) + (apart**2).sum(0))
+
+        return squares
+
     def moved(self, points: Array, positions: Array) -> Array:
         """Return points with the same labels at other positions, kept within the region."""
         result = np.array(np.broadcast_to(points, (*positions.shape[:-1], points.shape[-1])))
@@ -119,6 +134,9 @@ class Region:
 
     def table(self, points: Array) -> pd.DataFrame:
         """Return points as the user would write them."""
+        if self._listed is not None:
+            numbers = {row.tobytes(): number for number, row in enumerate(self._rows)}
+            return self._listed.iloc[[numbers[point.tobytes()] for point in points]].copy()
         table = pd.DataFrame(index=range(len(points)))
         for place in self._quantity.places:
             column = self._schema.columns[place]

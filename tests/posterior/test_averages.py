@@ -108,7 +108,7 @@ def test_very_many_points_take_little_memory_and_do_not_depend_on_units(field):
 
 def test_groups_are_compared_where_their_other_columns_agree(field):
     new = scatter(40, 1).assign(year=[10, 9] * 20)
-    result = pickle.loads(pickle.dumps(field.average(new, by=["year", "side"])))
+    result = pickle.loads(pickle.dumps(field.average(new, by=[new.year, "side"])))
     assert result.inputs.year.tolist() == [9, 9, 10, 10]
     difference = result.difference_from({"year": "9"})
     assert difference.to_dataframe().side.tolist() == ["east", "west"]
@@ -137,6 +137,7 @@ def test_a_grid_from_xarray_takes_weights_on_one_dimension(field):
         ({"weights": pd.Series([1, 2, 3], [2, 1, 0])}, "different order"),
         ({"by": "county"}, "no column 'county'"),
         ({"by": ["side", "county"]}, "no column 'county'"),
+        ({"by": ["side", "side"]}, "same name"),
         ({"by": ["a", None, "b"]}, "missing"),
         ({"by": ["a", "a", "b"], "weights": [1, 1, 0]}, "'b'.* all zero"),
     ],

@@ -101,6 +101,8 @@ def test_an_input_gets_no_credit_for_one_that_it_is_correlated_with():
     gp = fixed(bg.Linear(amplitude=1), 0.01, "constant")
     table = gp.fit(X, 3 * X.cause.values).importance()
     assert_allclose(table[["main", "total"]], [[1, 1], [0, 0]], atol=0.01)
+    with pytest.raises(bg.InputError, match="does not vary"):
+        gp.fit(X, 3 * X.cause.values).derivative("cause").importance()
     rescaled = fixed(bg.Linear(amplitude=1e3), 10, "constant").fit(50 * X - 8, 3e3 * X.cause.values)
     assert_frame_equal(rescaled.importance(), table, atol=1e-3)
 

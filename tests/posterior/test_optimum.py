@@ -77,7 +77,9 @@ def test_two_numbers_and_a_label():
     grid = pd.MultiIndex.from_product([u, v, ["a", "b"]], names=["u", "v", "g"]).to_frame(False)
     assert_equals_brute_force(fit, grid)
     assert_equals_brute_force(fit, grid[grid.v == v[9]], at={"v": v[9]})
-    assert_equals_brute_force(fit, grid[:2], at={"u": u[0], "v": v[0]})
+    assert_equals_brute_force(fit, grid[:2], at=grid[["u", "v"]][:1])
+    candidates = grid[grid.u > grid.v - 0.2]
+    assert_equals_brute_force(fit, candidates, at=candidates.assign(unused=1))
 
 
 def test_six_inputs_reach_the_peak_between_the_data():
