@@ -230,3 +230,14 @@ def test_a_latent_f_is_predicted_from_its_draws(solver, tmp_path):
     for call in (fit.loo, fit.sensitivity, fit.plot_residuals, lambda: fit.predict_y(NEW)):
         with pytest.raises(bg.InputError, match="none of its own"):
             call()
+
+
+def test_a_kernel_with_a_parameter_for_each_label_is_read_back():
+    frame = DATA.assign(g=np.resize(list("pqr"), len(DATA)))
+    gp = bg.GP(GP.kernel * bg.Coregion("g"))
+    draws = some_draws(with_sine(gp, frame), 10)
+    posterior = gp.from_posterior(frame, "y", draws).posterior
+    shared = [name for name in posterior if f"Y_{name}" in draws]
+    assert sum(posterior[name].ndim == 3 for name in shared) >= 3
+    for name in shared:
+        assert_allclose(posterior[name], draws[f"Y_{name}"])
