@@ -94,7 +94,7 @@ def _leave_each_out(posterior: Posterior, draws: int, refits: int) -> LeaveOneOu
     draws = min(len(posterior.thetas), draws)
     if draws == len(posterior.thetas) and (marginals := leave_one_out.held(posterior)):
         averages, elpd, fitted, k = _smoothed(posterior, marginals, y)
-    elif draws * len(y) <= _HELD // 2:
+    elif draws < len(posterior.thetas) and draws * len(y) <= _HELD // 2:
         marginals = _marginals_at(posterior, posterior.thinned(draws))
         averages, elpd, fitted, k = _smoothed(posterior, marginals, y)
     else:
