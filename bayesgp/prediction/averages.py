@@ -140,6 +140,6 @@ def _groups(by: Any, X: Any, rows: int) -> tuple[pd.DataFrame, Indices]:
     for column in columns:
         refuse(column, is_missing(column), "is missing", "Give the row a group, or drop it.")
     table = pd.DataFrame({column.name: column.reset_index(drop=True) for column in columns})
-    numbers = table.groupby(list(table.columns), observed=True).ngroup().to_numpy(np.intp)
+    numbers = table.groupby(list(table.columns), observed=True).ngroup().to_numpy()
     _, examples = np.unique(numbers, return_index=True)
-    return table.iloc[examples].reset_index(drop=True), numbers
+    return table.iloc[examples].reset_index(drop=True), np.asarray(numbers, np.intp)

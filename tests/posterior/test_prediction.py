@@ -128,7 +128,7 @@ def test_known_errors_are_added_only_where_they_are_given(wave):
 
 def test_changing_noise_is_recovered_and_is_flat_beyond_the_data():
     rng, x = np.random.default_rng(0), np.linspace(0, 1, 200)
-    gp = bg.GP(noise=bg.Noise(varies_with="x0"))
+    gp = bg.GP(bg.Matern52(), noise=bg.Noise(varies_with="x0"))
     fit = gp.fit(x, np.sin(5 * x) + rng.normal(0, 0.05 * 20**x), seed=1)
     sd = np.sqrt(fit.predict_y([0.1, 0.5, 0.9, 1, 5]).variance_parts().noise.to_numpy())
     assert_allclose(sd[:3], 0.05 * 20 ** np.array([0.1, 0.5, 0.9]), rtol=0.35)
@@ -231,7 +231,7 @@ def test_one_row_of_a_table_is_one_point(wave, wave_fit):
 
 
 def test_f_and_y_at_the_same_points_share_their_factorisations(wave, monkeypatch):
-    fit, calls = bg.fit(wave, "y", seed=1), []
+    fit, calls = bg.GP(bg.Matern52()).fit(wave, "y", seed=1), []
     alone = fit.predict_y([1, 2, 2]).sd
     factorise = fit._draws.likelihood.solver.factorise
     monkeypatch.setattr(

@@ -8,6 +8,8 @@ from bayesgp.posterior.approximation import TOLERANCE
 from bayesgp.solvers.vecchia import grain
 from tests.cases import fixed
 
+PLAIN = bg.GP(bg.Matern52())
+
 
 def field(rows, seed=0):
     """A smooth field under much noise, where plain Vecchia is weakest."""
@@ -19,7 +21,7 @@ def field(rows, seed=0):
 
 @pytest.fixture(scope="module")
 def fits():
-    return [bg.fit(field(600), "z", seed=1, solver=name) for name in ("vecchia", "dense")]
+    return [PLAIN.fit(field(600), "z", seed=1, solver=name) for name in ("vecchia", "dense")]
 
 
 @pytest.fixture
@@ -168,7 +170,7 @@ def test_auto_approximates_only_when_it_must_and_says_so(monkeypatch):
     monkeypatch.setattr("bayesgp.solvers.choice.PRACTICAL_DENSE", 300)
     assert gp.fit(field(100), "z", seed=1).solver == "dense"
     assert FIXED.fit(field(400), "z").solver == "dense"
-    assert bg.fit(field(4000).drop(columns="north"), "z", seed=1).solver == "statespace"
+    assert PLAIN.fit(field(4000).drop(columns="north"), "z", seed=1).solver == "statespace"
     fit = gp.fit(field(400), "z", seed=1)
     assert fit.solver == "vecchia"
     assert "Vecchia approximation" in fit.notes[0]
@@ -193,7 +195,7 @@ def test_auto_refuses_a_failed_approximation_that_it_cannot_replace(crude, monke
 
 
 def test_the_pymc_model_is_the_one_that_from_posterior_checks(fits):
-    frame, gp = field(600), bg.GP()
+    frame, gp = field(600), PLAIN
     model = gp.to_pymc(frame, "z", solver="vecchia")
     logp, draws = model.compile_logp(mode="FAST_COMPILE"), fits[1].posterior.isel(chain=0)
     names = [variable.name for variable in model.free_RVs]
@@ -224,7 +226,7 @@ def test_results_that_need_the_exact_solver_say_so(crude):
 def test_auto_stays_exact_where_no_self_check_would_follow(monkeypatch):
     monkeypatch.setattr("bayesgp.solvers.choice.PRACTICAL_DENSE", 10)
     monkeypatch.setattr("bayesgp.solvers.vecchia.solver.Vecchia", None)
-    frame, gp = field(40), bg.GP()
+    frame, gp = field(40), PLAIN
     assert gp.sample_prior(frame, "z", draws=2).shape == (2, 40)
     assert "Y" in gp.to_pymc(frame, "z").named_vars
     draws = gp.fit(frame, "z", seed=1, solver="dense").posterior
