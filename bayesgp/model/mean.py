@@ -87,7 +87,7 @@ class Mean:
         """Return H (..., size) at points (..., d), differentiated `along` some columns."""
         ones = np.full((*X.shape[:-1], min(self.size, 1)), 0.0 if along else 1.0)
         H = np.concatenate([ones, *(term.features(X, along) for term in self._free)], axis=-1)
-        return self.width * (H @ self._mixing if self.mixing else H)
+        return np.asarray(self.width * (H @ self._mixing if self.mixing else H))
 
     @cached_property
     def has_offset(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesgp.arrays import Array
+from bayesgp.arrays import Array, Indices
 from bayesgp.data.table import Schema
 from bayesgp.errors import InputError
 from bayesgp.model import defaults
@@ -68,7 +68,7 @@ def _term(schema: Schema, name: str, setting: SlopeSetting) -> Linear:
     return Linear(column, place, expected or 0.0, is_fixed)
 
 
-def _centred_effects(counts: Array) -> Array:
+def _centred_effects(counts: Indices) -> Array:
     """Return a lower triangular root for independent effects, less their average over the rows."""
     shares, root = counts / counts.sum(), np.zeros((len(counts), len(counts)))
     centring = (np.eye(len(counts)) - shares)[:-1]

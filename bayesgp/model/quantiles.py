@@ -29,15 +29,15 @@ class Quantiles:
 
     def value(self, score: Array | float) -> Array:
         """Return the values at some scores, held within the table."""
-        return np.interp(score, self.scores, self.values)
+        return np.asarray(np.interp(score, self.scores, self.values))
 
     def score(self, value: Array | float) -> Array:
         """Invert `value`."""
-        return np.interp(value, self.values, self.scores)
+        return np.asarray(np.interp(value, self.values, self.scores))
 
     def width(self, value: Array | float) -> Array:
         """Return how far a value moves for one unit of score."""
-        return np.interp(value, self.values, self._widths)
+        return np.asarray(np.interp(value, self.values, self._widths))
 
     @cached_property
     def _widths(self) -> Array:
@@ -69,7 +69,9 @@ def _drawn(prior: Prior) -> Quantiles:
     from pytensor.compile import Mode
 
     given, family = dict(prior.keywords), getattr(pm, prior.distribution, None)
-    if not (isinstance(family, type) and issubclass(family, pm.Continuous)):
+    if not (isinstance(family, type) and hasattr(family, "dist")) or issubclass(
+        family, pm.Discrete
+    ):
         raise InputError(
             f"{prior.distribution!r} is not a continuous PyMC distribution. Try Normal, Uniform, "
             "HalfNormal or LogNormal."

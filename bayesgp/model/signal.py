@@ -165,4 +165,4 @@ class SignalAt:
             if bend @ bend <= _MOST_BEND**2 * size + 1e-29 * (here @ here):
                 break
         assert slope is not None
-        return slope
+        return np.asarray(slope)
