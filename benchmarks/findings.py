@@ -33,10 +33,12 @@ def alarms_when_right(rows, columns, seed):
 
 
 def is_found(fault, seed):
+    """Say whether the fault is reported at all, and whether as more than a note."""
     gp, frame, options = fault(np.random.default_rng(seed))
     with warnings.catch_warnings(action="ignore"):
         fit = gp.fit(frame, "y", seed=seed, cores=1, progress=False, **options)
-    return fault.__name__ in [finding.code for finding in fit.diagnose().findings]
+    found = [each.severity for each in fit.diagnose().findings if each.code == fault.__name__]
+    return bool(found), any(severity != "note" for severity in found)
 
 
 if __name__ == "__main__":
@@ -53,8 +55,10 @@ if __name__ == "__main__":
             flush=True,
         )
     for fault in FAULTS:
-        found = np.mean(list(pool.map(is_found, [fault] * FAULTY_RUNS, range(FAULTY_RUNS))))
-        print(f"{fault.__name__:26} found in {found:4.0%}: {fault.__doc__}", flush=True)
+        results = pool.map(is_found, [fault] * FAULTY_RUNS, range(FAULTY_RUNS))
+        found, serious = np.mean(list(results), axis=0)
+        shares = f"found in {found:4.0%}, above a note in {serious:4.0%}"
+        print(f"{fault.__name__:26} {shares}: {fault.__doc__}", flush=True)
         targets[f"{fault.__name__} is found more often than not"] = found > 0.5
     targets[f"false alarms in at most 10% of fits ({np.mean(rates):.1%})"] = np.mean(rates) <= 0.1
     finish(targets)

@@ -62,7 +62,8 @@ def _future(posterior: Posterior) -> Diagnosis:
     if forecasts.time_of(posterior) is None:
         return Diagnosis([], [], ["predictions beyond the range of the data"])
     if (backtest := usual_backtest(posterior)) is None:
-        return Diagnosis([], [], [f"forecasts ({obstacle(posterior).removesuffix('.')})"])
+        reason = obstacle(posterior)
+        return Diagnosis([], [], [f"forecasts ({reason[0].lower()}{reason[1:].removesuffix('.')})"])
     origins, horizon = backtest.forecasts["origin"].nunique(), backtest.horizon
     return Diagnosis(
         list(forecasts.past_forecasts(posterior.model, backtest)),

@@ -44,7 +44,9 @@ def past_forecasts(model: Model, backtest: Backtest) -> Iterator[Finding]:
         )
     if not faults:
         return
-    advice, code = "Expect the future to stray further than the intervals say.", ""
+    advice, code = "The intervals held, but repeating the last value or season did better.", ""
+    if overall["coverage"] < _LOW_COVERAGE:
+        advice = "Expect the future to stray further than the intervals say."
     if model.asked.kernel is not None:
         advice = "Let the model be chosen, which looks for a trend and for cycles:"
         code = as_code(replace(model.asked, kernel=None))

@@ -12,6 +12,7 @@ from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.model.kernels import Radial
 from bayesgp.model.model import Model
 from bayesgp.model.noise import VARIANCE_POWER
+from bayesgp.model.parameters import Role
 from bayesgp.model.priors import Prior
 from bayesgp.posterior.draws import Posterior
 from bayesgp.prediction.quantity import Quantity
@@ -164,7 +165,10 @@ def priors(posterior: Posterior) -> Iterator[Finding]:
         & ~(np.isin(model.free, off) & (shift > 0))
     )
     for place in np.flatnonzero(conflict):
-        yield _conflict(model, model.free[place], shift[place], medians)
+        yield from _conflict(model, model.free[place], shift[place], medians)
+    if model.asked.kernel is None:  # Nobody asked for these, or would report them.
+        minor = [p.start for p in model.parameters if p.role in (Role.SHAPE, Role.FAMILY)]
+        considered &= ~np.isin(model.free, minor)
     if names := [
         _spoken(model, slot)[0]
         for slot in model.free[considered & (kept > 0.8) & (np.abs(shift) < 0.5)]
@@ -177,7 +181,7 @@ def priors(posterior: Posterior) -> Iterator[Finding]:
         )
 
 
-def _conflict(model: Model, slot: int, shift: float, medians: Array) -> Finding:
+def _conflict(model: Model, slot: int, shift: float, medians: Array) -> Iterator[Finding]:
     """Describe a prior that holds a parameter back.
 
     A default prior claims nothing, and whatever harm it does shows in the other checks.
@@ -191,7 +195,9 @@ def _conflict(model: Model, slot: int, shift: float, medians: Array) -> Finding:
         advice = "Check that the prior is in the data's units. Widen it, or take the default:"
     elif slot in model.signal_slots:
         advice = "Check that the prior is in the data's units, then widen or move it."
-    return Finding(
+    elif slot in model.observation_slots and shift * power < 0:
+        return  # Less noise than a default allows, or a power near zero, asks nothing of the user.
+    yield Finding(
         "prior_data_conflict",
         severity(is_users or slot in model.signal_slots),
         f"The data want {name} {'higher' if shift * power > 0 else 'lower'} than its prior allows, "

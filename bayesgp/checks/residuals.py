@@ -271,6 +271,8 @@ def calibration(posterior: Posterior, loo: LeaveOneOut) -> Iterator[Finding]:
     advice, code = "The errors are not shaped as the family says: see fit.plot_calibration().", ""
     if freed != model.written:
         advice, code = "Leave the noise sd to the data:", as_code(freed)
+    elif interpolates(posterior) and not is_narrow:
+        advice = "Nothing is needed. Between points without noise, intervals are often cautious."
     yield Finding(
         "miscalibrated",
         severity((is_narrow or is_wide) and not is_nearly_exact(posterior, loo)),

@@ -1,6 +1,6 @@
 """A quick posterior for checks that fit many times: the modes, and weighted draws about them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -8,6 +8,7 @@ from scipy.special import logsumexp, softmax
 from bayesgp.data.table import Data
 from bayesgp.fitting.infer import infer, prepare
 from bayesgp.inference.anchors import anchored
+from bayesgp.inference.density import Density
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.inference.landmarks import landmarks
 from bayesgp.inference.sample import Options
@@ -15,12 +16,14 @@ from bayesgp.inference.stand_in import density_of
 from bayesgp.model.model import Model
 from bayesgp.posterior.draws import Posterior, Record
 from bayesgp.runtime.cores import one_blas_thread
+from bayesgp.sampling.hints import Landmarks
 from bayesgp.sampling.mixture import Mixture
 from bayesgp.sampling.modes import find_modes
 from bayesgp.sampling.search import Search
 
 DRAWS = 40
 _PROPOSALS = 160
+_STARTS = 3
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Sketch:
 
 
 def sketch(model: Model, data: Data, solver: str, seed: int) -> Sketch:
-    """Search for the modes as a fit does, and resample weighted draws from around them."""
+    """Search for the modes from a few starts, and resample weighted draws from around them."""
     likelihood, prior = prepare(model, data, solver, 1), Hyperprior(model)
     if not likelihood.solver.is_exact:  # Only a whole fit checks an approximation.
         options = Options(draws=DRAWS, progress=False)
@@ -50,7 +53,7 @@ def sketch(model: Model, data: Data, solver: str, seed: int) -> Sketch:
             modes = (
                 find_modes(density, starts, [], _no_progress)
                 if starts
-                else Search(density, landmarks(density, rng), _no_progress).modes
+                else Search(density, _best_landmarks(density, rng), _no_progress).modes
             )
             proposal = Mixture([*modes], softmax([mode.log_mass for mode in modes]))
             u = proposal.draw(_PROPOSALS, rng)
@@ -65,6 +68,15 @@ def sketch(model: Model, data: Data, solver: str, seed: int) -> Sketch:
     record = Record(likelihood.solver.name, "importance", seed, 1, {}, progress=False)
     posterior = Posterior(model, data, theta, theta[..., :0], None, {}, record, likelihood.cavities)
     return Sketch(posterior.using(likelihood), log_evidence)
+
+
+def _best_landmarks(density: Density, rng: np.random.Generator) -> Landmarks:
+    """Keep the highest starts. A period's starts are all kept, since a near miss looks hopeless."""
+    marks = landmarks(density, rng)
+    if marks.combs:
+        return marks
+    heights = [density.values(start.candidates).max() for start in marks.starts]
+    return replace(marks, starts=[marks.starts[i] for i in np.argsort(heights)[-_STARTS:]])
 
 
 def _no_progress() -> None:

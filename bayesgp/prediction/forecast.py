@@ -14,6 +14,7 @@ from bayesgp.posterior.draws import Posterior
 
 CALENDAR = (1.0, 7.0, 365.25)
 _YEARS_AHEAD, _STEPS_AHEAD = 6, 24
+_FEWEST_STEPS = 8
 
 
 def time_column(model: Model, along: str | None = None, given: Any = ()) -> str:
@@ -45,7 +46,7 @@ def series_spacing(posterior: Posterior) -> Spacing | None:
     """Return the spacing of the time, if the data are a series that one would want to forecast.
 
     That is so if f depends on one column of dates, or if its only number is evenly spaced and
-    has one observation at each step for each combination of labels.
+    has one observation for each combination of labels at each of several steps.
     """
     columns = [posterior.model.schema.columns[place] for place in posterior.model.function_places]
     dates = [column for column in columns if column.kind == "date"]
@@ -54,7 +55,8 @@ def series_spacing(posterior: Posterior) -> Spacing | None:
         return None
     spacing = time_spacing(posterior, times[0].name)
     is_repeated = len(posterior.likelihood.replicates.sites) < len(posterior.data.y)
-    return spacing if dates or (spacing.is_regular and not is_repeated) else None
+    is_long_run = spacing.is_regular and not is_repeated and times[0].distinct >= _FEWEST_STEPS
+    return spacing if dates or is_long_run else None
 
 
 def season_of(spacing: Spacing) -> int:

@@ -10,6 +10,7 @@ from benchmarks.faults import PLAIN
 
 NOTES = {"several_modes", "minor_inputs", "not_informed"}
 WITHOUT_CODE = {*NOTES, "not_converged", "lengthscale_below_spacing"}
+SLOW = {faults.several_modes}
 QUICK = {"seed": 1, "cores": 1}
 
 
@@ -21,7 +22,9 @@ def mended(finding):
     return eval(finding.remedy_code, {"bg": bg})
 
 
-@pytest.mark.parametrize("fault", faults.FAULTS)
+@pytest.mark.parametrize(
+    "fault", [pytest.param(f, marks=[pytest.mark.slow] * (f in SLOW)) for f in faults.FAULTS]
+)
 def test_each_fault_gets_its_finding_and_the_remedy_mends_it(fault):
     gp, frame, options = fault(np.random.default_rng(0))
     with warnings.catch_warnings(action="ignore", category=bg.ConvergenceWarning):
@@ -62,7 +65,9 @@ def test_a_fault_too_small_to_matter_is_a_note():
 @pytest.mark.parametrize("gp", [PLAIN, bg.GP()], ids=["plain", "default"])
 def test_an_emulator_without_noise_passes(gp):
     x = np.linspace(0, 1, 30)
-    assert gp.fit(x, (6 * x - 2) ** 2 * np.sin(12 * x - 4), **QUICK).diagnose().ok
+    diagnosis = gp.fit(x, (6 * x - 2) ** 2 * np.sin(12 * x - 4), **QUICK).diagnose()
+    assert diagnosis.ok
+    assert not any("noise_sd" in finding.message for finding in diagnosis.findings)
 
 
 def test_the_plain_model_of_co2_fails_and_the_default_passes():
