@@ -14,6 +14,10 @@ CALENDAR = {"year": 365.25, "week": 7.0, "day": 1.0}
 _FEWEST_CALENDAR_CYCLES, _FEWEST_OTHER_CYCLES = 1.5, 3.0
 _MOST_HARMONICS = 12
 _LONGEST_WHOLE_PERIOD = 200
+_USUAL_STEPS = (4, 7, 12, 24, 52)
+"""The calendar's cycles, as a series shows them whose times are only numbered."""
+_CHANCE = 24.0
+"""A cycle's price is this over its number of repeats: a few booms and slumps soon look regular."""
 _CLEAR = 3.0
 """The log likelihood that a pattern must gain, beyond what searching so many periods would."""
 
@@ -75,7 +79,10 @@ def _whole_period(spacing: Spacing, t: Array, changes: Array) -> Cycle | None:
         gains[period] = -(n - period) / 2 * math.log1p(-explained) - charge
     if not gains or gains[best := max(gains, key=gains.__getitem__)] < _CLEAR:
         return None
-    return Cycle("cycle", float(f"{best * spacing.step:.10g}"), min(best // 2, _MOST_HARMONICS))
+    is_usual = best in _USUAL_STEPS and spacing.column.kind != "date"
+    price = -_CLEAR if is_usual else _CHANCE * best / np.ptp(steps)
+    length = float(f"{best * spacing.step:.10g}")
+    return Cycle("cycle", length, min(best // 2, _MOST_HARMONICS), price=float(price))
 
 
 def _any_period(spacing: Spacing, t: Array, z: Array) -> Cycle | None:
@@ -87,5 +94,7 @@ def _any_period(spacing: Spacing, t: Array, z: Array) -> Cycle | None:
     if not len(gains) or gains.max() < _CLEAR + math.log(len(t)):
         return None
     period = float(1 / peaks.frequencies[gains.argmax()])
-    doubt = 1 + 0.5 / float(cycles[gains.argmax()])
-    return Cycle("cycle", period, min(_harmonics(period, spacing), 4), doubt)
+    repeats = float(cycles[gains.argmax()])
+    return Cycle(
+        "cycle", period, min(_harmonics(period, spacing), 4), 1 + 0.5 / repeats, _CHANCE / repeats
+    )

@@ -36,11 +36,11 @@ class Gain(Enum):
 
     LABEL = "{0} as labels, not as a quantity", 3.0
     NESTED_LABEL = "{0} as labels, since it numbers groups of other labels", -3.0
-    TREND = "a trend along {0}", 0.0
+    TREND = "a trend along {0}", -0.5
     CALENDAR = "a cycle each {name}", -1.0
     CYCLE = "a cycle of {period:.4g} along {0}", 4.0
     DRIFT = "a change in the {name}'s pattern over time", -1.0
-    SHORT = "a short-term part", 1.0
+    SHORT = "a short-term part", 2.5
     LINE = "straight-line effects of the other columns", 0.0
     DECADES = "a warp of {0}, which spans decades", -2.0
     WARP = "a warp of {0}", 0.5
@@ -61,7 +61,8 @@ class Gain(Enum):
 
 _FAMILIES: dict[Gain, Family] = {
     Gain.BOXCOX: Normal(transform="boxcox"),
-    Gain.GROWTH: Normal(transform="boxcox"),
+    # A power near zero would let a short run of growth explode in the forecast.
+    Gain.GROWTH: Normal(transform="boxcox", power=between(0.08, 1)),
     Gain.POISSON: Poisson(),
     Gain.OVERDISPERSED: NegativeBinomial(),
     Gain.YES_OR_NO: Bernoulli(),
@@ -71,12 +72,16 @@ _FAMILIES: dict[Gain, Family] = {
 
 @dataclass(frozen=True)
 class Cycle:
-    """A period that is known to within the ratio `doubt`, and the harmonics that data can show."""
+    """A period that is known to within the ratio `doubt`, and the harmonics that data can show.
+
+    `price` adds to that of its kind.
+    """
 
     name: str
     period: float
     harmonics: int
     doubt: float = 1.0
+    price: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,12 @@ class Part:
     columns: tuple[str, ...] = ()
     cycle: Cycle | None = None
     bend: float = 0.0
+
+    @property
+    def price(self) -> float:
+        """The log odds against it before any data."""
+        own = self.cycle.price if self.cycle and self.gain is Gain.CYCLE else 0.0
+        return self.gain.price + own
 
     def __str__(self) -> str:
         names = [repr(name) for name in self.columns]

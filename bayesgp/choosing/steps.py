@@ -15,6 +15,8 @@ from bayesgp.choosing.trials import Trials
 
 _SIMPLER = -1.0
 """The margin by which a simpler model must win: it may lose by this much."""
+_PLAIN_OVER_DATES = 0.0
+"""Dates are there to be forecast, at which the plain model is poor even where it fits as well."""
 _MOST_WIDENED_COLUMNS = 14
 _MOST_CROSSINGS = 6
 _FEWEST_ANSWERS = 100
@@ -159,9 +161,11 @@ class Steps:
     def _try_plain(self) -> None:
         """Go back to the plain kernel, with the best family or without, unless it clearly loses."""
         trials = self.trials
+        is_dated = trials.has(Gain.TREND) and self.survey.column(*self.time).kind == "date"
+        margin = _PLAIN_OVER_DATES if is_dated else _SIMPLER
         if not trials.has(Gain.GROWTH):
-            trials.take_best([trials.plain.parts.union(families(trials.best.parts))], _SIMPLER)
-        trials.take_best([trials.plain.parts], _SIMPLER)
+            trials.take_best([trials.plain.parts.union(families(trials.best.parts))], margin)
+        trials.take_best([trials.plain.parts], margin)
 
     def _try_noises(self) -> None:
         trials = self.trials

@@ -37,7 +37,7 @@ class Trial:
     @property
     def score(self) -> float:
         """The log posterior odds, up to a constant."""
-        return self.evidence - sum(part.gain.price for part in self.parts)
+        return self.evidence - sum(part.price for part in self.parts)
 
 
 class Trials:

@@ -66,8 +66,8 @@ def period(column: Column) -> Prior:
 
 
 def memory(column: Column) -> Prior:
-    """Let a trend's slope last from a few steps to the whole span."""
-    return between(min(2 * column.gap, column.span / 10), 2 * column.span)
+    """Let a trend's slope last from one step to the whole span."""
+    return between(min(column.gap, column.span / 10), 1.5 * column.span)
 
 
 def width(column: Column) -> float:

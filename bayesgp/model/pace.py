@@ -1,7 +1,7 @@
 """Default priors for a model with a `Trend`, which scale with one step of the series.
 
 The sd of a trending series says how long it has run, and little about what happens next.
-docs/model.md gives the ranges and how they were tuned.
+docs/default.md lists the ranges.
 """
 
 import math
@@ -58,22 +58,28 @@ class Pace:
     def amplitude(self, leaf: Elementary) -> Prior:
         """Return the prior of a term's amplitude."""
         if isinstance(leaf, Trend):
-            return self._across(0.03, 6)
+            return between(0.075 * self._least_walk, max(2.4 * self._walk, 2 * self.sd))
         return between(min(self.change / 5, self.sd / 20), 4 * max(self.sd, self.change))
 
     def completing(self, trend: Trend) -> Trend:
         """Fill in a trend's other sizes."""
-        line = min(0.5 * self.change * self.steps / math.sqrt(12), 2 * self.sd)
+        line = min(0.35 * self.change * self.steps / math.sqrt(12), 2 * self.sd)
+        level = between(0.1 * self._least_walk, 3 * self._walk)
         return replace(
             trend,
-            level=self._across(0.05, 2) if trend.level is None else trend.level,
+            level=level if trend.level is None else trend.level,
             drift=line if trend.drift is None else trend.drift,
         )
 
-    def _across(self, least: float, most: float) -> Prior:
-        """Turn a range for one step into one for the span, which noisy steps would overstate."""
-        walk = min(self.change * math.sqrt(self.steps), 6 * self.sd)
-        return between(least * walk, most * walk)
+    @property
+    def _walk(self) -> float:
+        """How far such steps would wander across the span, unless they are mostly noise."""
+        return min(self.change * math.sqrt(self.steps), 6 * self.sd)
+
+    @property
+    def _least_walk(self) -> float:
+        """The same for a prior's low end, since a long series can show a far smaller trend."""
+        return self._walk * min(1, math.sqrt(100 / self.steps))
 
 
 def _cycle_rates(kernel: Kernel, trend: Trend, rows: int) -> Array:
