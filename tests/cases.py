@@ -14,7 +14,9 @@ from tests import oracle
 NUMERIC = ["a", "b", "c"]
 MATERNS = {bg.Matern12: 0.5, bg.Matern32: 1.5, bg.Matern52: 2.5}
 SMOOTH = [bg.RBF, bg.Matern52, bg.RationalQuadratic, bg.Periodic, bg.Linear]
-KINDS = [*SMOOTH, bg.Matern12, bg.Matern32, bg.Group]
+KINDS = [*SMOOTH, bg.Matern12, bg.Matern32, bg.Group, bg.Oscillator, bg.Step, bg.Coregion]
+BASES = [bg.Periodic, bg.Linear, bg.Group, bg.Step, bg.Coregion]
+OUTPUTS = "uvw"
 
 
 def table(rng, rows, labels="pqr"):
@@ -42,26 +44,53 @@ def leaf(kind, rng, train, columns=None):
             return np.exp(-2 * np.sin(np.pi * d / period) ** 2 / scales[0] ** 2)
 
         return bg.Periodic(columns[0], lengthscale=scales[0], period=period), periodic
-    ard = bool(rng.random() < 0.7)
-    scales = scales if ard else scales[0]
+    if kind is bg.Oscillator:
+        quality = np.exp(rng.uniform(-2, 2))
+        return kind(columns[0], period=period, quality=quality), lambda p, q: oracle.oscillator(
+            oracle.distances(p[columns[0]], q[columns[0]], 1), period, quality
+        )
+    if kind is bg.Step:
+        return kind(
+            columns[0], at=period - 1
+        ), lambda p, q: 1.0 * np.outer(p[columns[0]] >= period - 1, q[columns[0]] >= period - 1)
+    if kind is bg.Coregion:
+        sizes, correlations = rng.uniform(0.3, 2, 3), np.corrcoef(rng.normal(size=(3, 6)))
+        B = pd.DataFrame(np.outer(sizes, sizes) * correlations, list(OUTPUTS), list(OUTPUTS))
+        kernel = kind("o", scale=sizes, correlations=correlations.clip(-1, 1))
+        return kernel, lambda p, q: B.loc[p.o, q.o].to_numpy()
     extra = {"alpha": alpha} if kind is bg.RationalQuadratic else {}
+    keywords, distances = _metric(rng, train, columns, scales)
+
+    def radial(p, q):
+        r = distances(p[columns], q[columns])
+        if kind in MATERNS:
+            return oracle.matern(MATERNS[kind], r)
+        return oracle.rbf(r) if kind is bg.RBF else (1 + r**2 / (2 * alpha)) ** -alpha
+
+    return kind(columns, **keywords, **extra), radial
+
+
+def _metric(rng, train, columns, scales):
+    """The keywords of a kernel of distance, and r as a function of two frames."""
+    luck, angle = rng.random(), rng.uniform(-200, 200)
+    if len(columns) == 2 and luck < 0.3:
+        keywords = {"lengthscale": 100 * scales[0], "geographic": True}
+        return keywords, lambda p, q: oracle.chords(p, q) / (100 * scales[0])
+    rotate, ard = len(columns) == 2 and luck < 0.6, luck < 0.7
     bends = [rng.choice([0, rng.normal(0, 0.7)], p=[0.7, 0.3]) for _ in columns]
 
     def placed(frame):
-        return np.column_stack(
+        points = np.column_stack(
             [
                 oracle.warped(frame[c], train[c].min(), train[c].max(), bend) if bend else frame[c]
                 for c, bend in zip(columns, bends, strict=True)
             ]
         )
+        return oracle.turned(points, angle) if rotate else points
 
-    def radial(p, q):
-        r = oracle.distances(placed(p), placed(q), scales)
-        if kind in MATERNS:
-            return oracle.matern(MATERNS[kind], r)
-        return oracle.rbf(r) if kind is bg.RBF else (1 + r**2 / (2 * alpha)) ** -alpha
-
-    return kind(columns, lengthscale=scales, ard=ard, warp=bends, **extra), radial
+    keywords = {"lengthscale": scales if ard else scales[0], "ard": ard, "warp": bends}
+    keywords |= {"rotate": True, "angle": angle} if rotate else {}
+    return keywords, lambda p, q: oracle.distances(placed(p), placed(q), keywords["lengthscale"])
 
 
 def scaled(pair, rng):
@@ -118,6 +147,10 @@ class Case:
             names = [
                 name for name in ("amplitude", *kernel.shape) if getattr(kernel, name) is not None
             ]
+            if isinstance(kernel, bg.Coregion):
+                kernel = replace(kernel, correlations=None)
+            if isinstance(kernel, bg.Step):  # The likelihood has no gradient in its place.
+                names.remove("at")
             if any(kernel.warps):
                 kernel = replace(kernel, warp=list(map(bool, kernel.warps)))
             return replace(kernel, **dict.fromkeys(names, bg.between(0.7, 2.5)))
@@ -138,10 +171,14 @@ def _case(draw, build):
     if draw(st.booleans()):
         train["a"] = train.a.round()
     train["y"] = 3 + rng.normal(size=len(train))
+    train["o"] = np.resize(list(OUTPUTS), len(train))
     kernel, k = build(rng, train)
     mean = draw(st.sampled_from(["zero", "constant", ["a"], ["c", "b"]]))
+    if mean == "constant" and any(isinstance(leaf, bg.Coregion) for leaf in kernel.leaves()):
+        mean = "zero"  # A constant would become a level for each output.
     noise = bg.Noise(sd=rng.uniform(0.1, 1), known_sd=draw(st.sampled_from([None, "error"])))
     new = pd.concat([table(rng, 6, "pqst"), train.head(1)], ignore_index=True)
+    new["o"] = np.resize(list(OUTPUTS[::-1]), len(new))
     return Case(
         bg.GP(kernel, mean=mean, noise=noise), train, new, k, train.y.mean() * (mean != "zero")
     )
@@ -178,10 +215,8 @@ def series_cases(draw, materns=tuple(MATERNS)):
 
         shapes = [
             lambda: scaled(on_a(materns), rng),
-            lambda: times(scaled(on_a([bg.Periodic, bg.Linear]), rng), on_a(materns)),
-            lambda: scaled(
-                leaf(draw(st.sampled_from([bg.Periodic, bg.Linear, bg.Group])), rng, train), rng
-            ),
+            lambda: times(scaled(on_a(BASES), rng), on_a(materns)),
+            lambda: scaled(leaf(draw(st.sampled_from(BASES)), rng, train), rng),
         ]
         return plus(
             *(shapes[i]() for i in draw(st.lists(st.integers(0, 2), min_size=1, max_size=3)))

@@ -8,6 +8,7 @@ import numpy as np
 from bayesgp.arrays import Array
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.model.covariance import Covariance
+from bayesgp.model.kernels.coregion import output_columns
 from bayesgp.posterior.leave_one_out import left_out
 from bayesgp.solvers.choice import dense_is_affordable
 from bayesgp.solvers.functional import Functional, Part, values_at
@@ -104,9 +105,10 @@ def probes(likelihood: Likelihood, theta: Array, rng: np.random.Generator) -> li
     numeric = np.array([column.kind != "label" for column in model.schema.columns])
     share = len(sites) ** (-1 / max(1, numeric.sum())) / 2
     near += share * numeric * (rng.choice(sites, len(near)) - near)
-    # One step past the last label is a label that the data do not have.
+    # One step past the last label is a new group. An output cannot be new.
+    may_be_new = ~numeric & ~np.isin(model.schema.names, output_columns(model.kernel))
     margin = np.where(numeric, _BEYOND * np.ptp(sites, axis=0), 0)
-    wider = np.array([sites.min(axis=0) - margin, sites.max(axis=0) + margin + ~numeric])
+    wider = np.array([sites.min(axis=0) - margin, sites.max(axis=0) + margin + may_be_new])
     anywhere = [scattered(box, _SCATTERED // (2 * fewer), rng) for box in (sites, wider)]
     points = np.vstack([near, *anywhere])
     points[:, ~numeric] = points[:, ~numeric].round()

@@ -157,6 +157,7 @@ class _Scan:
         values, self._rows = np.unique(guide.data(column), return_inverse=True)
         self._levels = _level(self.prior, place, guide.positions(place, values))
         self._edges = np.unique([0, 1, *self._levels[np.isfinite(self._levels)]])
+        self._centres = (self._edges[1:] + self._edges[:-1]) / 2
         self._slot = self.prior.model.free[place]
 
     def holding(self, level: float) -> Ruler:
@@ -170,7 +171,7 @@ class _Scan:
         shares = [self._shares(theta) for _, theta in fits[:2]]
         fits = [
             fit
-            for level in self._rivals(sum(shares))
+            for level in self._rivals(np.sum(shares, axis=0))
             for fit in self._fits(held, self.holding(level))
         ]
         fits.sort(key=lambda fit: -fit[0].log_mass)
@@ -199,17 +200,16 @@ class _Scan:
 
     def _rivals(self, shares: Array) -> list[float]:
         """Return the levels of the likeliest cells that are not close together."""
-        centres, chosen = (self._edges[1:] + self._edges[:-1]) / 2, []
+        chosen: list[float] = []
         while len(chosen) < _RIVALS and shares.any():
-            chosen.append(float(centres[shares.argmax()]))
-            shares = shares * (np.abs(centres - chosen[-1]) > _APART)
+            chosen.append(float(self._centres[shares.argmax()]))
+            shares = shares * (np.abs(self._centres - chosen[-1]) > _APART)
         return chosen
 
     def _shares(self, theta: Array) -> Array:
         """Return each cell's share of the posterior, given the other parameters."""
-        count = len(self._edges) - 1
+        centres, count = self._centres, len(self._centres)
         u = np.tile(self.prior.unconstrained(theta[None]), (count, 1))
-        centres = (self._edges[1:] + self._edges[:-1]) / 2
         u[:, self.place] = _at_level(self.prior, self.place, centres)
         values, cells = np.full(count, np.nan), np.arange(count)
         wanted = np.linspace(0, count - 1, _COARSE).astype(int)
@@ -227,9 +227,8 @@ class _Scan:
             split = split[doubts[split] > heights.max(initial=-np.inf) - 8]
             wanted = (known[split] + known[split + 1]) // 2
         logs = np.interp(cells, known, values[known])
-        return np.maximum(
-            softmax(logs + np.log(np.diff(self._edges) / (centres * (1 - centres)))), 1e-300
-        )
+        widths_in_u = np.diff(self._edges) / (centres * (1 - centres))
+        return np.asarray(np.maximum(softmax(logs + np.log(widths_in_u)), 1e-300))
 
     def _suspects(self, theta: Array) -> Array:
         """Return the cells after which the residuals' sum is largest, with the jump left out.

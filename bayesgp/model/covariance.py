@@ -122,18 +122,21 @@ class Factor:
 
     def correlation(self, separation: Any, theta: Array) -> tuple[Array, Accumulator]:
         """Return the correlation of each pair in a `separation`, and what gives its gradient."""
-        features = self._separation(*separation, theta=theta) if self.moves else separation
+        features = (
+            self._separation(separation[0], separation[1], theta) if self.moves else separation
+        )
         k, pullback = self.kernel.correlation(features, theta[self.slots])
 
         def accumulate(weights: Array, multiple: float, gradient: Array) -> None:
             gradient[self.slots] += multiple * pullback(weights)
-            for slot, change in self._by_bends(*separation, theta=theta) if self.moves else ():
+            for slot, change in self._by_bends(separation, theta) if self.moves else ():
                 gradient[slot] += multiple * (weights @ change.ravel())
 
         return k, accumulate
 
-    def _by_bends(self, a: Array, b: Array, theta: Array) -> Iterator[tuple[int, Array]]:
+    def _by_bends(self, points: tuple[Array, Array], theta: Array) -> Iterator[tuple[int, Array]]:
         """Yield each learnt bend's place in theta, and the correlation's derivative in it."""
+        a, b = points
         ends = self.warped(a, theta), self.warped(b, theta)
         for column, (place, warp) in enumerate(zip(self.places, self.warps, strict=True)):
             if warp and warp.slot is not None:

@@ -55,7 +55,8 @@ class Fused:
         X = np.pad(X, ((0, _LANES), (0, 0)), mode="edge")
         self._runs = runs
         self._amplitudes = np.array([term.amplitude for term in covariance.terms])
-        first, forms, groups, labels, features = [0], [], [], [], []
+        first, forms, groups, features = [0], [], [], []
+        labels: list[Indices] = []
         for term in covariance.terms:
             curves = [factor for factor in term.factors if not factor.kernel.separates]
             places = [factor.places[0] for factor in term.factors if factor.kernel.separates]
@@ -129,7 +130,7 @@ class Fused:
         return pullback
 
 
-@numba.njit(forceinline=True, error_model="numpy", fastmath={"contract", "nnan"})
+@numba.njit(forceinline=True, error_model="numpy", fastmath={"contract", "nnan"})  # type: ignore[untyped-decorator]
 def _decay(u: float) -> Any:
     """Return exp(−u) to within an ulp, in a form that LLVM can vectorise, as it cannot `exp`."""
     halvings = np.floor(u * (1 / math.log(2)) + 0.5)
@@ -140,7 +141,7 @@ def _decay(u: float) -> Any:
     return total * np.int64((1023 - np.int32(halvings)) << 52).view(np.float64)
 
 
-@numba.njit(forceinline=True, **_OPTIONS)
+@numba.njit(forceinline=True, **_OPTIONS)  # type: ignore[untyped-decorator]
 def _distances(terms: Any, term: int, point: int, start: int, u: Any, decay: Any) -> None:
     """Set u and exp(−u) for one term along one run, with zero for pairs in different groups."""
     count, first = len(u), terms.first[term]

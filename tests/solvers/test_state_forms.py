@@ -85,6 +85,28 @@ def test_a_trend_with_a_drifting_season_equals_the_dense_solver(memory):
         assert_allclose([a.mean, a.sd], [b.mean, b.sd], rtol=1e-5, atol=1e-5)
 
 
+def test_critical_damping_is_a_matern_even_with_hardly_any_noise():
+    t = np.sort(np.random.default_rng(0).uniform(0.1, 50, 300))
+    kernels = (
+        bg.Oscillator(amplitude=100, period=2000 * np.pi, quality=0.5),
+        bg.Matern32(amplitude=100, lengthscale=1000 * 3**0.5),
+    )
+    ours, matern = (fixed(k, 2e-4).fit(t, 2 * t, solver="statespace") for k in kernels)
+    new = np.array([0, t[7], 25, 50, 60])
+    for a, b in ((ours, matern), (ours.derivative("x0"), matern.derivative("x0"))):
+        a, b = a.predict(new), b.predict(new)
+        assert_allclose(a.sd, b.sd, rtol=1e-6)
+        assert_allclose((a.mean - b.mean) / b.sd, 0, atol=1e-6)
+
+
+def test_a_faint_cycle_is_found_below_the_gap_between_nights():
+    rng = np.random.default_rng(2)
+    t = rng.choice(700, 80, replace=False) + rng.uniform(-0.15, 0.15, 80)
+    y = np.sin(2 * np.pi * t / 0.567) + rng.normal(0, 0.45, 80)
+    fit = bg.GP(bg.Oscillator()).fit(t, y, seed=1, cores=1)
+    assert abs(fit.posterior["period"].median() - 0.567) < 1e-3
+
+
 def panel(groups, rows):
     rng = np.random.default_rng(0)
     g, t = rng.integers(groups, size=rows), rng.uniform(0, 10, rows).round(2)

@@ -90,7 +90,7 @@ class Coregion(Elementary):
         partial = CORRELATION if self.partial is None else self.partial
         if self.correlations is not None:
             partial = _as_partial(self.correlations, count)
-        filled = {
+        filled: dict[str, Any] = {
             "scale": _each(scale, count, "scales"),
             "partial": _each(partial, pairs, "partials"),
         }
@@ -112,13 +112,13 @@ class Coregion(Elementary):
         labels = columns[0].levels
         if (count := len(labels)) == 2:
             return []
-
-        def correlations(values: Array) -> Array:
-            root = _root(values[..., count:], count)
-            return np.asarray((root @ root.mT)[..., *np.triu_indices(count, 1)])
-
         names = tuple(f"{labels[i]}, {labels[j]}" for i, j in _pairs(count))
-        return [Implied("correlation", "how two outputs move together", names, correlations)]
+        return [Implied("correlation", "how two outputs move together", names, self._correlations)]
+
+    def _correlations(self, values: Array) -> Array:
+        count = len(self.settings("scale"))
+        root = _root(values[..., count:], count)
+        return np.asarray((root @ root.mT)[..., *np.triu_indices(count, 1)])
 
     def only_rescales(self, parameter: str) -> bool:
         return False

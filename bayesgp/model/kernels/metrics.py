@@ -9,17 +9,18 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from bayesgp.arrays import Array
 from bayesgp.data.columns import Column
 from bayesgp.model import defaults
-from bayesgp.model.kernels.base import Pullback
+from bayesgp.model.kernels.base import LARGEST_EXPONENT, Pullback
 
 EARTH_RADIUS = 6371.0088
 """The mean radius, in km."""
 
-_MOST_PILOT_ROWS = 1500
-_PILOT_NEIGHBOURS = 8
+DIRECTIONS = range(-75, 91, 15)
+_PILOT_ROWS = 120
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class Rotated(_Flat):
 
     def matrix(self, values: Array, count: int) -> Array:
         cosine, sine = np.cos(np.radians(values[2])), np.sin(np.radians(values[2]))
-        return np.array([[cosine, sine], [-sine, cosine]]) / values[:2, None]
+        return np.asarray(np.array([[cosine, sine], [-sine, cosine]]) / values[:2, None])
 
     @staticmethod
     def separation(a: Array, b: Array) -> Array:
@@ -131,17 +132,25 @@ class Rotated(_Flat):
 
 
 def smoothest_direction(points: Array, z: Array) -> float:
-    """Return roughly the angle, in degrees, along which `z` changes least between near points."""
-    from scipy.spatial import KDTree
+    """Return the angle, among `DIRECTIONS`, at which a rough GP best explains some of the rows."""
+    order = np.lexsort([z, *points.T])
+    points, z = points[order] - np.median(points, axis=0), z[order] - z.mean()
+    # The central rows show a short lengthscale, and those from all over a long one.
+    central = np.argsort(np.hypot(*points.T), kind="stable")[:_PILOT_ROWS]
+    rows = np.union1d(central, np.arange(0, len(z), 1 + len(z) // _PILOT_ROWS))
+    offsets = (points[rows, None] - points[rows]) @ [1, 1j]
+    if not (offsets.any() and z[rows].any()):
+        return 0.0
+    spacing = np.median(np.where(offsets, np.abs(offsets), np.inf).min(axis=1))
 
-    some = np.lexsort([z, *points.T])[:: 1 + len(z) // _MOST_PILOT_ROWS]
-    points, z = points[some], z[some]
-    near = KDTree(points).query(points, range(1, min(len(z), _PILOT_NEIGHBOURS) + 1))[1]
-    offsets = (points[near] - points[:, None]).reshape(-1, 2) @ [1, 1j]
-    changes = np.abs(z[near] - z[:, None]).ravel()
-    # Doubling the angles makes opposite directions the same.
-    roughest = (changes - changes.mean()) @ np.exp(2j * np.angle(offsets)) if len(z) > 1 else 0
-    return float(np.degrees(np.angle(-roughest)) / 2)
+    def misfit(angle: float, spacings: float) -> float:
+        turned = offsets * np.exp(-1j * np.radians(angle)) / (spacings * spacing)
+        r = np.minimum(np.hypot(turned.real / 2, turned.imag), LARGEST_EXPONENT)
+        root = np.linalg.cholesky((1 + r) * np.exp(-r) + 0.05 * np.eye(len(rows)))
+        white = solve_triangular(root, z[rows], lower=True)
+        return float(len(rows) * np.log(white @ white) / 2 + np.log(root.diagonal()).sum())
+
+    return float(min(DIRECTIONS, key=lambda angle: min(misfit(angle, s) for s in (1, 3, 9))))
 
 
 class _InKilometres(Column):

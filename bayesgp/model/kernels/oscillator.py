@@ -91,7 +91,7 @@ class Oscillator(Elementary):
         return np.asarray((a - columns[0].low) * min(process.slowest, process.frequency / 2))
 
     def detail(self, values: Array, column: int) -> Array:
-        return values[:, 0] / (2 * np.pi)
+        return np.asarray(values[:, 0] / (2 * np.pi))
 
     def slopes(
         self,

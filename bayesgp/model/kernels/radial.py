@@ -155,10 +155,9 @@ class Radial(Elementary):
 
         So the data decide how a direction is named, and not how likely it is.
         """
-        centre = 15 * round(likely / 15)
         if len(set(self.settings("lengthscale"))) == 1:  # Swapping them turns a right angle.
-            return Prior("Uniform", lower=centre - 45, upper=centre + 45)
-        return Prior("Uniform", lower=centre - 45, upper=centre + 135)
+            return Prior("Uniform", lower=likely - 45, upper=likely + 45)
+        return Prior("Uniform", lower=likely - 45, upper=likely + 135)
 
     def _check_columns(self, columns: Sequence[Column]) -> None:
         kind, names = type(self).__name__, [column.name for column in columns]

@@ -10,7 +10,7 @@ Groups that every term keeps apart cost no state: they follow each other, with e
 import itertools
 import math
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -77,7 +77,7 @@ class Form:
         self.theta, self.terms, self.size = theta, covariance.terms, 0
         self._splits = [s for term in self.terms if (s := split(term, covariance.groups))]
         self._processes = [each.process(theta) for each in self._splits]
-        self._warps = [markov and markov.warp_of(markov.places[0]) for markov, _ in self._splits]
+        self._warps = [f.warp_of(f.places[0]) if f else None for f, _ in self._splits]
         rows, intensities, self.variance = [], [], 0.0
         for term, (_, basis), process in zip(
             self.terms, self._splits, self._processes, strict=True
@@ -158,9 +158,7 @@ class Form:
                         result[:, first : first + copies] += weight * functions
         return result
 
-    def _level_weights(
-        self, term: int, points: Array, order: int, sign: int
-    ) -> list[Array] | list[float]:
+    def _level_weights(self, term: int, points: Array, order: int, sign: int) -> list[Any]:
         """Return each level's weight in a derivative of a term's process."""
         process, warp, markov = self._processes[term], self._warps[term], self._splits[term].markov
         if not (markov and warp and order):
