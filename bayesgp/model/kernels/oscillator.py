@@ -82,7 +82,8 @@ class Oscillator(Elementary):
             series = 1 / 3 - z * (2 / 15 - z * 17 / 315)
             by_damping[near] = t[near] ** 3 * even[near] * series
             by_period = weights @ (t * kick) / period
-            return frequency**2 * np.array([by_period, -damping / quality * (weights @ by_damping)])
+            by_quality = -damping / quality * (weights @ by_damping)
+            return np.array([frequency**2 * by_period, frequency**2 * by_quality])
 
         return even + damping * kick, pullback
 
