@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from bayesgp.choosing.budget import Budget
-from bayesgp.choosing.parts import Gain, Part, Parts, Recipe, of_kind
+from bayesgp.choosing.parts import Gain, Part, Parts, Recipe, in_words
 from bayesgp.choosing.steps import Steps
 from bayesgp.choosing.survey import Survey
 from bayesgp.choosing.trials import Trials
 from bayesgp.data.table import Data
 from bayesgp.errors import DataWarning, InputError
+from bayesgp.model.defaults import width
 from bayesgp.model.families import Normal
 from bayesgp.model.inputs import with_labels
 from bayesgp.model.model import Model
@@ -63,7 +64,8 @@ def _choose(asked: Specification, X: Any, y: Any, solver: str) -> tuple[Recipe, 
     numbers = tuple(name for k in leaves if not k.takes_labels for name in k.columns or ())
     labels = tuple(name for k in leaves if k.takes_labels for name in k.columns or ())
     survey = Survey(whole.schema, whole.data, numbers, labels)
-    recipe = Recipe(asked, numbers, labels, survey.spacing.step if survey.spacing else 0.0)
+    widths = {name: width(survey.column(name)) for name in numbers}
+    recipe = Recipe(asked, numbers, labels, widths, survey.spacing.step if survey.spacing else 0.0)
     # A noise, or a mean with priors of its own, is stated in y's unit and so rules out a link.
     any_family = whole.family == Normal() and not (asked.family or asked.noise or asked.sets_scale)
     start = frozenset([Part(Gain.YES_OR_NO)] if any_family and survey.is_yes_or_no else [])
@@ -84,10 +86,9 @@ def _choose(asked: Specification, X: Any, y: Any, solver: str) -> tuple[Recipe, 
 
 
 def _why(trials: Trials) -> str:
-    parts = of_kind(trials.best.parts, *Gain)
-    if not parts:
+    if not (parts := trials.best.parts):
         return "The plain model was chosen: no trend, cycle, warp or other part earned its place."
-    why = f"The model was chosen by its evidence, and has {'; '.join(map(str, parts))}."
+    why = f"The model was chosen by its evidence, and has {in_words(parts)}."
     if trials.best is not trials.plain:
         gain, rows = trials.best.evidence - trials.plain.evidence, len(trials.survey.data.y)
         why += f" On {rows:,} rows its log evidence is {gain:+,.1f} beside the plain model's."

@@ -1,6 +1,6 @@
 """What the default model can gain, how each gain is written, and what it is called in the notes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import reduce
@@ -46,6 +46,7 @@ class Gain(Enum):
     WARP = "a warp of {0}", 0.5
     OWN = "a term in {0} alone", 0.5
     CURVES = "a curve for each {all}", -1.0
+    FAN = "a slope for each {all}, from the start", 0.0
     CELLS = "a shift for each {all}", 0.0
     BOXCOX = "a Box–Cox transform", 2.0
     GROWTH = "a Box–Cox transform, so that changes may be in proportion to the level", -2.0
@@ -99,7 +100,9 @@ class Part:
         own = self.cycle.price if self.cycle and self.gain is Gain.CYCLE else 0.0
         return self.gain.price + own
 
-    def __str__(self) -> str:
+    @property
+    def words(self) -> str:
+        """What it is."""
         names = [repr(name) for name in self.columns]
         cycle = vars(self.cycle) if self.cycle else {}
         return self.gain.words.format(*names, all=" and ".join(names), **cycle)
@@ -117,6 +120,19 @@ def of_kind(parts: Parts, *gains: Gain) -> list[Part]:
     return sorted((part for part in parts if part.gain in gains), key=key)
 
 
+def in_words(parts: Parts) -> str:
+    """List some parts. Those that are the same but for their column are said once."""
+    phrases = []
+    for gain in Gain:
+        alike = of_kind(parts, gain)
+        if len(alike) > 1 and gain in (Gain.DECADES, Gain.WARP, Gain.OWN):
+            names = ", ".join(repr(part.columns[0]) for part in alike)
+            phrases.append(gain.words.format(f"each of {names}"))
+        else:
+            phrases += [part.words for part in alike]
+    return "; ".join(phrases)
+
+
 def families(parts: Parts) -> list[Part]:
     """Return the part that sets the family, as a list of none or one."""
     return of_kind(parts, *_FAMILIES)
@@ -126,13 +142,14 @@ def families(parts: Parts) -> list[Part]:
 class Recipe:
     """Writes the plain model on some `numbers` and `labels`, with parts added.
 
-    `step` is the spacing of a series.
+    `widths` are those that the numbers fill, and `step` is the spacing of a series.
     """
 
     asked: Specification
     numbers: tuple[str, ...]
     labels: tuple[str, ...]
-    step: float = 0.0
+    widths: Mapping[str, float]
+    step: float
 
     def columns(self, parts: Parts) -> tuple[list[str], list[str]]:
         """Return the numbers and the labels, once `parts` have moved some across."""
@@ -163,16 +180,20 @@ class Recipe:
         elif numbers and numbers != timed:
             yield _smooth(numbers, parts)
         for part in of_kind(parts, Gain.OWN):
-            yield _smooth(list(part.columns), parts, part.columns[0])
+            # A shorter term would vie with the noise, and give the posterior a second mode.
+            reach = _range(self.widths[part.columns[0]], 1 / 20, 3)
+            yield replace(_smooth(list(part.columns), parts, part.columns[0]), lengthscale=reach)
 
     def _groups(self, parts: Parts) -> Iterator[Kernel]:
         numbers, labels = self.columns(parts)
         for name in labels:
             yield Group(name, name=f"{name}_group" if name == MEAN else name)
-        for part in of_kind(parts, Gain.CELLS, Gain.CURVES):
+        for part in of_kind(parts, Gain.CELLS, Gain.FAN, Gain.CURVES):
             name = "_".join(part.columns)
             if part.gain is Gain.CELLS:
                 first: Kernel = Group(part.columns[0], name=name)
+            elif part.gain is Gain.FAN:
+                first = Linear(numbers, name=f"{name}_slope", origin="start")
             elif len(numbers) <= _MOST_CURVED:
                 first = _smooth(numbers, parts, f"{name}_curve")
             else:
@@ -182,7 +203,7 @@ class Recipe:
             yield reduce(mul, (Group(label, name=f"each_{label}") for label in others), first)
 
 
-def _smooth(columns: list[str], parts: Parts, name: str | None = None) -> Kernel:
+def _smooth(columns: list[str], parts: Parts, name: str | None = None) -> Matern52:
     chosen = {part.columns[0]: _bend(part) for part in of_kind(parts, Gain.DECADES, Gain.WARP)}
     warps = [chosen.get(column, False) for column in columns]
     return Matern52(columns, name=name, warp=warps if len(set(warps)) > 1 else warps[0])

@@ -4,8 +4,10 @@ import numpy as np
 
 from bayesgp.arrays import Array
 from bayesgp.choosing.evidence import Summit
-from bayesgp.model.noise import MOST_NOISE_LEVELS, step_basis
+from bayesgp.model.noise import step_basis
 
+_MOST_LEVELS = 8
+"""A noise for each of more labels is slow to sample, and heavy tails do much the same."""
 _HEAVY = 5.0
 """The log likelihood that heavy tails must seem to gain."""
 _UNEVEN = 4.0
@@ -30,7 +32,7 @@ def most_uneven(summit: Summit, names: list[str]) -> str | None:
     for name in sorted(names):
         place = likelihood.model.schema.index(name)
         column = likelihood.model.schema.columns[place]
-        if len(column.levels) <= MOST_NOISE_LEVELS and not column.is_constant:
+        if len(column.levels) <= _MOST_LEVELS and not column.is_constant:
             gains[name] = _gain(step_basis(column, likelihood.X[:, place]), sizes)
     best = max(gains, key=gains.__getitem__, default=None)
     return best if best and gains[best] > _UNEVEN else None

@@ -19,6 +19,7 @@ _PLAIN_OVER_DATES = 0.0
 """Dates are there to be forecast, at which the plain model is poor even where it fits as well."""
 _MOST_WIDENED_COLUMNS = 14
 _MOST_CROSSINGS = 6
+_FEWEST_SUBJECTS = 6
 _FEWEST_ANSWERS = 100
 """Fewer answers of yes or no cannot tell a trend from a curve."""
 _MOST_UNTRIMMED_ROWS = 300
@@ -104,14 +105,28 @@ class Steps:
         return frozenset([*kept, Part(gain, (name,)), Part(Gain.CURVES, (name,))])
 
     def _narrow_table(self) -> None:
-        trials = self.trials
+        trials, survey = self.trials, self.survey
         for gain in (Gain.OWN, Gain.WARP, Gain.DECADES):
             trials.consider(drop=trials.has(gain))
         for pair in self.survey.crossings(self._labels)[:_MOST_CROSSINGS]:
             if trials.consider([Part(Gain.CELLS, pair)]) and self._numbers:
                 trials.consider([Part(Gain.CURVES, pair)])
-        for part in trials.has(Gain.CURVES):
+        finest_first = sorted(trials.has(Gain.CURVES), key=lambda p: -survey.distinct(*p.columns))
+        for part in finest_first:
+            if self._has_subjects(part):
+                continue  # How treatments differ over time is what such a study asks.
+            if len(self._numbers) == 1 and survey.distinct(*part.columns) >= _FEWEST_SUBJECTS:
+                trials.consider([replace(part, gain=Gain.FAN)])
             trials.consider(drop=[part])
+
+    def _has_subjects(self, part: Part) -> bool:
+        """Say whether another label that is nested in a part's has curves or slopes of its own."""
+        count = self.survey.distinct(*part.columns)
+        return any(
+            self.survey.distinct(*part.columns, *other.columns) == finer > count
+            for other in self.trials.has(Gain.CURVES, Gain.FAN)
+            for finer in [self.survey.distinct(*other.columns)]
+        )
 
     def _find_cycles(self) -> None:
         trials = self.trials

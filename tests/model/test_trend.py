@@ -89,3 +89,12 @@ def test_a_forecast_keeps_its_slope():
 def test_impossible_settings_are_refused(make):
     with pytest.raises(bg.InputError):
         make()
+
+
+@pytest.mark.parametrize("solver", ["dense", "statespace"])
+def test_a_line_from_the_start_is_a_regression_through_that_point(solver):
+    line = bg.Linear("t", amplitude=2, origin="start")
+    fit = fixed(line, 0.5).fit(FRAME.assign(t=T + 100), "y", solver=solver)
+    slope = T @ Y / (T @ T + (0.5 * T.std() / 2) ** 2)
+    assert_allclose(fit.predict([100, 150]).mean, [0, 50 * slope], atol=1e-9)
+    assert_allclose(fit.derivative("t").predict([120]).mean, slope)

@@ -1,13 +1,14 @@
 """Kernels of finite rank: straight lines and group levels."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from bayesgp.arrays import Array
 from bayesgp.data.columns import Column
+from bayesgp.errors import InputError
 from bayesgp.model import defaults
 from bayesgp.model.kernels.base import Elementary, Pullback
 
@@ -26,26 +27,45 @@ class _Shapeless(Elementary):
         return separation[0], lambda weights: np.empty(0)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Linear(_Shapeless):
     """A plane through the centre of the data, k = amplitude² Σ (x − c)(x′ − c) / s².
 
     c and s are each column's training mean and sd, so the amplitude is the typical change in
     the response over one sd of a column.
+
+    Parameters
+    ----------
+    origin
+        "start" makes c each column's least training value. Times a `Group`, the labels' lines
+        then fan out from there, as random slopes do in a growth study.
     """
+
+    origin: str = "centre"
 
     is_stationary = False
     formula = "Σ (x − c)(x′ − c) / s²"
     meaning = "a straight-line effect of"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.origin not in ("centre", "start"):
+            raise InputError(f'Linear\'s origin must be "centre" or "start", not {self.origin!r}.')
 
     def with_defaults(self, columns: Sequence[Column]) -> Self:
         for column in columns:
             defaults.varying(column, "slope")
         return self
 
-    @staticmethod
-    def separation(a: Array, b: Array, columns: Sequence[Column]) -> Array:
-        return _inner_product(a, b, columns, (), ())[None]
+    @property
+    def separation_key(self) -> Hashable:
+        return Linear, self.origin
+
+    def _about_origin(self, columns: Sequence[Column]) -> Sequence[Column]:
+        return columns if self.origin == "centre" else [replace(c, mean=c.low) for c in columns]
+
+    def separation(self, a: Array, b: Array, columns: Sequence[Column]) -> Array:
+        return _inner_product(a, b, self._about_origin(columns), (), ())[None]
 
     def slopes(
         self,
@@ -56,7 +76,7 @@ class Linear(_Shapeless):
         left: tuple[int, ...],
         right: tuple[int, ...],
     ) -> Array:
-        return _inner_product(a, b, columns, left, right)
+        return _inner_product(a, b, self._about_origin(columns), left, right)
 
     def has_basis(self, columns: Sequence[Column]) -> bool:
         return True
@@ -67,6 +87,7 @@ class Linear(_Shapeless):
     def basis(
         self, a: Array, columns: Sequence[Column], values: Array, along: tuple[int, ...], count: int
     ) -> Array:
+        columns = self._about_origin(columns)
         return np.stack([standardised(a[i], c, i, along) for i, c in enumerate(columns)], axis=-1)
 
 

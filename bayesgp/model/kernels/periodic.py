@@ -184,7 +184,7 @@ def _shares(lengthscale: float, harmonics: int) -> tuple[Array, Array]:
     bessel = ive(np.arange(harmonics + 2), z)
     total, slopes = bessel[1:-1].sum(), (bessel[:-2] + bessel[2:]) / 2
     shares = bessel[1:-1] / total
-    return shares, (slopes - shares * slopes.sum()) / total * (-2 * z / lengthscale)
+    return np.asarray(shares), (slopes - shares * slopes.sum()) / total * (-2 * z / lengthscale)
 
 
 @lru_cache(maxsize=64)
