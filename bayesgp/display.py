@@ -11,38 +11,17 @@ import numpy as np
 import pandas as pd
 
 from bayesgp.card import ROWS, Card, counted
+from bayesgp.model.code import as_code as as_code
+from bayesgp.model.code import term_codes, written_model
 from bayesgp.model.families import Family, Normal
-from bayesgp.model.kernels.base import Kernel, Sum
+from bayesgp.model.kernels.base import Kernel
 from bayesgp.model.mean_terms import MeanSetting, mean_as_code
-from bayesgp.model.model import Model
 from bayesgp.model.noise import Noise
 from bayesgp.posterior.draws import Posterior
 from bayesgp.prediction.quantity import Quantity
 from bayesgp.report.words import number
 
 _PARAMETERS = 40
-_WIDTH = 88
-
-
-def as_code(
-    kernel: Kernel | None, mean: MeanSetting, noise: Noise | None, family: Family | None
-) -> str:
-    """Return the call that makes a model, with a line for each term if it is long."""
-    terms = _terms(kernel)
-    keywords = [f"mean={mean_as_code(mean)}"] if mean != "constant" else []
-    keywords += [f"noise={noise!r}"] if noise else []
-    keywords += [f"family={family!r}"] if family else []
-    line = ", ".join(filter(None, [" + ".join(terms), *keywords]))
-    if len(line) <= _WIDTH:
-        return f"GP({line})"
-    arguments = filter(None, ["\n    + ".join(terms), *keywords])
-    return "GP(\n" + "".join(f"    {argument},\n" for argument in arguments) + ")"
-
-
-def written_model(model: Model) -> str:
-    """Return the code for a fitted model, with whatever was chosen."""
-    written = model.written
-    return as_code(written.kernel, written.mean, written.noise, written.family)
 
 
 def _mean_in_brief(mean: MeanSetting) -> str:
@@ -51,18 +30,12 @@ def _mean_in_brief(mean: MeanSetting) -> str:
     return mean if isinstance(mean, str) else mean_as_code(mean)
 
 
-def _terms(kernel: Kernel | None) -> list[str]:
-    if kernel is None:
-        return []
-    return list(map(repr, kernel.parts if isinstance(kernel, Sum) else [kernel]))
-
-
 def of_gp(
     kernel: Kernel | None, mean: MeanSetting, noise: Noise | None, family: Family | None
 ) -> Card:
     """List a model's terms, its mean and its noise."""
     default = "chosen from the data: the fit's gp will show it"
-    terms = _terms(kernel) or [default]
+    terms = term_codes(kernel) or [default]
     others = {"mean": _mean_in_brief(mean)}
     if family is None or family.has_noise:
         plain = "the same everywhere" if kernel else "chosen from the data"
