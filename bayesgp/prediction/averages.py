@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype, is_datetime64_any_dtype
 
-from bayesgp.arrays import Array, Indices
+from bayesgp.arrays import Array, Indices, Mask
 from bayesgp.data import grids
 from bayesgp.data.cells import is_missing, refuse
 from bayesgp.data.columns import Column
 from bayesgp.data.frames import aligned, as_frame, select
-from bayesgp.data.labels import label_text
+from bayesgp.data.labels import in_order, label_text
 from bayesgp.errors import InputError, require_count
 from bayesgp.prediction.prediction import Prediction
 from bayesgp.prediction.quantity import Quantity
@@ -46,12 +47,10 @@ class Averages(Prediction):
             )
         is_reference = np.ones(len(groups), bool)
         for name, label in reference.items():
-            labels = label_text(groups[str(name)])
-            is_reference &= (labels == label_text(pd.Series([label]))[0]).to_numpy()
+            is_reference &= _has_label(groups[str(name)], label)
             if not is_reference.any():
-                raise InputError(
-                    f"No group has {name} = {label!r}. There are {list(labels.unique()[:20])}."
-                )
+                labels = list(label_text(groups[str(name)]).unique()[:20])
+                raise InputError(f"No group has {name} = {label!r}. There are {labels}.")
         keys = list(map(tuple, groups.drop(columns=list(reference)).to_numpy(object)))
         partners = {keys[number]: int(number) for number in np.flatnonzero(is_reference)}
         others = [int(n) for n in np.flatnonzero(~is_reference) if keys[n] in partners]
@@ -63,6 +62,13 @@ class Averages(Prediction):
         name = f"difference in {self.name} from {words}"
         inputs = groups.iloc[others].reset_index(drop=True)
         return self._means.quantity.prediction(source, name, inputs, points)
+
+
+def _has_label(labels: pd.Series, label: Any) -> Mask:
+    if is_datetime64_any_dtype(labels):
+        column = Column.describe(labels, "date", 0)
+        return np.asarray(column.encode(labels) == column.encode([label]))
+    return np.asarray(label_text(labels) == label_text(pd.Series([label]))[0])
 
 
 def average(
@@ -140,6 +146,14 @@ def _groups(by: Any, X: Any, rows: int) -> tuple[pd.DataFrame, Indices]:
     for column in columns:
         refuse(column, is_missing(column), "is missing", "Give the row a group, or drop it.")
     table = pd.DataFrame({column.name: column.reset_index(drop=True) for column in columns})
-    numbers = table.groupby(list(table.columns), observed=True).ngroup().to_numpy()
+    sortable = [_sortable(column) for _, column in table.items()]
+    numbers = table.groupby(sortable, observed=True).ngroup().to_numpy()
     _, examples = np.unique(numbers, return_index=True)
     return table.iloc[examples].reset_index(drop=True), np.asarray(numbers, np.intp)
+
+
+def _sortable(labels: pd.Series) -> pd.Series:
+    """Give text the order that a model's labels have, in which "plot 2" precedes "plot 10"."""
+    if infer_dtype(labels) != "string":
+        return labels
+    return labels.astype(pd.CategoricalDtype(in_order(labels.unique())))

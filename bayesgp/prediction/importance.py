@@ -16,7 +16,7 @@ from bayesgp.posterior.draws import evenly
 from bayesgp.prediction.paths import Paths, require_paths
 from bayesgp.prediction.prediction import tails
 from bayesgp.prediction.quantity import Quantity
-from bayesgp.prediction.surface import Surface, central_draw, in_units
+from bayesgp.prediction.surface import CentralSurface, central_draw, in_units
 from bayesgp.solvers.replicates import distinct_rows
 
 _POINTS = 24_000
@@ -59,7 +59,7 @@ def _shares(quantity: Quantity) -> Array:
     anchors = anchors[distinct_rows(anchors[:, quantity.places])[0]]
     # Where F is sampled, draws that share a theta are nearly the same.
     thetas = _THETAS if posterior.latent is None else _THETAS_WITH_F
-    paths = Paths(Surface(quantity), anchors, _PATHS, thetas)
+    paths = Paths(CentralSurface(quantity), anchors, _PATHS, thetas)
 
     def values(f: Array, draws: Indices) -> Array:
         return in_units(quantity, f, draws).reshape(len(f), len(design), -1)

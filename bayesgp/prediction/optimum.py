@@ -16,7 +16,7 @@ from bayesgp.errors import InputError
 from bayesgp.prediction.paths import Paths, require_paths
 from bayesgp.prediction.quantity import Quantity
 from bayesgp.prediction.region import Region
-from bayesgp.prediction.surface import Surface, in_units, values_at
+from bayesgp.prediction.surface import CentralSurface, in_units, values_at
 from bayesgp.solvers.replicates import distinct_rows
 
 PEAKS = 1000
@@ -33,7 +33,7 @@ def optimum(quantity: Quantity, goal: str = "max", at: Any = None) -> pd.DataFra
         raise InputError(f'goal must be "max" or "min", not {goal!r}.')
     require_paths(quantity, "optimum")
     region = Region(quantity, at)
-    search = _Search(Surface(quantity), region, _SIGNS[goal])
+    search = _Search(CentralSurface(quantity), region, _SIGNS[goal])
     anchors = search.anchors()
     if region.numbers:  # A first few peaks show where the draws must be exact.
         pilot, _, _ = search.peaks(anchors, _PILOT_PEAKS, 2 * _SCREENING_THETAS)
@@ -49,7 +49,7 @@ def optimum(quantity: Quantity, goal: str = "max", at: Any = None) -> pd.DataFra
 class _Search:
     """The search of a region for the highest value of `sign` times f."""
 
-    def __init__(self, surface: Surface, region: Region, sign: float) -> None:
+    def __init__(self, surface: CentralSurface, region: Region, sign: float) -> None:
         self._surface, self._region, self._sign = surface, region, sign
 
     def anchors(self) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from bayesgp.arrays import Array, Mask
 from bayesgp.errors import InputError
 from bayesgp.prediction.quantity import Quantity
-from bayesgp.prediction.surface import Surface, values_at
+from bayesgp.prediction.surface import CentralSurface, values_at
 from bayesgp.solvers.functional import Part
 
 _NUGGETS = 10.0 ** np.arange(-11, 2)
@@ -41,7 +41,7 @@ class Paths:
         The number of the posterior draw that each came from.
     """
 
-    def __init__(self, surface: Surface, anchors: Array, count: int, thetas: int) -> None:
+    def __init__(self, surface: CentralSurface, anchors: Array, count: int, thetas: int) -> None:
         self._surface, self._quantity, self._anchors = surface, surface.quantity, anchors
         numbered = values_at(self._quantity, anchors, thetas).draws_of_f(
             count, np.random.default_rng(0), lambda f, draw, _: np.insert(f, 0, draw, axis=1)

@@ -19,7 +19,7 @@ from bayesgp.posterior.draws import evenly
 from bayesgp.prediction.conditionals import Conditionals
 from bayesgp.prediction.derived import Derived
 from bayesgp.prediction.quantity import DRAWS, Quantity
-from bayesgp.prediction.surface import Surface, central_draw, feature_sizes, in_units
+from bayesgp.prediction.surface import CentralSurface, central_draw, feature_sizes, in_units
 
 TOLERANCE = 0.15
 """A rule is used if every other one of its nodes gives the same within this, in posterior sds."""
@@ -167,5 +167,5 @@ class Means:
     @cached_property
     def _surface(self) -> Array:
         quantity = self.quantity.link if self.quantity.along else self.quantity
-        f = Surface(quantity)(self.points)
+        f = CentralSurface(quantity)(self.points)
         return np.asarray(in_units(quantity, f[None], central_draw(quantity.posterior))[0])

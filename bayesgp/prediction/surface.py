@@ -32,7 +32,7 @@ def values_at(quantity: Quantity, points: Array, draws: int) -> Conditionals:
     return quantity.conditionals(functional, np.arange(len(points)), draws)
 
 
-class Surface:
+class CentralSurface:
     """A quantity's conditional mean at the central draw, on the scale of f."""
 
     def __init__(self, quantity: Quantity) -> None:

@@ -154,3 +154,14 @@ def test_bad_weights_and_groups_are_refused(field, options, words):
 def test_a_bad_reference_is_refused(field, by, reference, words):
     with pytest.raises(bg.InputError, match=words):
         field.average(scatter(9, 1), by=by).difference_from(reference)
+
+
+def test_groups_of_text_sort_as_numbers_and_a_zoned_date_can_be_the_reference():
+    days = pd.DataFrame({"t": pd.date_range("2020-03-01", periods=12, tz="Europe/Paris")})
+    gp = bg.GP(bg.Matern52(lengthscale=5, amplitude=1), noise=bg.Noise(sd=0.1))
+    fit = gp.fit(days, np.sin(np.arange(12)))
+    each = fit.predict(days).mean
+    plots = fit.average(days, by=[f"plot {number}" for number in range(12)])
+    assert_allclose(plots.mean, each)
+    gaps = fit.average(days, by="t").difference_from("2020-03-01")
+    assert_allclose(gaps.mean, each[1:] - each[0])
