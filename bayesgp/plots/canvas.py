@@ -25,6 +25,8 @@ _MOST_ACROSS = 4
 _LONGEST_TEXT, _LETTERS_ACROSS = 60, 90
 _KEY_WIDTH, _LEGEND_WIDTH = 9, 128
 """In small letters."""
+_LEGEND_ROW = 0.1
+"""Its height, as a share of a large panel's."""
 _LINE, _SLANTED_LETTER = 0.18, 0.05
 """Their heights, in inches."""
 
@@ -124,6 +126,15 @@ def legend(figure: Figure, axes: Sequence[Axes], neutral: bool = False) -> None:
             handle.set_color(GREY)
         if isinstance(handle, Line2D):
             handle.set(markerfacecolor=GREY, markeredgecolor=GREY)
+
+
+def legend_above(axes: Axes, lines: Sequence[Line2D]) -> None:
+    """Name some lines along the top of a panel, in room that is kept clear of what is drawn."""
+    names = [f" {line.get_label()}" for line in lines]  # A leading underscore would hide one.
+    columns = _columns_for(names)
+    axes.legend(lines, names, loc="upper center", ncols=columns, frameon=False, fontsize="small")
+    low, high = axes.get_ylim()
+    axes.set_ylim(low, high + (high - low) * _LEGEND_ROW * -(-len(lines) // columns))
 
 
 def _columns_for(labels: list[str]) -> int:

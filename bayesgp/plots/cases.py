@@ -21,6 +21,8 @@ type Case = Mapping[str, Any]
 """A value for each of some columns, as a user would give it."""
 
 _MOST_NAMED = 24
+_FEW_VALUES = 12
+"""A number with no more values than this may be a code, which has none in between."""
 
 
 class Cases:
@@ -113,7 +115,9 @@ class Cases:
                 code = np.bincount(codes[rows].astype(int)).argmax()
                 rows = rows[codes[rows] == code]
             elif self.is_trait(name):
-                code = np.quantile(codes[rows], 0.5, method="lower")
+                code = _middle(codes[rows])
+            elif self._columns[name].distinct <= _FEW_VALUES:
+                code = _middle(codes)
             else:
                 code = np.median(codes)
             case[name] = self._decoded(name, code)
@@ -123,17 +127,25 @@ class Cases:
         """Return values that suit all groups alike: those in `at`, or else the middle ones."""
         names, case = list(names), self.typical({})
         for name in (name for name in names if name not in (*self.at, *self._labels)):
-            case[name] = self._decoded(name, np.quantile(self._codes[name], 0.5, method="lower"))
+            case[name] = self._decoded(name, _middle(self._codes[name]))
         return {name: case[name] for name in names}
 
     def recent(self, time: str, names: Iterable[str]) -> dict[str, Any]:
         """Return the middle values of some numbers over the last tenth of the rows in `time`."""
         rows = np.argsort(self._codes[time], kind="stable")[-(1 + self.count // 10) :]
         return {
-            name: self._decoded(name, np.quantile(self._codes[name][rows], 0.5, method="lower"))
+            name: self._decoded(name, _middle(self._codes[name][rows]))
             for name in names
             if name not in self._labels
         }
+
+    def on_calendar(self, column: Column, code: float) -> float:
+        """Round a date to the nearest observed one, unless it lies in a gap of the record."""
+        if column.kind != "date":
+            return code
+        seen = self._codes[column.name]
+        nearest = float(seen[np.abs(seen - code).argmin()])
+        return nearest if abs(nearest - code) <= column.gap else code
 
     def _decoded(self, name: str, code: Any) -> Any:
         return self._columns[name].decode(np.array([code], float))[0]
@@ -192,6 +204,11 @@ class Cases:
         unbroken = ", ".join(pair.replace(" ", "\0") for pair in pairs)
         lines = textwrap.fill(unbroken, width, break_long_words=False, break_on_hyphens=False)
         return lines.replace("\0", " ")
+
+
+def _middle(codes: Array) -> float:
+    """Return a median that is one of the values."""
+    return float(np.quantile(codes, 0.5, method="lower"))
 
 
 def _is_function_of(values: Array, labels: Array) -> bool:

@@ -31,8 +31,14 @@ class Estimate:
             lower, upper, centre = prediction.quantile([*tails(prob), 0.5])
         else:
             (lower, upper), centre = prediction.interval(prob), prediction.mean
-        kind = "posterior median" if quantity.is_past_link else "posterior mean"
-        return cls(centre, lower, upper, prediction.extrapolation, kind, prob)
+        return cls(centre, lower, upper, prediction.extrapolation, _kind(quantity), prob)
+
+    @classmethod
+    def of_draws(cls, quantity: Quantity, draws: Array, far: Mask, prob: float) -> Self:
+        """Summarise (k, m) draws in the same way."""
+        lower, upper, median = np.quantile(draws, [*tails(prob), 0.5], axis=0)
+        centre = median if quantity.is_past_link else draws.mean(axis=0)
+        return cls(centre, lower, upper, far, _kind(quantity), prob)
 
     @property
     def values(self) -> tuple[Array, Array, Array]:
@@ -85,3 +91,7 @@ class Estimate:
     @property
     def _interval_name(self) -> str:
         return f"{percent(self.prob)} interval"
+
+
+def _kind(quantity: Quantity) -> str:
+    return "posterior median" if quantity.is_past_link else "posterior mean"

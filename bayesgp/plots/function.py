@@ -9,6 +9,7 @@ from bayesgp.errors import InputError
 from bayesgp.model.kernels.base import column_names
 from bayesgp.plots import curves, maps
 from bayesgp.plots.cases import Cases
+from bayesgp.plots.comparison import Comparison
 from bayesgp.plots.design import (
     Curve,
     Design,
@@ -20,7 +21,7 @@ from bayesgp.plots.design import (
     places_among,
 )
 from bayesgp.plots.series import Record, series
-from bayesgp.plots.treatments import Comparison, treatments
+from bayesgp.plots.treatments import treatments
 from bayesgp.prediction.quantity import Quantity
 
 

@@ -194,7 +194,7 @@ def maps(surface: Surface, above: float | None = None) -> Figure:
         surface.outline(first, estimate.centre, above)
     elif quantity.is_past_link:
         half = (estimate.upper - estimate.lower) / 2
-        surface.draw(second, half, "magma", f"half the 68% interval of{between}{name}", side)
+        surface.draw(second, half, "magma", f"uncertainty (about 1 sd) of{between}{name}", side)
     else:
         surface.draw(second, prediction.sd, "magma", f"posterior sd of{between}{name}", side)
     if side == "top":

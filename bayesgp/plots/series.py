@@ -76,15 +76,14 @@ def series(record: Record) -> Figure:
         observations.draw_along(main, quantity.posterior, along, (x[0], x[-1]), record.rows)
 
     frame, words = record.frame, record.others
-    if record.design.covariates and _draw_with_covariates(main, record, with_data):
+    own = _draw_with_covariates(main, record, with_data) if record.design.covariates else ""
+    if own:
         label = f"with {cases.words(record.held, record.design.covariates, 40)}"
         main.plot(x, record.estimate.centre, "--", color=PALETTE[3], linewidth=1.4, label=label)
         words = [name for name in words if name not in record.design.covariates]
-        own = f"With each observation's own {text(', '.join(record.design.covariates))}"
     else:
         noise = curves.noise_words(quantity, along, cases, record.held) if with_data else None
         curves.draw_fit(main, quantity, along, x, frame, record.prob, noise, samples=True)
-        own = ""
     held = cases.words(record.held, record.design.covariates, 40)
     remark = f"\nwith {held}" * bool(held)
     if forecast:
@@ -111,15 +110,16 @@ def _spans_decades(quantity: Quantity) -> bool:
     return is_transformed and quantity.is_on_data_scale and response.high > 50 * response.low
 
 
-def _draw_with_covariates(axes: Axes, record: Record, with_data: bool) -> bool:
-    """Draw the fit at the observations' own inputs, and say whether there were any in range."""
+def _draw_with_covariates(axes: Axes, record: Record, with_data: bool) -> str:
+    """Draw the fit at the observations' own inputs, and return a title, if any are in range."""
     posterior, along, cases = record.quantity.posterior, record.design.along, record.cases
     x = observations.codes(posterior, along.name)
     rows = np.flatnonzero(record.rows & (record.x[0] <= x) & (x <= record.x[-1]))
+    if (count := len(rows)) < 2:
+        return ""
     rows = rows[np.argsort(x[rows], kind="stable")][-grids.MOST_FEATURES :]
-    if len(rows) < 2:
-        return False
     frame = posterior.model.schema.decode(posterior.data.X[rows]).assign(**cases.at)
     noise = "" if with_data else None
     curves.draw_fit(axes, record.quantity, along, x[rows], frame, record.prob, noise)
-    return True
+    some = f", drawn for the last {len(rows):,}" * (len(rows) < count)
+    return f"With each observation's own {text(', '.join(record.design.covariates))}{some}"

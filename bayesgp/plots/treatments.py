@@ -1,15 +1,13 @@
 """Treatments on one axis with their data, their differences, and the subjects under each."""
 
 import textwrap
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayesgp.arrays import Array, Indices, Mask
+from bayesgp.arrays import Array, Indices
 from bayesgp.data.columns import Column
 from bayesgp.plots import grids, observations
 from bayesgp.plots.canvas import (
@@ -18,6 +16,7 @@ from bayesgp.plots.canvas import (
     INK,
     PALETTE,
     legend,
+    legend_above,
     name_axis,
     name_ticks,
     panels,
@@ -26,137 +25,13 @@ from bayesgp.plots.canvas import (
     text,
     with_room,
 )
-from bayesgp.plots.cases import Cases, written
-from bayesgp.plots.design import Treatments
+from bayesgp.plots.cases import written
+from bayesgp.plots.comparison import Comparison
 from bayesgp.plots.estimates import Estimate
-from bayesgp.plots.forecasts import Forecast, forecast_of
 from bayesgp.plots.observations import codes, has_observations
 from bayesgp.posterior.draws import evenly
-from bayesgp.prediction.prediction import Prediction, tails
-from bayesgp.prediction.quantity import Quantity
 
-_CONTROLS = {"control", "ctrl", "placebo", "untreated", "none", "baseline", "sham", "vehicle"}
-_POINTS, _MOST_VISITS = 40, 30
-_MOST_IN_A_BAND = 500
-"""A band needs joint draws, which cost the cube of their number of points."""
 _MOST_SUBJECTS, _SUBJECTS_POINTS, _SUBJECT_DRAWS = 25, 6000, 20
-
-
-class Comparison:
-    """Each treatment's curve without the subjects' own terms, and its difference from the first.
-
-    `treatments` give the factors' values, with any control first. `x` are codes along the axis.
-    """
-
-    def __init__(
-        self,
-        quantity: Quantity,
-        design: Treatments,
-        cases: Cases,
-        limits: tuple[Any, Any] | None,
-        prob: float,
-    ) -> None:
-        self.quantity, self.design, self.cases, self.prob = quantity, design, cases, prob
-        self.population = quantity.without(*design.units) if design.units else quantity
-        found = cases.groups(list(design.factors), len(PALETTE))[0] if design.factors else [{}]
-        self.treatments = sorted(
-            found, key=lambda case: -sum(str(v).lower() in _CONTROLS for v in case.values())
-        )
-        # With no axis left, only the observations at the time or the dose in `at` belong here.
-        fixed = {} if design.along else cases.at
-        self.rows = [cases.matching(treatment | fixed) for treatment in self.treatments]
-        self.has_limits, self.is_close_up, self.x = limits is not None, False, np.zeros(1)
-        self.is_quotable = np.ones(1, bool)
-        """The points of `x` that a reader would ask about: the visits, if there were only a few."""
-        if along := design.along:
-            ends = grids.extent(along, limits)
-            self.x = grids.along(self.population, along, _POINTS, ends)
-            self.is_close_up = bool(self.x[0] > ends[0])
-            few = along.distinct <= _MOST_VISITS
-            visits = np.unique(codes(quantity.posterior, along.name)) if few else self.x
-            self.x = np.union1d(self.x, visits[(self.x[0] < visits) & (visits < self.x[-1])])
-            self.is_quotable = np.isin(self.x, visits)
-        moving = [*design.factors, *([along.name] if along else [])]
-        others = [name for name in self.population.columns if name not in moving]
-        self._own = [n for n in others if any(cases.settles(f, n) for f in design.factors)]
-        self.held = cases.overall([name for name in others if name not in self._own])
-
-    def name(self, number: int) -> str:
-        """Name a treatment, as plain text."""
-        return self.cases.plain_words(self.treatments[number], self.design.factors)
-
-    def _inputs(self, numbers: list[int]) -> pd.DataFrame:
-        frames = []
-        for treatment in (self.treatments[number] for number in numbers):
-            own = {name: self.cases.typical(treatment)[name] for name in self._own}
-            frame = pd.DataFrame({**self.held, **own, **treatment}, range(len(self.x)))
-            if along := self.design.along:
-                frame[along.name] = along.decode(self.x)
-            frames.append(frame)
-        return pd.concat(frames, ignore_index=True)
-
-    @cached_property
-    def _values(self) -> Prediction:
-        inputs = self._inputs(list(range(len(self.treatments))))
-        return self.population.predict(inputs, grids.DRAWS)
-
-    @cached_property
-    def curves(self) -> list[Estimate]:
-        """The estimate for each treatment."""
-        return Estimate.of(self.population, self._values, self.prob).split(len(self.treatments))
-
-    @cached_property
-    def _contrast(self) -> Prediction:
-        rest = list(range(1, len(self.treatments)))
-        return self.population.contrast(
-            self._inputs(rest), self._inputs([0] * len(rest)), grids.DRAWS
-        )
-
-    @property
-    def _is_exact(self) -> bool:
-        return self.quantity.posterior.likelihood.solver.is_exact
-
-    @cached_property
-    def differences(self) -> list[Estimate]:
-        """The estimate for each treatment after the first, less the first."""
-        if (count := len(self.treatments) - 1) == 0:
-            return []
-        if self._is_exact:
-            return Estimate.of(self.population, self._contrast, self.prob).split(count)
-        # A contrast would go to the exact solver, which is slow or refused at this size.
-        drawn = self._values.draws(20 * grids.DRAWS, seed=0).reshape(-1, count + 1, len(self.x))
-        gaps, first = drawn[:, 1:] - drawn[:, :1], self.curves[0]
-        lower, upper = np.quantile(gaps, tails(self.prob), axis=0)
-        centre = np.median(gaps, axis=0) if self.population.is_past_link else gaps.mean(axis=0)
-        return [
-            Estimate(centre[i], lower[i], upper[i], first.far | curve.far, first.kind, self.prob)
-            for i, curve in enumerate(self.curves[1:])
-        ]
-
-    @cached_property
-    def bands(self) -> Array | None:
-        """Lower and upper curves, (differences, 2, points), that hold all of them at once."""
-        count = len(self.treatments) - 1
-        if not self._is_exact or not 1 < count * len(self.x) <= _MOST_IN_A_BAND:
-            return None
-        return np.reshape(self._contrast.band(self.prob), (2, count, -1)).swapaxes(0, 1)
-
-    @cached_property
-    def forecast(self) -> Forecast | None:
-        """Each treatment's next steps, if they are series of dates with no subjects under them."""
-        along = self.design.along
-        if along is None or along.kind != "date" or self.design.units or self.has_limits:
-            return None
-        helds = [self.cases.typical(self.held | treatment) for treatment in self.treatments]
-        return forecast_of(self.quantity, along, self.cases, helds, self.prob)
-
-    def observed_range(self, number: int) -> Mask:
-        """Mark the points of `x` that lie among a treatment's own observations."""
-        if self.design.along is None:
-            return np.ones(1, bool)
-        seen = codes(self.quantity.posterior, self.design.along.name)[self.rows[number]]
-        step = np.diff(self.x).max(initial=0)
-        return np.asarray((seen.min() - step < self.x) & (self.x < seen.max() + step))
 
 
 def treatments(comparison: Comparison) -> Figure:
@@ -206,9 +81,7 @@ def _draw_curves(axes: Axes, comparison: Comparison, along: Column) -> None:
             forecast.estimates[number].draw_line(axes, forecast.x, colour, "_forecast", alpha=0.2)
             axes.lines[-1].set_linestyle("--")
     if len(lines) > 1:
-        # Matplotlib hides a label that starts with an underscore.
-        names = [f" {line.get_label()}" for line in lines]
-        axes.legend(lines, names, frameon=False, fontsize="small", ncols=1 + len(lines) // 5)
+        legend_above(axes, lines)
     name_axis(axes.xaxis, along)
     grids.scale_axis(axes, quantity, along, x)
 
@@ -219,12 +92,20 @@ def _draw_differences(row: list[Axes], comparison: Comparison, along: Column) ->
         axes.axhline(0, color=INK, linewidth=0.6)
         difference.draw(axes, comparison.x, along, colour)
         if comparison.bands is not None:
-            edges = axes.plot(comparison.x, comparison.bands[i].T, ":", color=colour, linewidth=1)
-            edges[0].set_label(f"{percent(comparison.prob)} band for all the differences at once")
+            _draw_band(axes, comparison, comparison.bands[i], colour)
         _set_title(axes, comparison.name(i + 1), f"minus {comparison.name(0)}")
         grids.scale_axis(axes, comparison.quantity, along, comparison.x)
         if not i:
             axes.set_ylabel("difference")
+
+
+def _draw_band(axes: Axes, comparison: Comparison, band: Array, colour: str) -> None:
+    quotable = comparison.is_quotable
+    label = f"{percent(comparison.prob)} band for all the differences at once"
+    style: dict[str, Any] = {"color": colour, "linewidth": 1}
+    if not quotable.all():
+        label, style = f"{label}, at the marks", style | {"marker": "_", "markersize": 5}
+    axes.plot(comparison.x[quotable], band.T, ":", **style)[0].set_label(label)
 
 
 def _set_title(axes: Axes, *lines: str) -> None:

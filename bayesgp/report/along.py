@@ -6,11 +6,12 @@ from bayesgp.arrays import Array
 from bayesgp.card import counted
 from bayesgp.checks.backtest import Backtest, summarised
 from bayesgp.data.columns import Column
+from bayesgp.plots.cases import Cases
 from bayesgp.plots.curves import by_relevance
 from bayesgp.plots.estimates import Estimate
 from bayesgp.plots.forecasts import Forecast
 from bayesgp.plots.series import Record, series
-from bayesgp.report.statements import Answer, Table, at, position
+from bayesgp.report.statements import Answer, Table, at, listed, position, table_column
 from bayesgp.report.words import number
 
 CAPTION = (
@@ -20,7 +21,7 @@ CAPTION = (
 _MOST_STEPS = 7
 
 
-def course(name: str, column: Column, x: Array, estimate: Estimate) -> str:
+def course(name: str, column: Column, x: Array, estimate: Estimate, cases: Cases) -> str:
     """Say how an estimate runs along a column, from its lowest point to its highest."""
     centre, last = estimate.centre, len(x) - 1
     if not np.ptp(centre):
@@ -36,10 +37,11 @@ def course(name: str, column: Column, x: Array, estimate: Estimate) -> str:
             f"{overlap}"
         )
     low, high, near = int(centre.argmin()), int(centre.argmax()), "at" if column.levels else "near"
+    peak, trough = (position(column, cases.on_calendar(column, x[i])) for i in (high, low))
     return (
-        f"The estimate of {name} is highest {near} {position(column, x[high])}, where it is "
-        f"{at(estimate, high, named=True)}, and lowest {near} {position(column, x[low])}, where it "
-        f"is {at(estimate, low)}.{overlap}"
+        f"The estimate of {name} is highest {near} {peak}, where it is "
+        f"{at(estimate, high, named=True)}, and lowest {near} {trough}, where it is "
+        f"{at(estimate, low)}.{overlap}"
     )
 
 
@@ -51,7 +53,7 @@ def answer(record: Record) -> Answer:
     caption = CAPTION.format(name)
     covariates = [c for c in by_relevance(record.quantity) if c.name in record.design.covariates]
     if (forecast := record.forecast) is None:
-        sentence = course(name, along, record.x, record.estimate)
+        sentence = course(name, along, record.x, record.estimate, record.cases)
         if record.is_close_up:
             remarks.append("Only the last stretch is described, as in the close-up.")
         return Answer("The curve", [sentence, *remarks], series(record), caption, [], covariates)
@@ -65,10 +67,13 @@ def answer(record: Record) -> Answer:
     if record.past:
         remarks.append(track_record(record.past))
         caption += " Each past forecast comes from a fit to the data before it alone."
+        if record.design.covariates:
+            known = listed(list(record.design.covariates))
+            remarks.append(f"Unlike a real forecast, they were given the later values of {known}.")
     else:
         remarks.append("It was not tested on the past: the verdict says why.")
     if not record.is_close_up and not covariates:
-        remarks.append(course(f"{name} so far", along, record.x, record.estimate))
+        remarks.append(course(f"{name} so far", along, record.x, record.estimate, record.cases))
     table = forecast_table(forecast, [f"Forecast of {name}"])
     return Answer(
         "The forecast", [f"{sentence}.", *remarks], series(record), caption, [table], covariates
@@ -81,7 +86,7 @@ def track_record(past: Backtest) -> str:
     step = f" of {past.spacing.words}" * past.spacing.column.in_days
     return (
         f"Forecasts from {counted(origins, 'earlier time')}, up to {counted(past.horizon, 'step')}"
-        f"{step} ahead, typically missed by {number(scores['rmse'])}, against "
+        f"{step} ahead, had a root-mean-square error of {number(scores['rmse'])}, against "
         f"{number(scores['naive_rmse'])} for repeating the last value or season. Their 95% "
         f"intervals held {scores['coverage']:.0%} of the {scores['count']:,} observations."
     )
@@ -93,8 +98,8 @@ def forecast_table(forecast: Forecast, names: list[str]) -> Table:
     steps = (
         range(count) if count <= _MOST_STEPS else [0, *(count * k // 4 - 1 for k in range(1, 5))]
     )
-    rows = [
-        [position(along, forecast.x[step]), *(at(each, step) for each in forecast.estimates)]
-        for step in steps
-    ]
-    return Table(["", *(f"{name} (95% interval)" for name in names)], rows)
+    columns = [table_column([(each, step) for step in steps]) for each in forecast.estimates]
+    times = [position(along, forecast.x[step]) for step in steps]
+    some = f"{len(steps)} of the {count:,} steps" if len(steps) < count else ""
+    header = [some, *(f"{name} (95% interval)" for name in names)]
+    return Table(header, [list(row) for row in zip(times, *columns, strict=True)])

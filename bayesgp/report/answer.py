@@ -8,10 +8,10 @@ import pandas as pd
 from bayesgp.checks.backtest import usual_backtest
 from bayesgp.plots import curves, grids, maps
 from bayesgp.plots.cases import Cases
+from bayesgp.plots.comparison import Comparison
 from bayesgp.plots.design import Curve, Design, Inputs, Map, Series, Treatments, are_crossed
 from bayesgp.plots.estimates import Estimate
 from bayesgp.plots.series import Record
-from bayesgp.plots.treatments import Comparison
 from bayesgp.prediction.quantity import Quantity
 from bayesgp.report import along, comparison, inputs
 from bayesgp.report.stated import with_parameters
@@ -72,7 +72,7 @@ def _of_groups(whole: Quantity, design: Curve, cases: Cases) -> Answer:
     for held, estimate in zip(helds, estimates, strict=True):
         words = cases.plain_words(held, [other.name for other in others])
         name = f"{whole.name} with {words}" if words else whole.name
-        sentences.append(along.course(name, column, x, estimate))
+        sentences.append(along.course(name, column, x, estimate, cases))
     if len(x) < len(column.levels):
         sentences.append(f"Only the first {len(x)} of {len(column.levels):,} groups are described.")
     figure = curves.curve(whole, column, cases, None, PROB)
@@ -93,8 +93,8 @@ def _of_map(surface: maps.Surface) -> Answer:
         return ", ".join(position(c, c.encode(row[c.name])[0]) for c in pair)
 
     sentences = [
-        f"Among the data, {whole.name} is highest near {place(high)}, where it is "
-        f"{at(estimate, high, named=True)}, and lowest near {place(low)}, where it is "
+        f"Among the data, the estimate of {whole.name} is highest near {place(high)}, where it "
+        f"is {at(estimate, high, named=True)}, and lowest near {place(low)}, where it is "
         f"{at(estimate, low)}."
     ]
     if estimate.lower[cells].max() <= estimate.upper[cells].min():

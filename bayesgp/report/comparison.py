@@ -3,10 +3,11 @@
 import numpy as np
 
 from bayesgp.arrays import Mask
+from bayesgp.plots.comparison import Comparison
 from bayesgp.plots.estimates import Estimate
-from bayesgp.plots.treatments import Comparison, treatments
+from bayesgp.plots.treatments import treatments
 from bayesgp.report import along
-from bayesgp.report.statements import Answer, Table, at, listed, position
+from bayesgp.report.statements import Answer, Table, at, listed, position, table_column
 
 
 def answer(comparison: Comparison) -> Answer:
@@ -20,19 +21,15 @@ def answer(comparison: Comparison) -> Answer:
     if design.units:
         caption += f" Each {design.units[-1]}'s own departure is left out of the typical curve."
     if not design.factors and design.along:
-        course = along.course(name, design.along, comparison.x, comparison.curves[0])
+        course = along.course(
+            name, design.along, comparison.x, comparison.curves[0], comparison.cases
+        )
         return Answer("The typical curve", [course, *remarks], treatments(comparison), caption)
 
-    place, is_clear = _telling_point(comparison)
-    is_constant = all(map(_is_constant, comparison.differences))
+    is_clear = _clear_points(comparison)
+    place = _telling_point(comparison, is_clear)
     where = position(design.along, comparison.x[place]) if design.along else ""
-    opening = "Overall"
-    if design.along:
-        opening = f"At every {design.along.name}" if is_constant else f"At {where}"
-    sentences = [f"{opening}, {_largest(comparison, place)}"]
-    if design.along and not is_constant and place != (first := int(_shared(comparison).argmax())):
-        start = position(design.along, comparison.x[first])
-        sentences.append(f"At {start} that difference is {_at_start(comparison, place, first)}.")
+    sentences = _largest(comparison, place, is_clear)
     sentences.append(_clarity(comparison, is_clear.any(axis=1)))
     if design.along and comparison.bands is not None:
         caption += " A difference is called clear if its dotted band excludes zero anywhere."
@@ -47,45 +44,67 @@ def _shared(comparison: Comparison) -> Mask:
     return np.asarray(shared | ~shared.any())
 
 
-def _telling_point(comparison: Comparison) -> tuple[int, Mask]:
-    """Return where to quote the differences, and where each is clear, as (differences, points).
+def _clear_points(comparison: Comparison) -> Mask:
+    """Mark where each difference is clear, as (differences, points)."""
+    quotable = comparison.is_quotable
+    ends = comparison.bands
+    if ends is None:
+        ends = np.array([(d.lower[quotable], d.upper[quotable]) for d in comparison.differences])
+    is_clear = np.zeros((len(ends), len(quotable)), bool)
+    is_clear[:, quotable] = (ends[:, 0] > 0) | (ends[:, 1] < 0)
+    return is_clear
+
+
+def _telling_point(comparison: Comparison, is_clear: Mask) -> int:
+    """Return where to quote the differences.
 
     That is the end, unless a clear difference is much larger earlier on, as a passing effect is.
     """
-    if comparison.bands is None:
-        lower, upper = np.array([(d.lower, d.upper) for d in comparison.differences]).swapaxes(0, 1)
-    else:
-        lower, upper = comparison.bands.swapaxes(0, 1)
     shared = _shared(comparison)
-    is_clear = (lower > 0) | (upper < 0)
     sizes = np.abs([difference.centre for difference in comparison.differences])
     clear_sizes, last = (sizes * is_clear * shared).max(axis=0), int(np.flatnonzero(shared)[-1])
     passes = clear_sizes.max() > 1.25 * sizes[:, last].max()
-    return int(clear_sizes.argmax()) if passes else last, is_clear
+    return int(clear_sizes.argmax()) if passes else last
 
 
 def _is_constant(difference: Estimate) -> bool:
     return bool(np.ptp(difference.centre) <= 1e-3 * np.min(difference.upper - difference.lower))
 
 
-def _widest(comparison: Comparison, place: int) -> int:
-    return int(np.argmax([abs(d.centre[place]) for d in comparison.differences]))
-
-
-def _largest(comparison: Comparison, place: int) -> str:
-    number = _widest(comparison, place)
-    difference = comparison.differences[number]
-    is_higher = difference.centre[place] >= 0
-    size = at(difference if is_higher else -difference, place, named=True)
-    return (
-        f"{comparison.quantity.name} is {size} {'higher' if is_higher else 'lower'} with "
-        f"{comparison.name(number + 1)} than with {comparison.name(0)}."
+def _largest(comparison: Comparison, place: int, is_clear: Mask) -> list[str]:
+    """State the largest difference at `place`, and what it is at the start."""
+    axis, differences = comparison.design.along, comparison.differences
+    number = int(np.argmax([abs(difference.centre[place]) for difference in differences]))
+    difference = differences[number]
+    claim = (
+        f"{comparison.quantity.name} is {_higher_or_lower(difference, place, named=True)} with "
+        f"{comparison.name(number + 1)} than with {comparison.name(0)}"
     )
+    if axis is None:
+        return [f"Overall, {claim}."]
+    if all(map(_is_constant, differences)):
+        return [f"At every {axis.name}, {claim}."]
+    claim = f"At {position(axis, comparison.x[place])}, {claim}"
+    if (first := int(_shared(comparison).argmax())) == place:
+        return [f"{claim}."]
+    start, size = position(axis, comparison.x[first]), _higher_or_lower(difference, first)
+    early, late = difference.centre[[first, place]]
+    if not (is_clear[number, first] and early * late >= late**2 / 2):
+        return [f"{claim}.", f"At {start} it is {size}."]
+    # A gap that was there from the start must not be read as the treatment's doing.
+    change = comparison.change(number, first, place)
+    growth = change if late > 0 else -change
+    verb, by = ("widens", growth) if growth.centre[0] >= 0 else ("narrows", -growth)
+    return [
+        f"{claim}, but at {start} it is already {size}.",
+        f"Between those, the gap {verb} by {at(by, 0)}.",
+    ]
 
 
-def _at_start(comparison: Comparison, place: int, first: int) -> str:
-    difference = comparison.differences[_widest(comparison, place)]
-    return at(difference if difference.centre[place] >= 0 else -difference, first)
+def _higher_or_lower(difference: Estimate, place: int, named: bool = False) -> str:
+    if difference.centre[place] >= 0:
+        return f"{at(difference, place, named)} higher"
+    return f"{at(-difference, place, named)} lower"
 
 
 def _clarity(comparison: Comparison, is_clear: Mask) -> str:
@@ -106,14 +125,16 @@ def _clarity(comparison: Comparison, is_clear: Mask) -> str:
     axis = comparison.design.along
     if comparison.bands is None:
         return f"By the 95% intervals, {finding}"
-    many = f"comparisons at every {axis.name}" if axis else "the number of comparisons"
+    every = "every" if comparison.is_quotable.all() else "every observed"
+    many = f"comparisons at {every} {axis.name}" if axis else "the number of comparisons"
     return f"Allowing for {many}, {finding}"
 
 
 def _table(comparison: Comparison, place: int, title: str) -> Table:
-    differences = ["", *(at(difference, place) for difference in comparison.differences)]
-    rows = [
-        [comparison.name(number), at(curve, place), differences[number]]
-        for number, curve in enumerate(comparison.curves)
-    ]
+    names = map(comparison.name, range(len(comparison.curves)))
+    levels, differences = (
+        table_column([(estimate, place) for estimate in estimates])
+        for estimates in (comparison.curves, comparison.differences)
+    )
+    rows = [list(row) for row in zip(names, levels, ["", *differences], strict=True)]
     return Table(["", f"{title} (95% interval)", f"Difference from {comparison.name(0)}"], rows)

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from bayesgp.checks.cross_validation import rough_leave_one_out
 from bayesgp.checks.diagnose import diagnose
-from bayesgp.display import written_model
+from bayesgp.model.code import written_model
 from bayesgp.plots import checks, curves, grids, parameters
 from bayesgp.plots.cases import Cases
 from bayesgp.plots.design import MOST_TREATMENTS, Curve, Map, Series, find_design
@@ -26,6 +26,9 @@ from bayesgp.report.spread import left_out_spread
 from bayesgp.report.statements import PROB
 from bayesgp.runtime.cores import one_blas_thread
 from bayesgp.storage.atomic import replacing
+
+_CHOICE = ("The model was chosen", "The plain model")
+"""How the note that explains a chosen model opens."""
 
 
 def write_report(posterior: Posterior, path: Path) -> None:
@@ -61,6 +64,7 @@ def _contents(posterior: Posterior) -> dict[str, Any]:
     return {
         "answer": found,
         "chosen": chosen,
+        "reasons": [note for note in posterior.record.notes if note.startswith(_CHOICE)],
         "written": written_model(model),
         "warped": any(any(leaf.warps) for leaf in model.kernel.leaves()),
         "offset": posterior.offsets is not None,

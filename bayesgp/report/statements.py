@@ -41,27 +41,51 @@ class Answer:
 
 def with_interval(centre: float, lower: float, upper: float, named: bool = False) -> str:
     """Write "3.1 (2.4 to 3.9)", to the digits that the interval's width makes meaningful."""
-    width, size = upper - lower, max(abs(lower), abs(upper))
-    if np.isfinite(width) and width > 1e-7 and size < min(1e7, 1e9 * width):
-        # Two digits of the width, or of the way down to the lower end if that is far shorter.
-        fine = min(width, 4 * (centre - lower)) if centre > lower else width
-        places = min(1 - int(np.floor(np.log10(fine))), 8)
-        # An end that rounds to zero would hide on which side of zero it is.
-        nearest = min(abs(lower), abs(upper))
-        places += next((more for more in range(3) if round(nearest, places + more)), 0)
-        values = [
-            f"{round(value, places) + 0.0:,.{max(places, 0)}f}".replace("-", "−")
-            for value in (centre, lower, upper)
-        ]
-    else:
-        values = [number(value, 10 * width) for value in (centre, lower, upper)]
-    return f"{values[0]} ({'95% interval ' * named}{values[1]} to {values[2]})"
+    return _to_places((centre, lower, upper), _places(centre, lower, upper), named)
 
 
 def at(estimate: Estimate, place: int, named: bool = False) -> str:
     """Write one point of an estimate. If `named`, say what the interval is."""
+    return with_interval(*_point(estimate, place), named)
+
+
+def table_column(cells: list[tuple[Estimate, int]]) -> list[str]:
+    """Write a point of each estimate, with the same decimal places if they are alike in size."""
+    points = [_point(*cell) for cell in cells]
+    own = [_places(*point) for point in points]
+    finest = max((places for places in own if places is not None), default=0)
+    return [
+        _to_places(point, None if places is None else min(finest, places + 1))
+        for point, places in zip(points, own, strict=True)
+    ]
+
+
+def _point(estimate: Estimate, place: int) -> tuple[float, float, float]:
     centre, lower, upper = map(float, estimate[place].values)
-    return with_interval(centre, lower, upper, named)
+    return centre, lower, upper
+
+
+def _places(centre: float, lower: float, upper: float) -> int | None:
+    """Return the decimal places that an interval needs, or None if it needs an exponent."""
+    width, size = upper - lower, max(abs(lower), abs(upper))
+    if not (np.isfinite(width) and width > 1e-7 and size < min(1e7, 1e9 * width)):
+        return None
+    # Two digits of the width, or of the way down to the lower end if that is far shorter.
+    fine = min(width, 4 * (centre - lower)) if centre > lower else width
+    places = min(1 - int(np.floor(np.log10(fine))), 8)
+    # An end that rounds to zero would hide on which side of zero it is.
+    nearest = min(abs(lower), abs(upper))
+    return places + next((more for more in range(3) if round(nearest, places + more)), 0)
+
+
+def _to_places(point: tuple[float, float, float], places: int | None, named: bool = False) -> str:
+    if places is None:
+        centre, lower, upper = (number(value, 10 * (point[2] - point[1])) for value in point)
+    else:
+        centre, lower, upper = (
+            f"{round(value, places) + 0.0:,.{max(places, 0)}f}".replace("-", "−") for value in point
+        )
+    return f"{centre} ({'95% interval ' * named}{lower} to {upper})"
 
 
 def position(column: Column, code: float) -> str:

@@ -112,6 +112,9 @@ def _meaning(parameter: Parameter, element: int) -> str:
     if not parameter.columns or parameter.role is Role.WARP:
         return parameter.meaning
     column = parameter.columns[element]
+    if parameter.elements and not column.in_days:  # A rotated axis runs along no one column.
+        names = " and ".join(column.name for column in parameter.columns)
+        return f"{parameter.meaning}, in units of {names}"
     unit = f"units of {column.name}" if column.unit == column.name else column.unit
     return f"{parameter.meaning}, in {'days' if column.in_days else unit}"
 

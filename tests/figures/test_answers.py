@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,7 +59,45 @@ def test_the_page_shows_the_chosen_model_and_why(wave, tmp_path):
     fit = bg.fit(wave, "y", seed=1, cores=1)
     page = page_of(fit, tmp_path).partition('id="fit"')[0]
     assert repr(fit.gp) in page
-    assert fit.notes[-1] in page
+    (why,) = (note for note in fit.notes if note.startswith(("The model was", "The plain model")))
+    assert why in page.partition("chosen, and why")[2]
+
+
+def test_other_notes_stay_in_the_verdict(tmp_path):
+    table = pd.DataFrame({"x": np.linspace(0, 1, 20) ** 1.3}).eval("y = 2 * x")
+    fit = bg.fit(table, "y", seed=1, cores=1)
+    verdict, _, choice = page_of(fit, tmp_path).partition("chosen, and why")
+    assert len(fit.notes) > 1
+    for note in fit.notes:
+        is_choice = note.startswith(("The model was", "The plain model"))
+        assert (note in choice, note in verdict) == (is_choice, not is_choice)
+
+
+@pytest.mark.parametrize(
+    ("size", "opening"),
+    [
+        (1, r"Of the 3 inputs, (a and b|b and a) matter most, in no clear order"),
+        (0, "None of the 3 inputs clearly matters most"),
+    ],
+)
+def test_inputs_that_the_data_cannot_rank_are_not_ranked(size, opening, tmp_path):
+    table = TABLE.assign(y=TABLE.y + size * (TABLE.a + TABLE.b))
+    kernel = bg.Matern52(lengthscale=3, amplitude=2)
+    fit = bg.GP(kernel, noise=bg.Noise(sd=0.3)).fit(table, "y")
+    assert re.match(opening, first_sentence(page_of(fit, tmp_path)))
+
+
+def test_a_number_with_few_values_is_held_at_one_of_them():
+    table = TABLE.assign(b=np.repeat([1, 2, 3, 4], [10, 15, 15, 10]))
+    fit = bg.GP(bg.Matern52(lengthscale=1, amplitude=1), noise=NOISE).fit(table, "y")
+    assert re.search(r"b = 2\b(?!\.)", fit.plot_slices().get_suptitle())
+
+
+def test_a_rotated_lengthscale_belongs_to_neither_column(tmp_path):
+    kernel = bg.Matern52(["a", "b"], rotate=True, amplitude=1, angle=30)
+    page = page_of(bg.GP(kernel, noise=NOISE).fit(TABLE, "y", seed=1, cores=1), tmp_path)
+    assert first_sentence(page).startswith("Among the data, the estimate of y is highest")
+    assert "in units of a and b" in page
 
 
 def test_the_page_gives_each_remedy_as_code_and_says_what_was_checked(tmp_path):

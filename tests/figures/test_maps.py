@@ -83,7 +83,7 @@ def test_degrees_are_drawn_as_at_the_middle_latitude():
 
 def test_the_report_opens_with_the_map(fit, soil, tmp_path):
     sentence = first_sentence(page_of(fit, tmp_path))
-    assert sentence.startswith("Among the data, zinc is highest near x = ")
+    assert sentence.startswith("Among the data, the estimate of zinc is highest near x = ")
     assert estimates(sentence)[0, 0] == pytest.approx(5 + 3 + soil.depth.median(), abs=0.2)
 
 

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -39,6 +41,8 @@ def test_a_series_runs_into_its_forecast_above_those_of_the_past(months, tmp_pat
     expected = np.transpose([forecast.mean, *forecast.interval()])[[0, -1]]
     assert_allclose(estimates(first_sentence(page)), expected, atol=0.051)
     assert f"intervals held {held / table['count'].sum():.0%}" in page
+    assert re.search(r"highest near 2002-\d\d-01, ", page)
+    assert "5 of the 12 steps" in page
 
 
 @pytest.mark.parametrize("transform", [None, "log"])
@@ -72,3 +76,12 @@ def test_an_evenly_spaced_dose_is_not_forecast():
     gp = bg.GP(bg.Matern52(lengthscale=1, amplitude=1), noise=NOISE)
     (axes,) = gp.fit(dose, dose**2).plot().axes
     assert axes.get_xlim()[1] < 1.05
+
+
+def test_a_long_series_says_how_much_is_drawn_with_its_covariates():
+    rng = np.random.default_rng(0)
+    days = pd.DataFrame({"date": pd.date_range("2001-01-01", periods=1300)})
+    days = days.assign(heat=rng.normal(size=1300), y=rng.normal(0, 0.2, 1300))
+    fit = bg.GP(KERNEL, mean=["heat"], noise=NOISE).fit(days, "y", cores=1)
+    (axes,) = fit.plot(limits=(None, None)).axes
+    assert axes.get_title().endswith(f"the last {len(line(axes, 'posterior mean')[0]):,}")

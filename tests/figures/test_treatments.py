@@ -1,9 +1,13 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import bayesgp as bg
+from bayesgp.plots.estimates import Estimate
+from bayesgp.report.statements import table_column
 from tests.figures.reading import estimates, first_sentence, line, page_of, ribbon
 
 NOISE = bg.Noise(sd=0.2)
@@ -45,7 +49,9 @@ def test_treatments_share_an_axis_with_their_data_and_their_difference_has_its_b
     difference = population.contrast({"day": day, "arm": "drug"}, {"day": day, "arm": "placebo"})
     assert apart.get_title() == "arm = drug\nminus arm = placebo"
     assert_allclose(ribbon(apart), difference.interval())
-    assert_allclose(line(apart, "95% band")[1], difference.band()[0])
+    visits, lower = line(apart, "95% band")
+    at_visits = population.contrast(*({"day": visits, "arm": arm} for arm in ("drug", "placebo")))
+    assert_allclose(lower, at_visits.band()[0])
 
 
 def test_an_approximate_fit_draws_the_same_difference():
@@ -98,3 +104,45 @@ def test_a_comparison_at_one_time_shows_only_the_data_of_that_time():
     together, _ = fit.plot(at={"day": 8}).axes
     dots = [each.get_ydata() for each in together.lines if each.get_label() == "observed"]
     assert_allclose(np.sort(np.ravel(dots)), np.sort(GROWING.y[GROWING.day == 8]))
+
+
+def test_a_gap_that_was_there_from_the_start_is_in_the_first_sentence(tmp_path):
+    fit = bg.GP(KERNEL, noise=NOISE).fit(study(lambda day: -2 - day / 16), "y")
+    page = page_of(fit, tmp_path)
+    assert re.search(r"but at day = 0 it is already .* lower", first_sentence(page))
+    sides = ({"day": [0, 8], "arm": arm} for arm in ("placebo", "drug"))
+    gaps = fit.without("subject").contrast(*sides)
+    mean, sd = gaps.mean @ [-1, 1], np.sqrt([-1, 1] @ gaps.cov() @ [-1, 1])
+    stated = estimates(page.partition("the gap widens by")[2])[0]
+    assert_allclose(stated, mean + sd * np.array([0, -1.96, 1.96]), atol=0.2 * sd)
+
+
+def test_doubt_between_a_few_doses_does_not_hide_a_difference_at_them(tmp_path):
+    rng = np.random.default_rng(0)
+    trial = pd.DataFrame({"dose": np.tile([1, 2, 4], 20), "arm": np.repeat(["a", "b"], 30)})
+    trial["y"] = (trial.arm == "b") * (trial.dose == 1) * 0.4 + rng.normal(0, 0.2, 60)
+    kernel = bg.Matern52("dose", lengthscale=0.2, amplitude=1) * bg.Group("arm")
+    fit = bg.GP(kernel, noise=NOISE).fit(trial, "y")
+    dose, lower = line(fit.plot().axes[1], "95% band")
+    assert list(dose) == [1, 2, 4]
+    expected = fit.contrast({"dose": dose, "arm": "b"}, {"dose": dose, "arm": "a"})
+    assert_allclose(lower, expected.band()[0])
+    assert "every observed dose, the two clearly differ" in page_of(fit, tmp_path)
+
+
+def test_the_treatments_legend_covers_no_observation():
+    figure = bg.GP(KERNEL, noise=NOISE).fit(study(lambda day: 3 - day / 4), "y").plot()
+    figure.draw_without_rendering()
+    axes = figure.axes[0]
+    highest = max(axes.transData.transform(each.get_xydata())[:, 1].max() for each in axes.lines)
+    assert axes.get_legend().get_window_extent().y0 > highest
+
+
+def test_a_column_of_a_table_has_one_number_of_places():
+    values = np.array([[-1.62, -1.44, 900], [-3.34, -3.1, 800], [-0.2, -0.04, 1000]])
+    estimate = Estimate(*values, np.zeros(3, bool), "mean", 0.95)
+    assert table_column([(estimate, place) for place in range(3)]) == [
+        "−1.62 (−3.34 to −0.20)",
+        "−1.44 (−3.10 to −0.04)",
+        "900 (800 to 1,000)",
+    ]
