@@ -112,14 +112,14 @@ class Cases:
                 continue
             codes = self._codes[name]
             if name in self._labels:
-                code = np.bincount(codes[rows].astype(int)).argmax()
+                code = float(np.bincount(codes[rows].astype(int)).argmax())
                 rows = rows[codes[rows] == code]
             elif self.is_trait(name):
                 code = _middle(codes[rows])
             elif self._columns[name].distinct <= _FEW_VALUES:
                 code = _middle(codes)
             else:
-                code = np.median(codes)
+                code = float(np.median(codes))
             case[name] = self._decoded(name, code)
         return {name: case[name] for name in self._columns if name in case}
 

@@ -156,4 +156,4 @@ def _sortable(labels: pd.Series) -> pd.Series:
     """Give text the order that a model's labels have, in which "plot 2" precedes "plot 10"."""
     if infer_dtype(labels) != "string":
         return labels
-    return labels.astype(pd.CategoricalDtype(in_order(labels.unique())))
+    return labels.astype(pd.CategoricalDtype(list(in_order(labels.unique()))))

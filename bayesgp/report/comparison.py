@@ -31,6 +31,8 @@ def answer(comparison: Comparison) -> Answer:
     where = position(design.along, comparison.x[place]) if design.along else ""
     sentences = _largest(comparison, place, is_clear)
     sentences.append(_clarity(comparison, is_clear.any(axis=1)))
+    if any(difference.far[place] for difference in comparison.differences) and design.along:
+        sentences.append(f"Some groups have no data near {where}, so theirs are extrapolations.")
     if design.along and comparison.bands is not None:
         caption += " A difference is called clear if its dotted band excludes zero anywhere."
     table = _table(comparison, place, f"{name} at {where}" if where else name)
@@ -72,7 +74,7 @@ def _is_constant(difference: Estimate) -> bool:
 
 
 def _largest(comparison: Comparison, place: int, is_clear: Mask) -> list[str]:
-    """State the largest difference at `place`, and what it is at the start."""
+    """State the largest difference at `place`, and what it is at the ends."""
     axis, differences = comparison.design.along, comparison.differences
     number = int(np.argmax([abs(difference.centre[place]) for difference in differences]))
     difference = differences[number]
@@ -85,18 +87,20 @@ def _largest(comparison: Comparison, place: int, is_clear: Mask) -> list[str]:
     if all(map(_is_constant, differences)):
         return [f"At every {axis.name}, {claim}."]
     claim = f"At {position(axis, comparison.x[place])}, {claim}"
-    if (first := int(_shared(comparison).argmax())) == place:
-        return [f"{claim}."]
-    start, size = position(axis, comparison.x[first]), _higher_or_lower(difference, first)
+    first, last = map(int, np.flatnonzero(_shared(comparison))[[0, -1]])
     early, late = difference.centre[[first, place]]
-    if not (is_clear[number, first] and early * late >= late**2 / 2):
-        return [f"{claim}.", f"At {start} it is {size}."]
+    at_ends = {
+        end: f"{position(axis, comparison.x[end])} it is" for end in (first, last) if end != place
+    }
+    if not (first < place == last and is_clear[number, first] and early * late >= late**2 / 2):
+        others = [f"At {it} {_higher_or_lower(difference, end)}." for end, it in at_ends.items()]
+        return [f"{claim}.", *others]
     # A gap that was there from the start must not be read as the treatment's doing.
     change = comparison.change(number, first, place)
     growth = change if late > 0 else -change
     verb, by = ("widens", growth) if growth.centre[0] >= 0 else ("narrows", -growth)
     return [
-        f"{claim}, but at {start} it is already {size}.",
+        f"{claim}, but at {at_ends[first]} already {_higher_or_lower(difference, first)}.",
         f"Between those, the gap {verb} by {at(by, 0)}.",
     ]
 

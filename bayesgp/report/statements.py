@@ -55,7 +55,7 @@ def table_column(cells: list[tuple[Estimate, int]]) -> list[str]:
     own = [_places(*point) for point in points]
     finest = max((places for places in own if places is not None), default=0)
     return [
-        _to_places(point, None if places is None else min(finest, places + 1))
+        _to_places(point, finest if places == finest - 1 else places)
         for point, places in zip(points, own, strict=True)
     ]
 
@@ -73,6 +73,7 @@ def _places(centre: float, lower: float, upper: float) -> int | None:
     # Two digits of the width, or of the way down to the lower end if that is far shorter.
     fine = min(width, 4 * (centre - lower)) if centre > lower else width
     places = min(1 - int(np.floor(np.log10(fine))), 8)
+    places += places < 0  # A number rounded to tens looks exact, so it gets one more digit.
     # An end that rounds to zero would hide on which side of zero it is.
     nearest = min(abs(lower), abs(upper))
     return places + next((more for more in range(3) if round(nearest, places + more)), 0)

@@ -146,3 +146,15 @@ def test_a_column_of_a_table_has_one_number_of_places():
         "−1.44 (−3.10 to −0.04)",
         "900 (800 to 1,000)",
     ]
+
+
+def test_a_passing_effect_is_also_quoted_at_the_end(tmp_path):
+    fit = bg.GP(KERNEL, noise=NOISE).fit(study(lambda day: 2 + np.sin(day / 2) - day / 8), "y")
+    opening = page_of(fit, tmp_path).partition("<figure>")[0]
+    assert re.search("At day = 0 it is .* higher. At day = 8 it is", opening)
+    assert "extrapolation" not in opening
+
+
+def test_treatments_that_share_no_day_are_said_to_be_extrapolated(tmp_path):
+    apart = GROWING.assign(day=GROWING.day + 30 * (GROWING.arm == "drug"))
+    assert "are extrapolations" in page_of(bg.GP(ARMS, noise=NOISE).fit(apart, "y"), tmp_path)
