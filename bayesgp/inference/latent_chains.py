@@ -83,21 +83,27 @@ def _spacing(chains: int, draws: int, sites: int) -> int:
 def _quick_pseudo_data(likelihood: Likelihood) -> Callable[[Array], PseudoData]:
     """Return pseudo-data as a function of theta, with no integral where that can be spared.
 
-    Any would leave the draws exact. For counts, z and its log noise are nearly linear too.
+    Any would leave the draws exact. For counts, z is nearly linear too, and so is the log of its
+    noise over the family's guess of that, which has the bend that comes with a dispersion.
     """
     model, cavities = likelihood.model, likelihood.cavities
     if cavities is None or cavities.is_frozen or not model.family.is_discrete:
         return likelihood.pseudo_data
 
+    def guessed_noise(theta: Array) -> Array | float:
+        if not model.family.parameters:
+            return 1.0
+        return model.family.guess(likelihood.cell_y, likelihood.given(theta))[1]
+
     def values(theta: Array) -> Array:
         match = likelihood.match(theta, *likelihood.cavities_at(theta))
-        return np.array([match.z, np.log(match.noise)])
+        return np.array([match.z, np.log(match.noise / guessed_noise(theta))])
 
     planes = cavities.tabulating(model, values)
 
     def at(theta: Array) -> PseudoData:
         z, noise = planes.at(model, theta)
-        noise = np.maximum(noise, likelihood.noise.floor(theta))
+        noise = np.maximum(noise * guessed_noise(theta), likelihood.noise.floor(theta))
         return likelihood.standing_for(Match(z, noise, 0 * z, z))
 
     return at

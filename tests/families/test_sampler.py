@@ -1,5 +1,7 @@
 """The parts from which the exact sampler of f is made."""
 
+import warnings
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -97,3 +99,14 @@ def test_a_fit_whose_f_does_not_move_has_not_converged(monkeypatch):
         bg.GP(kernel, mean="zero", family=bg.Poisson()).fit(
             PROBLEMS["poisson"].frame, "y", draws=200
         )
+
+
+def test_a_dispersion_mixes_when_large_counts_leave_it_a_wide_range():
+    # The stand-in's noise is about 1/y + 1/alpha, which is far from a power of alpha here.
+    rng = np.random.default_rng(0)
+    t = np.arange(110.0)
+    y = rng.poisson(np.exp(6.5 + 1.5 * np.sin(0.65 * t) + 0.2 * rng.normal(size=110).cumsum()))
+    gp = bg.GP(bg.Matern32(), family=bg.NegativeBinomial())
+    with warnings.catch_warnings(action="ignore", category=bg.ConvergenceWarning):
+        table = gp.fit(t, y, draws=300, seed=1, cores=1).summary()
+    assert table.loc["alpha", "ess_bulk"] > 150
