@@ -30,9 +30,10 @@ from bayesgp.model.kernels import Kernel
 from bayesgp.model.mean_terms import MeanSetting, checked_mean, slopes_of
 from bayesgp.model.model import Model
 from bayesgp.model.noise import Noise
+from bayesgp.model.offset_sizes import Unexplained
 from bayesgp.model.specification import Specification
 from bayesgp.posterior.draws import Posterior
-from bayesgp.posterior.separation import form_in
+from bayesgp.posterior.separation import mark_of_part
 from bayesgp.runtime.cores import available_cores
 from bayesgp.runtime.memory import require_memory
 from bayesgp.solvers.choice import EXACT
@@ -153,6 +154,9 @@ class GP:
 
         Only normal noise lets F be integrated out, so any other family always has it.
         It is exact unless `solver` is "vecchia", whose self-check `from_posterior` then makes.
+
+        With F integrated out, PyMC's draws of `Y` are around a new function each time. For a check
+        around the fitted one, give `pm.sample_posterior_predictive` `var_names=["Y_replicate"]`.
         """
         from bayesgp.inference.pymc_model import latent_model, marginal_model
 
@@ -182,7 +186,7 @@ class GP:
         ----------
         offset
             A PyMC expression or numbers: one value, or one for each row of X. With a transform,
-            it is on the scale of f. Default priors go by y itself, and not by y less the offset.
+            it is on the scale of f. Default priors go by what a rough fit of it leaves of y.
         dims
             The model's dimension for the rows of X.
         solver
@@ -190,20 +194,26 @@ class GP:
 
         Notes
         -----
-        For replicates around the fitted function, ask `pm.sample_posterior_predictive` for
-        `{name}_replicate`. Draws of `name` itself are around a new function, as in `pm.gp`.
+        For a posterior predictive check, ask for replicates around the fitted function::
+
+            pm.sample_posterior_predictive(idata, var_names=["Y_replicate"])
+
+        Without `var_names`, PyMC draws `Y` itself, around a new function each time, as in `pm.gp`.
         """
         from bayesgp.inference.embedding import add_marginal, offset_at_rows, require_place
+        from bayesgp.inference.offset_start import linearised
 
         require_place(name, X, y)
         model, data, _ = resolve_marginal(self.specification, X, y)
+        offset, unexplained = offset_at_rows(offset, data), None
+        if offset is not None:
+            unexplained = Unexplained.by_offset(model, data, *linearised(offset, len(data.y)))
+            with warnings.catch_warnings(action="ignore", category=DataWarning):
+                model, data, _ = resolve_marginal(self.specification, X, y, unexplained)
         Hyperprior(model)
-        offset, likelihood = (
-            offset_at_rows(offset, data),
-            prepare_marginal(model, data, _exact(solver)),
-        )
+        likelihood = prepare_marginal(model, data, _exact(solver))
         likelihood = ready_to_sample(likelihood, with_offset=offset is not None)
-        return add_marginal(name, likelihood, data, offset, dims)
+        return add_marginal(name, likelihood, data, dims, offset, unexplained)
 
     def prior(self, name: str, X: Any, *, dims: str | None = None, solver: str = "auto") -> Any:
         """Add a latent f at the rows of X to the open PyMC model, and return it.
@@ -227,13 +237,13 @@ class GP:
         the GP term, and keeps your variables in `posterior`. After `prior`, y may be None.
         If the draws include f, predictions condition on it. `solver` is as for `to_pymc`.
         """
-        form = form_in(idata, name)
-        if form is Form.LATENT:
-            model, data, notes = resolve_latent(self.specification, X, y)
-        elif form is Form.ALONE:
+        mark = mark_of_part(idata, name)
+        if mark is None:
             model, data, notes = self.resolve(X, y, solver)
+        elif mark.form is Form.LATENT:
+            model, data, notes = resolve_latent(self.specification, X, y)
         else:
-            model, data, notes = resolve_marginal(self.specification, X, y)
+            model, data, notes = resolve_marginal(self.specification, X, y, mark.unexplained)
         return _checked(adopt(prepare(model, data, _exact(solver), None), data, idata, name, notes))
 
     def sample_prior(self, X: Any, y: Any, *, draws: int = 100, seed: Seed = None) -> Array:

@@ -17,6 +17,7 @@ from bayesgp.inference.likelihood import Likelihood
 from bayesgp.model.families import Normal
 from bayesgp.model.model import Model
 from bayesgp.model.noise import Noise
+from bayesgp.model.offset_sizes import Unexplained
 from bayesgp.model.resolve import resolve
 from bayesgp.model.specification import Specification
 from bayesgp.solvers.choice import EXACT, has_state_form
@@ -27,9 +28,11 @@ _RESOLUTION = Noise(sd=1e-4)
 """A latent f has no noise. This only says how small a detail a solver may leave out."""
 
 
-def resolve_marginal(asked: Specification, X: Any, y: Any) -> tuple[Model, Data, list[str]]:
+def resolve_marginal(
+    asked: Specification, X: Any, y: Any, unexplained: Unexplained | None = None
+) -> tuple[Model, Data, list[str]]:
     """Resolve a GP whose f can be integrated out, or refuse."""
-    model, data, notes = resolve(asked, X, y)
+    model, data, notes = resolve(asked, X, y, unexplained=unexplained)
     if not model.family.is_conjugate:
         raise InputError(
             f"Only uncensored normal noise lets f be integrated out, and not {model.family!r}. "

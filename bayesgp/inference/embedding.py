@@ -1,5 +1,6 @@
 """A GP as one part of the user's own PyMC model. Its variables' names start with its own."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from bayesgp.inference.likelihood import Likelihood
 from bayesgp.inference.marked_model import add_mark
 from bayesgp.inference.pymc_model import latent, marginal
 from bayesgp.inference.pymc_priors import dimension, hyperpriors, in_float64
+from bayesgp.model.offset_sizes import Unexplained
 
 
 def require_place(name: str, *data: Any) -> None:
@@ -64,7 +66,14 @@ def offset_at_rows(offset: Any, data: Data) -> Any:
 
 
 @in_float64
-def add_marginal(name: str, likelihood: Likelihood, data: Data, offset: Any, dims: Any) -> Any:
+def add_marginal(
+    name: str,
+    likelihood: Likelihood,
+    data: Data,
+    dims: Any,
+    offset: Any,
+    unexplained: Unexplained | None,
+) -> Any:
     """Add the hyperpriors and the observed variable. `offset` is from `offset_at_rows`."""
     dims, prefix = _rows(name, data, dims), f"{name}_"
     theta = hyperpriors(likelihood.model, prefix)
@@ -74,7 +83,8 @@ def add_marginal(name: str, likelihood: Likelihood, data: Data, offset: Any, dim
         form = Form.OFFSET
         offset = pm.Deterministic(f"{prefix}offset", offset, dims=dims if offset.ndim else None)
     observed = marginal(name, likelihood, theta, dims=dims, offset=offset)
-    add_mark(Fingerprint.of(likelihood.model, data, not likelihood.solver.is_exact, form), prefix)
+    mark = Fingerprint.of(likelihood.model, data, not likelihood.solver.is_exact, form)
+    add_mark(replace(mark, unexplained=unexplained), prefix)
     return observed
 
 

@@ -5,7 +5,7 @@ It has a digest for each thing that can differ, so that a refusal can name the o
 
 import hashlib
 import math
-from dataclasses import dataclass, fields
+from dataclasses import astuple, dataclass, fields
 from enum import StrEnum
 from typing import Self
 
@@ -16,6 +16,7 @@ from bayesgp.data.table import Data
 from bayesgp.model.covariance import Factor
 from bayesgp.model.function import FunctionError
 from bayesgp.model.model import Model
+from bayesgp.model.offset_sizes import Unexplained
 from bayesgp.model.parameters import Role
 from bayesgp.model.priors import Prior
 from bayesgp.model.signal_setup import usual_values
@@ -43,25 +44,34 @@ class Form(StrEnum):
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """A digest for each of `PARTS`, and the names of anything `added` to the model's density."""
+    """A digest for each of `PARTS`, and the names of anything `added` to the model's density.
+
+    With an offset, the default priors go by what that left `unexplained`, which only the user's
+    model could tell. So those numbers travel here too.
+    """
 
     digests: dict[str, str]
     approximate: bool = False
     form: Form = Form.ALONE
     added: tuple[str, ...] = ()
+    unexplained: Unexplained | None = None
 
     def __str__(self) -> str:
         own = ".".join(self.digests.values()) + "~" * self.approximate
+        sizes = map(repr, astuple(self.unexplained)) if self.unexplained else ()
+        form = ",".join([self.form, *sizes])
         # PyMC allows no slash in a variable's name.
-        return "/".join([f"{own}@{self.form}" if self.form else own, *self.added])
+        return "/".join([f"{own}@{form}" if form else own, *self.added])
 
     @classmethod
     def parse(cls, label: str) -> Self:
         """Undo `str`."""
         own, *added = label.split("/")
-        own, _, form = own.partition("@")
+        own, _, rest = own.partition("@")
+        form, *sizes = rest.split(",")
+        unexplained = Unexplained(*map(float, sizes)) if sizes else None
         digests = dict(zip(PARTS, own.removesuffix("~").split("."), strict=False))
-        return cls(digests, own.endswith("~"), Form(form), tuple(added))
+        return cls(digests, own.endswith("~"), Form(form), tuple(added), unexplained)
 
     @classmethod
     def of(cls, model: Model, data: Data, approximate: bool, form: Form = Form.ALONE) -> Self:
@@ -122,7 +132,12 @@ def _form(factor: Factor, names: list[str]) -> str:
     """Describe a factor apart from its parameters. Its name ties those to it."""
     kernel = factor.kernel
     apart = ("columns", "amplitude", *kernel.shape)
-    options = [getattr(kernel, field.name) for field in fields(kernel) if field.name not in apart]
+    # Options at their defaults are left out, so that a new option does not disown older draws.
+    options = [
+        (field.name, getattr(kernel, field.name))
+        for field in fields(kernel)
+        if field.name not in apart and getattr(kernel, field.name) != field.default
+    ]
     places = sorted(names.index(column.name) for column in factor.columns)
     return repr((type(kernel).__name__, places, options))
 

@@ -119,8 +119,13 @@ class RoughFit:
     scale: float
 
 
-def rough_fit(mean: Mean, X: Array, z: Array, link: LinkScale, family: Family) -> RoughFit:
-    """Fit the mean by least squares to z, the responses on the scale of f."""
+def rough_fit(
+    mean: Mean, X: Array, z: Array, link: LinkScale, family: Family, fitted_already: int = 0
+) -> RoughFit:
+    """Fit the mean by least squares to z, the responses on the scale of f.
+
+    `fitted_already` counts the parameters of anything else that was fitted and taken from z.
+    """
     whole = link.sd if mean.size else math.hypot(link.centre, link.sd)
     # Counts are blurred by more than their scatter shows, and that stays in the scale.
     blur = math.sqrt(max(link.sd**2 - z.var(), 0)) if family.is_discrete else 0.0
@@ -130,7 +135,7 @@ def rough_fit(mean: Mean, X: Array, z: Array, link: LinkScale, family: Family) -
         signal = roughly_fitted(signal, X, tamed(z, H, family), H)
         mean, z = replace(mean, signal=signal), z - signal.at(X)(np.array(signal.typical))
     basis, z = column_basis(H), tamed(z, H, family)
-    spare = len(z) - basis.shape[1] - (len(signal.free) if signal else 0)
+    spare = len(z) - fitted_already - basis.shape[1] - (len(signal.free) if signal else 0)
     if spare < _FEWEST_SPARE_ROWS:
         return RoughFit(mean, z, whole or float(np.linalg.norm(z)) or 1.0)
 

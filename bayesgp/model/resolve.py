@@ -19,7 +19,7 @@ from bayesgp.errors import InputError
 from bayesgp.model import defaults
 from bayesgp.model.families import Family, Given, LinkScale
 from bayesgp.model.inputs import Selection, select_inputs
-from bayesgp.model.kernels import Elementary, Trend
+from bayesgp.model.kernels import Elementary, Group, Trend
 from bayesgp.model.kernels.coregion import output_columns
 from bayesgp.model.layout import component_name
 from bayesgp.model.mean import MEAN, Mean
@@ -27,6 +27,7 @@ from bayesgp.model.mean_setup import rough_fit, with_terms
 from bayesgp.model.mean_terms import MeanSetting, functions_of, has_intercept, slopes_of
 from bayesgp.model.model import Model
 from bayesgp.model.noise import MOST_NOISE_LEVELS, Noise, step_basis
+from bayesgp.model.offset_sizes import Unexplained
 from bayesgp.model.pace import Pace
 from bayesgp.model.parameters import require_few_parameters
 from bayesgp.model.priors import Prior, as_number, is_duration
@@ -34,15 +35,21 @@ from bayesgp.model.response import refuse_faults, warn_if_discrete
 from bayesgp.model.signal_setup import checked_signal, columns_read, level_of
 from bayesgp.model.specification import Specification
 
+_NEGLIGIBLE = 1e-4
 _OWN_OUTPUTS = "Each output of the Coregion has its own level and noise, unless those were given."
 
 
 def resolve(
-    asked: Specification, X: Any, y: Any, scale: float | None = None
+    asked: Specification,
+    X: Any,
+    y: Any,
+    scale: float | None = None,
+    unexplained: Unexplained | None = None,
 ) -> tuple[Model, Data, list[str]]:
     """Return the resolved model, its training data, and notes on how the data were read.
 
-    If f's `scale` is given, y has no say in the default priors.
+    If f's `scale` is given, y has no say in the default priors. With an offset from the user's
+    own model, they go by what that leaves `unexplained`.
     """
     chosen = read(asked, X, y)
     notes = chosen.notes
@@ -51,7 +58,7 @@ def resolve(
     written = replace(asked, kernel=asked.kernel or chosen.kernel)
     if scale is None and (own := _for_outputs(written, chosen)) != written:
         written, notes = own, [*notes, _OWN_OUTPUTS]
-    return resolve_selection(written, chosen, asked, scale), chosen.data, notes
+    return resolve_selection(written, chosen, asked, scale, unexplained), chosen.data, notes
 
 
 def _for_outputs(written: Specification, chosen: Selection) -> Specification:
@@ -70,7 +77,11 @@ def read(written: Specification, X: Any, y: Any) -> Selection:
 
 
 def resolve_selection(
-    written: Specification, chosen: Selection, asked: Specification, size: float | None = None
+    written: Specification,
+    chosen: Selection,
+    asked: Specification,
+    size: float | None = None,
+    unexplained: Unexplained | None = None,
 ) -> Model:
     """Resolve a model against data that have been read. The kernel and family are `chosen`'s."""
     schema, data, noise = chosen.schema, chosen.data, written.noise
@@ -81,11 +92,16 @@ def resolve_selection(
     scale = partial(_response_scale, schema.response, family, link, centred=written.mean != "zero")
     if size is not None:
         link, scale = LinkScale(0.0, size), partial(float, size)
-    mean = _mean(written.mean, chosen, family, link.centre, scale)
+    centre = link.centre
+    if unexplained:
+        centre, scale = unexplained.centre, partial(float, unexplained.reach)
+    mean = _mean(written.mean, chosen, family, centre, scale)
     if size is None and (mean.terms or mean.signal):
         rough = rough_fit(mean, data.X, z, link, family)
         mean, z = rough.mean, rough.residuals
         link, scale = replace(link, sd=rough.scale), partial(float, rough.scale)
+    if unexplained:
+        link, scale = replace(link, sd=unexplained.sd), partial(float, unexplained.sd)
 
     leaves = _named(list(chosen.kernel.leaves()), family, mean)
     pace = None
@@ -93,8 +109,13 @@ def resolve_selection(
         pace = Pace.of(chosen.kernel, schema, data.X, z, link.sd or scale())
         if size is not None:
             pace = replace(pace, change=size / math.sqrt(pace.steps))
+        if unexplained:
+            pace = replace(pace, change=unexplained.change)
         leaves = [pace.completing(leaf) if isinstance(leaf, Trend) else leaf for leaf in leaves]
-    for owner in (monomial.owner for monomial in chosen.kernel.expand()):
+    for term in chosen.kernel.expand():
+        owner = term.owner
+        if len(term.factors) == 1 and _has_nothing_to_explain(leaves[owner], written.mean, schema):
+            leaves[owner] = replace(leaves[owner], amplitude=_NEGLIGIBLE * scale())
         amplitude = leaves[owner].amplitude or (
             pace.amplitude(leaves[owner]) if pace else family.amplitude_prior(scale())
         )
@@ -107,6 +128,15 @@ def resolve_selection(
     model = Model(schema, kernel, noise, mean, offsets, family, link, written, asked)
     require_few_parameters(len(model.free))
     return model
+
+
+def _has_nothing_to_explain(leaf: Elementary, mean: MeanSetting, schema: Schema) -> bool:
+    """Say whether a term with a default prior only repeats fixed effects, and would blur them."""
+    if not isinstance(leaf, Group) or leaf.amplitude is not None or not leaf.columns:
+        return False
+    name = leaf.columns[0]
+    is_free = name in (slopes := slopes_of(mean)) and slopes[name] is None
+    return is_free and schema.columns[schema.index(name)].kind == "label"
 
 
 def _with_data(family: Family, schema: Schema, data: Data) -> tuple[Family, LinkScale]:

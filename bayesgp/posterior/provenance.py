@@ -49,7 +49,8 @@ def require_own_draws(
     if not marks and any("inference_library" in group.attrs for group in (draws, *groups.values())):
         raise InputError(
             f"The draws have no variable {VARIABLE!r}, which says what model they come from. "
-            "Sample from this GP's own to_pymc(X, y), and keep every variable."
+            "Sample from this GP's own to_pymc(X, y), and keep every variable. Draws saved "
+            "from bayesgp 0.2 are accepted unchecked as idata.posterior.dataset.drop_attrs()."
         )
     return [] if marks else [_UNCHECKED]
 

@@ -12,14 +12,14 @@ from bayesgp.posterior.surroundings import Surroundings
 _MARK = f"_{DIMENSION}"
 
 
-def form_in(idata: Any, name: str) -> Form:
-    """Say how the GP called `name` stood in the model that made these draws."""
+def mark_of_part(idata: Any, name: str) -> Fingerprint | None:
+    """Return the fingerprint of the GP `name` in a larger model, or None if the GP stood alone."""
     draws = posterior_group(idata)
     names = [key.removesuffix(_MARK) for key in map(str, draws.coords) if key.endswith(_MARK)]
     if name in names:
-        return Fingerprint.parse(str(draws[name + _MARK].values.flat[0])).form
+        return Fingerprint.parse(str(draws[name + _MARK].values.flat[0]))
     if name == "Y" and (DIMENSION in draws.coords or not names):
-        return Form.ALONE
+        return None
     if names:
         raise InputError(f"These draws have no GP called {name!r}. Pass one of {names} as `name`.")
     raise InputError(
@@ -30,9 +30,10 @@ def form_in(idata: Any, name: str) -> Form:
 
 def separated(model: Model, rows: int, idata: Any, name: str) -> tuple[Any, Surroundings | None]:
     """Return the GP's draws under the names that `to_pymc` gives them, and the user's own."""
-    draws, form, prefix = posterior_group(idata), form_in(idata, name), f"{name}_"
-    if form is Form.ALONE:
+    draws, mark = posterior_group(idata), mark_of_part(idata, name)
+    if mark is None:
         return draws, None
+    form, prefix = mark.form, f"{name}_"
 
     def is_own(short: str) -> bool:
         is_sampled = form is Form.LATENT and is_coefficient(short, model)

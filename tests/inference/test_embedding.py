@@ -132,8 +132,11 @@ def test_replicates_are_around_the_fitted_function(embedded, solver):
     drawn = pm.sample_posterior_predictive(
         [point] * 1500, model, var_names=names, random_seed=1, return_inferencedata=False, **QUICK
     )
-    prior, noise = K(DATA.x, DATA.x, 0.8, 2) + 100 * DATA.y.var(ddof=0), np.full(len(DATA), 0.04)
-    centre = DATA.y.mean() + 1.5 * WAVE * embedded
+    # The intercept's prior goes by a least-squares fit of the offset.
+    slope = np.polyfit(WAVE, DATA.y, 1)[0] * embedded
+    left, moved = DATA.y.to_numpy() - slope * WAVE, (slope - 1.5) * WAVE * embedded
+    prior = K(DATA.x, DATA.x, 0.8, 2) + 100 * (left.var() + np.mean(moved**2))
+    centre, noise = left.mean() + 1.5 * WAVE * embedded, np.full(len(DATA), 0.04)
     mean, covariance = oracle.conditional(prior, prior, prior, noise, DATA.y.to_numpy() - centre)
     assert_allclose(drawn["Y_replicate"][0].mean(axis=0), centre + mean, atol=0.03)
     assert_covariance(drawn["Y_replicate"][0], covariance + np.diag(noise))

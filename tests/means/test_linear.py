@@ -145,3 +145,15 @@ def test_outliers_neither_drag_the_rough_fit_nor_set_the_priors():
     assert model.scale.sd < 2 * FRAME.y.std()
     unexplained = Likelihood(model, data.X, data.y, "dense").unexplained
     assert np.median(np.abs(unexplained)) < FRAME.y.std()
+
+
+def test_labels_as_the_only_input_give_an_analysis_of_variance():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"site": np.repeat(["a", "b", "c"], 30), "y": rng.normal(size=90)})
+    frame["y"] += np.repeat([0, 4, -1], 30)
+    table = bg.GP(mean=["site"]).fit(frame, "y", seed=1).summary()
+    means = frame.groupby("site").y.transform("mean")
+    error = np.sqrt(((frame.y - means) ** 2).sum() / 87 * (1 / 30 - 1 / 90))
+    effect = table.loc["effect_site[b]"]
+    assert effect["mean"] == pytest.approx(means[30] - frame.y.mean(), abs=error / 5)
+    assert effect["sd"] == pytest.approx(error, rel=0.1)
