@@ -84,7 +84,7 @@ class GP:
         object.__setattr__(self, "mean", checked_mean(self.mean))
 
     def __repr__(self) -> str:
-        from bayesgp.display import as_code
+        from bayesgp.model.code import as_code
 
         return as_code(self.kernel, self.mean, self.noise, self.family)
 
