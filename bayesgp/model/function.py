@@ -15,6 +15,10 @@ from bayesgp.data.columns import Column
 from bayesgp.errors import InputError
 from bayesgp.model.priors import Duration, Prior, as_number, is_duration
 
+_WHAT_X_HOLDS = (
+    "X[name] is a NumPy array, in which dates are days since 1970 and booleans are 0.0 and 1.0. "
+)
+
 
 class FunctionError(InputError, np.linalg.LinAlgError):
     """A mean function has no value at some parameters.
@@ -157,7 +161,7 @@ class Function:
             raise
         except Exception as error:
             is_misuse = isinstance(error, AttributeError | TypeError)
-            hint = "X[name] is a NumPy array, in which dates are days since 1970. " * is_misuse
+            hint = _WHAT_X_HOLDS * is_misuse
             raise FunctionError(
                 f"The mean function {self._call(keywords)} raised {type(error).__name__}: {error}. "
                 f"{hint}Mend the function, or keep the priors to where it is defined."

@@ -35,7 +35,7 @@ from bayesgp.model.response import refuse_faults, warn_if_discrete
 from bayesgp.model.signal_setup import checked_signal, columns_read, level_of
 from bayesgp.model.specification import Specification
 
-_NEGLIGIBLE = 1e-4
+_NEGLIGIBLE = 1e-5
 _OWN_OUTPUTS = "Each output of the Coregion has its own level and noise, unless those were given."
 
 
@@ -115,7 +115,9 @@ def resolve_selection(
     for term in chosen.kernel.expand():
         owner = term.owner
         if len(term.factors) == 1 and _has_nothing_to_explain(leaves[owner], written.mean, schema):
-            leaves[owner] = replace(leaves[owner], amplitude=_NEGLIGIBLE * scale())
+            leaves[owner] = replace(
+                leaves[owner], amplitude=defaults.amplitude(_NEGLIGIBLE * scale())
+            )
         amplitude = leaves[owner].amplitude or (
             pace.amplitude(leaves[owner]) if pace else family.amplitude_prior(scale())
         )

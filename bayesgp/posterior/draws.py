@@ -63,6 +63,11 @@ class Record:
         """What to do about the shortfalls."""
         if self.approximation is not None and self.approximation.shortfalls:
             return approximation.REMEDY
+        return self.convergence_remedy
+
+    @property
+    def convergence_remedy(self) -> str:
+        """What to do if the draws fall short."""
         return _EXTERNAL_REMEDY if self.sampler == "external" else convergence.REMEDY
 
 
@@ -170,7 +175,9 @@ class Posterior:
         if self.form is Form.LATENT:
             raise InputError(
                 "This needs the observations' likelihood, and a GP from gp.prior has none of its "
-                "own. The fit can predict and plot f. For the rest, use PyMC and ArviZ."
+                "own. The fit can predict and plot f. For cross-validation use "
+                "pm.compute_log_likelihood and az.loo, and for new observations "
+                "pm.sample_posterior_predictive."
             )
 
     def thinned(self, count: int) -> Indices:

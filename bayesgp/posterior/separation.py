@@ -12,10 +12,15 @@ from bayesgp.posterior.surroundings import Surroundings
 _MARK = f"_{DIMENSION}"
 
 
+def _parts(draws: Any) -> list[str]:
+    """Return the name of each GP in the user's model."""
+    return [key.removesuffix(_MARK) for key in map(str, draws.coords) if key.endswith(_MARK)]
+
+
 def mark_of_part(idata: Any, name: str) -> Fingerprint | None:
     """Return the fingerprint of the GP `name` in a larger model, or None if the GP stood alone."""
     draws = posterior_group(idata)
-    names = [key.removesuffix(_MARK) for key in map(str, draws.coords) if key.endswith(_MARK)]
+    names = _parts(draws)
     if name in names:
         return Fingerprint.parse(str(draws[name + _MARK].values.flat[0]))
     if name == "Y" and (DIMENSION in draws.coords or not names):
@@ -60,4 +65,4 @@ def separated(model: Model, rows: int, idata: Any, name: str) -> tuple[Any, Surr
     if form is Form.OFFSET:
         is_scalar = f"{prefix}offset" in draws and draws[f"{prefix}offset"].ndim == 2
         read_variable(draws, f"{prefix}offset", 1 if is_scalar else rows)
-    return ours, Surroundings(name, form, others.compute().copy(deep=True))
+    return ours, Surroundings(name, form, others.compute().copy(deep=True), tuple(_parts(draws)))

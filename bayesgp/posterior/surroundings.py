@@ -22,11 +22,13 @@ class Surroundings:
     """The draws of the user's `variables`, beside those of the GP that they called `name`.
 
     They include the GP's offset or its latent f, if its `form` has one, under PyMC's names.
+    `parts` names every GP in the model.
     """
 
     name: str
     form: Form
     variables: "xr.Dataset"
+    parts: tuple[str, ...]
 
     def as_group(self) -> "xr.Dataset":
         """Return all this as a group of a netCDF file, with any unusual labels as text."""
@@ -36,12 +38,15 @@ class Surroundings:
             for name, values in variables.coords.items()
             if not isinstance(values.dtype, np.dtype) or values.dtype.kind == "O"
         }
-        return variables.assign_coords(labels).assign_attrs(name=self.name, form=str(self.form))
+        # PyMC allows no slash in a variable's name.
+        about = {"name": self.name, "form": str(self.form), "parts": "/".join(self.parts)}
+        return variables.assign_coords(labels).assign_attrs(about)
 
     @classmethod
     def from_group(cls, group: "xr.Dataset") -> Self:
         """Undo `as_group`."""
-        return cls(group.attrs["name"], Form(group.attrs["form"]), group.drop_attrs())
+        name, form, parts = (group.attrs[key] for key in ("name", "form", "parts"))
+        return cls(name, Form(form), group.drop_attrs(), tuple(parts.split("/")))
 
     @property
     def offsets(self) -> Array | None:
@@ -54,11 +59,11 @@ class Surroundings:
     @property
     def reported(self) -> list[Hashable]:
         """The user's variables that belong in a table."""
-        own = {self.name, f"{self.name}_offset", f"{self.name}_white"}
+        by_row = {part + ending for part in self.parts for ending in ("", "_offset", "_white")}
         return [
             name
             for name, values in self.variables.items()
-            if name not in own and math.prod(values.shape[2:]) <= MOST_ELEMENTS
+            if name not in by_row and math.prod(values.shape[2:]) <= MOST_ELEMENTS
         ]
 
     def labelled(self, own: dict[str, Array], names: Iterable[Hashable]) -> dict[str, Array]:

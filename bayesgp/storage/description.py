@@ -26,7 +26,7 @@ from bayesgp.storage.signature import Codes, require_same, signature, supplied
 def describe(model: Model) -> dict[str, Any]:
     """Return everything that `rebuild` needs."""
     return {
-        "schema": asdict(model.schema),
+        "schema": {key: value for key, value in asdict(model.schema).items() if key != "closed"},
         "kernel": _encode(model.kernel),
         "noise": _encode(model.noise),
         "family": _encode(model.family),

@@ -66,7 +66,7 @@ def supplied(codes: Codes, names: Sequence[str]) -> list[Callable[..., Any]]:
         shown = names[0] if len(names) == 1 else f"[{', '.join(names)}]"
         raise InputError(
             f"This fit has a mean function, and a file holds no code. Pass it again, as in "
-            f"bg.load(path, function={shown})."
+            f"bg.load(path, function={shown}), or on the command line with --model."
         )
     callables: list[Any] = [c.function if isinstance(c, Function) else c for c in given]
     return callables

@@ -241,3 +241,13 @@ def test_a_kernel_with_a_parameter_for_each_label_is_read_back():
     assert sum(posterior[name].ndim == 3 for name in shared) >= 3
     for name in shared:
         assert_allclose(posterior[name], draws[f"Y_{name}"])
+
+
+def test_a_summary_leaves_out_the_rows_of_another_gp(tmp_path):
+    with with_sine() as model:
+        GP.prior("rate", DATA)
+    draws = some_draws(model, 10)
+    GP.from_posterior(DATA, "y", draws, name="rate").save(tmp_path / "rate.nc")
+    for fit in (GP.from_posterior(DATA, "y", draws), bg.load(tmp_path / "rate.nc")):
+        assert "a" in fit.summary().index
+        assert not any("[" in name for name in fit.summary().index)
