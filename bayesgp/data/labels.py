@@ -20,6 +20,7 @@ _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0*")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 _CODE = re.compile(r"[-+]?0[0-9].*|[0-9]+[eE][0-9]+")
 """Text such as 007, or the well 1E3, which may be a name that only looks like a number."""
+_OPEN_BAND = re.compile(r"([<>≤≥])=? *([0-9]+)")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 
 
@@ -30,11 +31,16 @@ def label_text(series: pd.Series) -> pd.Series:
 
 
 def in_order(labels: Iterable[str]) -> tuple[str, ...]:
-    """Sort labels with numbers by their value: 2 comes before 10, and "plot 2" before "plot 10"."""
+    """Sort labels with numbers by their value: 2 comes before 10, and "plot 2" before "plot 10".
+
+    Bands such as "<25", "25-29" and ">35" come in that order.
+    """
 
     def key(label: str) -> tuple[Any, ...]:
         if _NUMBER.fullmatch(label):
             return 0, Decimal(label), label
+        if band := _OPEN_BAND.match(label):
+            return 1, ["", Decimal(band[2]), "" if band[1] in "<≤" else "~"], label
         pieces = re.split("([0-9]+)", label)
         return 1, [Decimal(p) if place % 2 else p for place, p in enumerate(pieces)], label
 
