@@ -24,6 +24,8 @@ class Schema:
     response: Column
     named: bool
     width: int
+    closed: tuple[str, ...] = field(default=(), compare=False)
+    """The columns in which the model refuses a new label, so that it is no new group."""
 
     @property
     def names(self) -> list[str]:
@@ -100,7 +102,8 @@ class Schema:
                 labels = pd.concat([part.astype(object) for part in parts])
                 X[unseen, place] = column.encode(labels[unseen])
                 news = "was not in the training data, and is predicted as a new group"
-                warn(first_of(labels, unseen, news), DataWarning)
+                if column.name not in self.closed:
+                    warn(first_of(labels, unseen, news), DataWarning)
         return np.split(X, ends[:-1])
 
     def decode(self, X: Array) -> pd.DataFrame:
