@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from bayesgp.checks.cross_validation import rough_leave_one_out
 from bayesgp.checks.diagnose import diagnose
+from bayesgp.inference.fingerprint import Form
 from bayesgp.model.code import written_model
 from bayesgp.plots import checks, curves, grids, parameters
 from bayesgp.plots.cases import Cases
@@ -49,7 +50,9 @@ def write_report(posterior: Posterior, path: Path) -> None:
 
 
 def _contents(posterior: Posterior) -> dict[str, Any]:
-    model, whole, loo = posterior.model, Quantity(posterior), rough_leave_one_out(posterior)
+    model, whole = posterior.model, Quantity(posterior)
+    # Only the user's own model knows what was observed of a latent f.
+    observed = posterior.form is not Form.LATENT
     rows = len(posterior.data.y)
     sampled = len(model.free) > 0 and posterior.theta.shape[1] >= 10
     several = len(whole.components) > 2 or bool(model.mean.places)
@@ -81,17 +84,15 @@ def _contents(posterior: Posterior) -> dict[str, Any]:
         "observations": words.observations(model),
         "name": whole.name,
         "link": model.family.link.name and words.link_name(model),
-        "priors": words.priors(model),
+        "priors": [row for row in words.priors(model) if observed or row[0] != "noise_sd"],
         "meanings": {own_name(name): text for name, text in words.meanings(model).items()},
         "summary": summary(posterior, latent=False, options={"ci_kind": "eti"}),
         "sampled": sampled,
         "grouped": any(len(c.levels) > MOST_TREATMENTS for c in grids.columns_of(whole)),
         "components_left_out": several and approximate,
         "code": not posterior.surroundings and words.code(posterior),
-        "scores": loo.scores,
-        "error": float(np.sqrt(np.mean(loo.residual**2))),
-        "coverage": {p: float(np.mean(np.abs(loo.pit - 0.5) < p / 200)) for p in (50, 95)},
-        "variance": left_out_spread(posterior),
+        "observed": observed,
+        **(_left_out(posterior) if observed else {}),
         "figures": {
             "answer": _picture(found.figure),
             "slices": sliced and _picture(curves.slices(whole, None, PROB, sliced)),
@@ -99,9 +100,19 @@ def _contents(posterior: Posterior) -> dict[str, Any]:
             and not approximate
             and _picture(curves.components(whole, None, PROB)),
             "prior_posterior": sampled and _picture(parameters.prior_posterior(posterior, None)),
-            "residuals": _picture(checks.residuals(posterior)),
-            "calibration": rows > 2 and _picture(checks.calibration(posterior)),
+            "residuals": observed and _picture(checks.residuals(posterior)),
+            "calibration": observed and rows > 2 and _picture(checks.calibration(posterior)),
         },
+    }
+
+
+def _left_out(posterior: Posterior) -> dict[str, Any]:
+    loo = rough_leave_one_out(posterior)
+    return {
+        "scores": loo.scores,
+        "error": float(np.sqrt(np.mean(loo.residual**2))),
+        "coverage": {p: float(np.mean(np.abs(loo.pit - 0.5) < p / 200)) for p in (50, 95)},
+        "variance": left_out_spread(posterior),
     }
 
 

@@ -251,3 +251,14 @@ def test_a_summary_leaves_out_the_rows_of_another_gp(tmp_path):
     for fit in (GP.from_posterior(DATA, "y", draws), bg.load(tmp_path / "rate.nc")):
         assert "a" in fit.summary().index
         assert not any("[" in name for name in fit.summary().index)
+
+
+def test_the_report_of_a_latent_f_leaves_out_only_what_needs_y(tmp_path):
+    with pm.Model() as model:
+        GP.prior("rate", DATA)
+    GP.from_posterior(DATA, "y", some_draws(model, 20), name="rate").report(tmp_path / "rate.html")
+    page = (tmp_path / "rate.html").read_text()
+    assert "rate as a function of x" in page
+    assert "not checked here" in page
+    assert "noise_sd" not in page
+    assert "intervals hold" not in page
