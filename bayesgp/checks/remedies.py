@@ -7,15 +7,13 @@ from dataclasses import fields, replace
 from itertools import pairwise
 from typing import Any
 
+from bayesgp.model import code
 from bayesgp.model.families import Family, NegativeBinomial, Normal, Poisson, StudentT
-from bayesgp.model.kernels.base import Elementary, Kernel, Sum
-from bayesgp.model.mean_terms import mean_as_code
+from bayesgp.model.kernels.base import Elementary, Kernel
 from bayesgp.model.model import Model
 from bayesgp.model.noise import Noise
 from bayesgp.model.priors import Prior, as_number, is_duration
 from bayesgp.model.specification import Specification
-
-_ONE_LINE = 95
 
 
 def as_code(mended: Specification | None) -> str:
@@ -23,13 +21,7 @@ def as_code(mended: Specification | None) -> str:
     if mended is None:
         return ""
     kernel = mended.kernel and mended.kernel.with_leaves(map(_in_days, mended.kernel.leaves()))
-    terms = kernel.parts if isinstance(kernel, Sum) else filter(None, [kernel])
-    given = [f.name for f in fields(mended)[1:] if getattr(mended, f.name) != f.default]
-    arguments = ["\n    + ".join(map(repr, terms))]
-    arguments += [f"{name}={_as_code(name, getattr(mended, name))}" for name in given]
-    text = "GP(\n" + "".join(f"    {argument},\n" for argument in arguments if argument) + ")"
-    if len(text) <= _ONE_LINE:
-        text = "GP(" + ", ".join(filter(None, arguments)).replace("\n   ", "") + ")"
+    text = code.as_code(kernel, mended.mean, mended.noise, mended.family)
     kinds = [*Elementary.registry.values(), *Family.registry.values()]
     ours = {kind.__name__ for kind in kinds if kind.__module__.startswith("bayesgp.")}
     ours |= {"GP", "Noise", "Prior", "between", "Function"}
@@ -50,10 +42,6 @@ def _in_days(leaf: Elementary) -> Elementary:
             days = tuple(as_number(s, name) if is_duration(s) else s for s in settings)
             changes[name] = days if len(days) > 1 else days[0]
     return replace(leaf, **changes)
-
-
-def _as_code(name: str, value: Any) -> str:
-    return mean_as_code(value) if name == "mean" else repr(value)
 
 
 def with_term(written: Specification, term: Kernel) -> Specification:
