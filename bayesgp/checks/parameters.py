@@ -16,7 +16,6 @@ from bayesgp.model.parameters import Role
 from bayesgp.model.priors import Prior
 from bayesgp.posterior.draws import Posterior
 from bayesgp.prediction.quantity import Quantity
-from bayesgp.sampling.convergence import REMEDY
 
 LEAST_MODE_SHARE = 0.02
 BEYOND_RANGE = 2.0
@@ -44,7 +43,10 @@ def convergence(posterior: Posterior) -> Iterator[Finding]:
         yield Finding("approximation_failed", "error", message, posterior.record.remedy)
     if failed := [reason for reason in posterior.record.shortfalls if reason not in inexact]:
         yield Finding(
-            "not_converged", "error", f"The sampler did not converge: {'; '.join(failed)}.", REMEDY
+            "not_converged",
+            "error",
+            f"The sampler did not converge: {'; '.join(failed)}.",
+            posterior.record.convergence_remedy,
         )
 
 
