@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgp.arrays import Array, Indices
+from bayesgp.card import counted
 from bayesgp.checks.afresh import afresh, inputs_at, without_data_warnings
 from bayesgp.data.spacing import Spacing
 from bayesgp.errors import InputError, require_count
@@ -41,6 +42,14 @@ class Backtest:
     spacing: Spacing
     horizon: int
     forecasts: pd.DataFrame
+
+    @property
+    def words(self) -> str:
+        """How far ahead the forecasts went, and from how many origins."""
+        spacing, origins = self.spacing, self.forecasts["origin"].nunique()
+        unit = "" if spacing.column.in_days else f" in {spacing.column.name!r}"
+        steps = f"{counted(self.horizon, 'step')} of {spacing.words}{unit}"
+        return f"{steps} from {counted(origins, 'past origin')}"
 
     @cached_property
     def table(self) -> pd.DataFrame:

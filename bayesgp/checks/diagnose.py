@@ -64,11 +64,10 @@ def _future(posterior: Posterior) -> Diagnosis:
     if (backtest := usual_backtest(posterior)) is None:
         reason = obstacle(posterior)
         return Diagnosis([], [], [f"forecasts ({reason[0].lower()}{reason[1:].removesuffix('.')})"])
-    origins, horizon = backtest.forecasts["origin"].nunique(), backtest.horizon
     return Diagnosis(
         list(forecasts.past_forecasts(posterior.model, backtest)),
-        [f"forecasts of {horizon} steps of {backtest.spacing.words}, from {origins} past origins"],
-        [f"forecasts beyond {horizon} steps"],
+        [f"forecasts of {backtest.words}"],
+        ["forecasts further ahead"],
     )
 
 

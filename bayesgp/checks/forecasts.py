@@ -39,9 +39,8 @@ def past_forecasts(model: Model, backtest: Backtest) -> Iterator[Finding]:
         faults.append(f"their 95% intervals held {overall['coverage']:.0%} of what followed")
     is_steady = len(forecasts) >= FEWEST_FORECASTS and (by_origin > 0).all()
     if is_steady and ours.mean() > _BEHIND_NAIVE * naive.mean() > 0:
-        faults.append(
-            f"their errors were {ours.mean() / naive.mean():.1f} times a naive forecast's"
-        )
+        ratio = ours.mean() / naive.mean()
+        faults.append(f"their mean absolute error was {ratio:.1f} times a naive forecast's")
     if not faults:
         return
     advice, code = "The intervals held, but repeating the last value or season did better.", ""
@@ -53,7 +52,7 @@ def past_forecasts(model: Model, backtest: Backtest) -> Iterator[Finding]:
     yield Finding(
         "poor_forecasts",
         "warning",
-        f"Forecasts of {backtest.horizon} steps from {len(by_origin)} earlier origins fared badly: "
+        f"Forecasts of {backtest.words} fared badly: "
         f"{', and '.join(faults)}. fit.backtest({backtest.horizon}) has the figures.",
         advice,
         code,
