@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from bayesgp.card import ROWS, Card, counted
-from bayesgp.model.code import as_code as as_code
 from bayesgp.model.code import term_codes, written_model
 from bayesgp.model.families import Family, Normal
 from bayesgp.model.kernels.base import Kernel

@@ -102,3 +102,7 @@ def test_numbered_labels_keep_the_order_of_their_numbers(numbers, prefix):
 def test_rounding_moves_an_estimate_by_little_beside_its_interval(centre, width, share):
     exact = [centre, centre - share * width, centre + (1 - share) * width]
     assert estimates(with_interval(*exact))[0] == pytest.approx(exact, abs=0.051 * width)
+
+
+def test_open_bands_sort_among_the_closed_ones():
+    assert in_order([">35", "25-29", "<25", "30-35"]) == ("<25", "25-29", "30-35", ">35")
