@@ -53,7 +53,7 @@ def resolve_latent(asked: Specification, X: Any, y: Any = None) -> tuple[Model, 
     unobserved = replace(asked, noise=_RESOLUTION, family=Normal())
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Left out .* missing values")  # They are refused below.
-        model, data, notes = resolve(unobserved, X, np.zeros(len(frame)), scale=1.0)
+        model, data, notes = resolve(unobserved, X, np.zeros(len(frame)), latent_scale=1.0)
     if len(data.rows) < data.offered:
         row = frame.index[np.setdiff1d(np.arange(data.offered), data.rows)[0]]
         raise InputError(f"Row {row} of X has a missing value, so f has none there. Drop the row.")

@@ -31,11 +31,10 @@ def linearised(offset: Any, rows: int) -> tuple[Array, Array]:
 
     def at(values: list[Array]) -> Array:
         with np.errstate(all="ignore"):
-            return np.asarray(function(*values) + np.zeros(rows))
+            result = function(*values) + np.zeros(rows)
+        return np.where(np.isfinite(result), result, np.nan)
 
     start = at(point)
-    if not np.isfinite(start).all():  # The user may yet start the sampler elsewhere.
-        return np.zeros(rows), np.empty((rows, 0))
     # A start of the right shape may be of the wrong size, whichever variables decide that.
     directions = [start] if variables else []
     for place in sorted(range(len(point)), key=lambda place: point[place].size):

@@ -15,6 +15,8 @@ from bayesgp.model.model import Model
 from bayesgp.model.pace import Pace
 from bayesgp.model.signal_setup import column_basis
 
+_WILD = 1e6
+"""An offset this many times the size of y, or NaN, says nothing about where it will end."""
 _ROUNDING = 1e-6
 """In a derivative that was found by differences."""
 
@@ -42,7 +44,10 @@ class Unexplained:
     def by_offset(cls, model: Model, data: Data, start: Array, directions: Array) -> Self:
         """Fit an offset that is `start` (n,), plus any multiples of the `directions` (n, k)."""
         family, H = model.family, model.mean.design(data.X)
-        z = family.on_link(data.y, Given()) - start
+        z = family.on_link(data.y, Given())
+        if not np.abs(start).max() <= _WILD * np.abs(z).max():  # The sampler may start elsewhere.
+            start, directions = np.zeros(len(z)), directions[:, :0]
+        z = z - start
         moved, rank = _least_squares(z - model.mean.tilt(data.X), directions, column_basis(H))
         z = z - moved
         centre = float(z.mean())

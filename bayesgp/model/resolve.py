@@ -43,22 +43,23 @@ def resolve(
     asked: Specification,
     X: Any,
     y: Any,
-    scale: float | None = None,
+    latent_scale: float | None = None,
     unexplained: Unexplained | None = None,
 ) -> tuple[Model, Data, list[str]]:
     """Return the resolved model, its training data, and notes on how the data were read.
 
-    If f's `scale` is given, y has no say in the default priors. With an offset from the user's
-    own model, they go by what that leaves `unexplained`.
+    With f's `latent_scale`, y has no say in the default priors. With an offset from the user's own
+    model, they go by what that leaves `unexplained`.
     """
     chosen = read(asked, X, y)
     notes = chosen.notes
     if asked.family is None and not chosen.family.is_discrete:
         notes = notes + warn_if_discrete(chosen.data.y, chosen.schema.response.name)
     written = replace(asked, kernel=asked.kernel or chosen.kernel)
-    if scale is None and (own := _for_outputs(written, chosen)) != written:
+    if not latent_scale and (own := _for_outputs(written, chosen)) != written:
         written, notes = own, [*notes, _OWN_OUTPUTS]
-    return resolve_selection(written, chosen, asked, scale, unexplained), chosen.data, notes
+    model = resolve_selection(written, chosen, asked, latent_scale, unexplained)
+    return model, chosen.data, notes
 
 
 def _for_outputs(written: Specification, chosen: Selection) -> Specification:
@@ -80,7 +81,7 @@ def resolve_selection(
     written: Specification,
     chosen: Selection,
     asked: Specification,
-    size: float | None = None,
+    latent_scale: float | None = None,
     unexplained: Unexplained | None = None,
 ) -> Model:
     """Resolve a model against data that have been read. The kernel and family are `chosen`'s."""
@@ -88,15 +89,15 @@ def resolve_selection(
     check_observed_columns(noise, chosen.family, schema, data.X, data.labels)
     family, link = _with_data(chosen.family, schema, data)
     z = family.on_link(data.y, _given(family, schema, data))
+
     # Only a default prior needs the scale, so a constant response is fine if there is none.
     scale = partial(_response_scale, schema.response, family, link, centred=written.mean != "zero")
-    if size is not None:
-        link, scale = LinkScale(0.0, size), partial(float, size)
-    centre = link.centre
+    if latent_scale:
+        link, scale = LinkScale(0.0, latent_scale), partial(float, latent_scale)
     if unexplained:
-        centre, scale = unexplained.centre, partial(float, unexplained.reach)
-    mean = _mean(written.mean, chosen, family, centre, scale)
-    if size is None and (mean.terms or mean.signal):
+        scale = partial(float, unexplained.reach)
+    mean = _mean(written.mean, chosen, family, (unexplained or link).centre, scale)
+    if not latent_scale and (mean.terms or mean.signal):
         rough = rough_fit(mean, data.X, z, link, family)
         mean, z = rough.mean, rough.residuals
         link, scale = replace(link, sd=rough.scale), partial(float, rough.scale)
@@ -107,22 +108,20 @@ def resolve_selection(
     pace = None
     if any(isinstance(leaf, Trend) for leaf in leaves):
         pace = Pace.of(chosen.kernel, schema, data.X, z, link.sd or scale())
-        if size is not None:
-            pace = replace(pace, change=size / math.sqrt(pace.steps))
+        if latent_scale:
+            pace = replace(pace, change=latent_scale / math.sqrt(pace.steps))
         if unexplained:
             pace = replace(pace, change=unexplained.change)
         leaves = [pace.completing(leaf) if isinstance(leaf, Trend) else leaf for leaf in leaves]
-    for term in chosen.kernel.expand():
-        owner = term.owner
-        if len(term.factors) == 1 and _has_nothing_to_explain(leaves[owner], written.mean, schema):
-            leaves[owner] = replace(
-                leaves[owner], amplitude=defaults.amplitude(_NEGLIGIBLE * scale())
-            )
-        amplitude = leaves[owner].amplitude or (
-            pace.amplitude(leaves[owner]) if pace else family.amplitude_prior(scale())
-        )
-        leaves[owner] = replace(leaves[owner], amplitude=amplitude)
-    shaped = (_with_shape(leaf, schema, data.X, z if size is None else None) for leaf in leaves)
+
+    for term in (term for term in chosen.kernel.expand() if not leaves[term.owner].amplitude):
+        leaf = leaves[term.owner]
+        if len(term.factors) == 1 and _repeats_fixed_effects(leaf, written.mean, schema):
+            amplitude = defaults.amplitude(_NEGLIGIBLE * scale())
+        else:
+            amplitude = pace.amplitude(leaf) if pace else family.amplitude_prior(scale())
+        leaves[term.owner] = replace(leaf, amplitude=amplitude)
+    shaped = (_with_shape(leaf, schema, data.X, None if latent_scale else z) for leaf in leaves)
     kernel = chosen.kernel.with_leaves(shaped)
 
     noise = _with_level(noise or Noise(), scale, pace) if family.has_noise else None
@@ -132,9 +131,9 @@ def resolve_selection(
     return model
 
 
-def _has_nothing_to_explain(leaf: Elementary, mean: MeanSetting, schema: Schema) -> bool:
-    """Say whether a term with a default prior only repeats fixed effects, and would blur them."""
-    if not isinstance(leaf, Group) or leaf.amplitude is not None or not leaf.columns:
+def _repeats_fixed_effects(leaf: Elementary, mean: MeanSetting, schema: Schema) -> bool:
+    """Say whether a term could only blur fixed effects that are free to explain all that it can."""
+    if not isinstance(leaf, Group) or not leaf.columns:
         return False
     name = leaf.columns[0]
     is_free = name in (slopes := slopes_of(mean)) and slopes[name] is None

@@ -54,8 +54,17 @@ def test_a_large_offset_gives_the_priors_of_its_least_squares_residuals(case, ke
     assert abs(centre - REST.mean()) < sd
 
 
-def test_a_variable_for_each_row_does_not_explain_y_away():
-    model = resolved(bg.GP(bg.Matern32("t")), REST, lambda: pm.Normal("own", 0, 0.1, shape=40))
+@pytest.mark.parametrize(
+    "offset",
+    [
+        lambda: pm.Normal("own", 0, 0.1, shape=40),
+        lambda: pm.math.exp(pm.Normal("rate", 0, 0.01, initval=12) * T),
+        lambda: pm.math.log(pm.Normal("size", 1, 0.01, initval=-1)) * T,
+    ],
+    ids=["could explain anything", "starts huge", "starts undefined"],
+)
+def test_an_offset_that_tells_nothing_leaves_the_priors_to_y(offset):
+    model = resolved(bg.GP(bg.Matern32("t")), REST, offset)
     assert model.scale.sd == pytest.approx(REST.std(), rel=0.05)
 
 
