@@ -1,6 +1,6 @@
 """How far one solver's answers are from a better one's, in posterior sds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -8,7 +8,6 @@ import numpy as np
 from bayesgp.arrays import Array
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.model.covariance import Covariance
-from bayesgp.model.kernels.coregion import output_columns
 from bayesgp.posterior.leave_one_out import left_out
 from bayesgp.solvers.choice import dense_is_affordable
 from bayesgp.solvers.functional import Functional, Part, values_at
@@ -105,8 +104,8 @@ def probes(likelihood: Likelihood, theta: Array, rng: np.random.Generator) -> li
     numeric = np.array([column.kind != "label" for column in model.schema.columns])
     share = len(sites) ** (-1 / max(1, numeric.sum())) / 2
     near += share * numeric * (rng.choice(sites, len(near)) - near)
-    # One step past the last label is a new group. An output cannot be new.
-    may_be_new = ~numeric & ~np.isin(model.schema.names, output_columns(model.kernel))
+    # One step past the last label is a new group. Some columns can have none.
+    may_be_new = ~numeric & ~np.isin(model.schema.names, model.schema.closed)
     margin = np.where(numeric, _BEYOND * np.ptp(sites, axis=0), 0)
     wider = np.array([sites.min(axis=0) - margin, sites.max(axis=0) + margin + may_be_new])
     anywhere = [scattered(box, _SCATTERED // (2 * fewer), rng) for box in (sites, wider)]
@@ -114,7 +113,8 @@ def probes(likelihood: Likelihood, theta: Array, rng: np.random.Generator) -> li
     points[:, ~numeric] = points[:, ~numeric].round()
     pairs = np.stack([points, rng.permutation(points)], axis=1)
     differences = partial(Part, pairs, np.tile([1.0, -1.0], (len(pairs), 1)))
-    parts = [values_at(points, model.covariance, model.mean)]
+    # A mean function is the same for every solver, and need not be defined at these points.
+    parts = [values_at(points, model.covariance, replace(model.mean, signal=None))]
     parts += [differences(Covariance((term,))) for term in likelihood.linear.terms]
     functionals = [Functional((part,), len(points)) for part in parts]
     return [functionals[0].take(np.arange(_CLUSTERED // fewer + 20)), *functionals]

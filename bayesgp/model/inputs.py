@@ -68,7 +68,7 @@ def select_inputs(
     rows, left_out = complete_rows(frame, response, [*inputs, *asked])
     kinds = {name: kind_of(frame[name]) for name in [*inputs, *asked]}
     measured = [name for leaf in leaves if not leaf.takes_labels for name in leaf.columns or ()]
-    kinds |= {name: "number" for name in [*measured, *trend] if holds_codes(frame[name])}
+    kinds |= {name: "number" for name in measured if holds_codes(frame[name])}
 
     # Labels that the mean accounts for need no term of the kernel, unless that names them.
     inputs = [name for name in inputs if name not in trend or kinds[name] != "label"] or inputs

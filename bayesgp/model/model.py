@@ -1,6 +1,7 @@
 """A model with nothing left to decide: every column, name and prior is explicit."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,7 @@ from bayesgp.model import defaults
 from bayesgp.model.covariance import Factor
 from bayesgp.model.families import Family, Given, LinkScale
 from bayesgp.model.kernels import Kernel
+from bayesgp.model.kernels.coregion import output_columns
 from bayesgp.model.layout import Layout
 from bayesgp.model.mean import Mean
 from bayesgp.model.names import identifiers
@@ -58,7 +60,9 @@ class Model:
         written: Specification,
         asked: Specification,
     ) -> None:
-        self.schema, self.kernel, self.noise, self.mean = schema, kernel, noise, mean
+        in_mean = [schema.columns[p].name for p in mean.places if schema.columns[p].levels]
+        self.schema = replace(schema, closed=(*in_mean, *output_columns(kernel)))
+        self.kernel, self.noise, self.mean = kernel, noise, mean
         self.step_offsets, self.family, self.scale = tuple(step_offsets), family, scale
         self.written, self.asked = written, asked
         self.coefficient_variables = coefficient_variables(mean)

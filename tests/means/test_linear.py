@@ -113,8 +113,9 @@ def test_a_model_is_shown_as_the_code_that_makes_it():
     assert eval(repr(gp), {name: getattr(bg, name) for name in bg.__all__} | vars(waves)) == gp
 
 
+@pytest.mark.filterwarnings("error::bayesgp.DataWarning")
 def test_a_new_label_has_no_fixed_effect():
-    with pytest.warns(bg.DataWarning), pytest.raises(bg.InputError, match=r"use bg.Group\('g'\)"):
+    with pytest.raises(bg.InputError, match=r"use bg.Group\('g'\)"):
         _ = fitted(["g"]).predict({"t": [1.0], "g": ["D"]}).mean
 
 
@@ -157,3 +158,19 @@ def test_labels_as_the_only_input_give_an_analysis_of_variance():
     effect = table.loc["effect_site[b]"]
     assert effect["mean"] == pytest.approx(means[30] - frame.y.mean(), abs=error / 5)
     assert effect["sd"] == pytest.approx(error, rel=0.1)
+
+
+def test_the_approximation_checks_itself_only_where_the_mean_is_defined():
+    root = bg.Function(lambda X, size: size * np.sqrt(X["t"]), size=0.3)
+    gp, frame = bg.GP(KERNEL, mean=["g", root], noise=NOISE), table()
+    exact, approximate = (gp.fit(frame, "y", solver=s, **QUIETLY) for s in ("dense", "vecchia"))
+    assert_allclose(approximate.predict(frame).mean, exact.predict(frame).mean, atol=1e-3)
+
+
+def test_codes_with_leading_zeros_are_labels_to_the_mean():
+    frame = table().assign(site=np.resize(["007", "012", "100"], 60))
+    shift = bg.Function(lambda X, size: size * (X["site"] == "012"), size=normal(0, 9))
+    for mean, name, size in ((shift, "size", 6), (["site"], "effect_site[012]", 4)):
+        shifted = frame.assign(y=np.sin(frame.t / 5) + 6 * (frame.site == "012"))
+        fit = bg.GP(KERNEL, mean=mean, noise=NOISE).fit(shifted, "y", **QUIETLY)
+        assert fit.summary().loc[name, "mean"] == pytest.approx(size, abs=0.05)

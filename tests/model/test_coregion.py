@@ -31,7 +31,7 @@ def test_one_output_fills_a_gap_in_a_mirrored_one_a_hundred_times_its_size(solve
     assert fit.posterior["coregion_correlation"].max() < -0.9
     assert_allclose(fit.posterior["noise_sd_o"].mean(["chain", "draw"]), [0.05, 5], rtol=0.3)
     assert fit.gp.resolve(frame, "y")[0].settings == gp.resolve(frame, "y")[0].settings
-    with pytest.raises(bg.InputError, match="new label"), pytest.warns(bg.DataWarning):
+    with pytest.raises(bg.InputError, match="new label"):
         fit.predict({"t": [1.0], "o": [77]}).interval()
 
 
