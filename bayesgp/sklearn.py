@@ -89,7 +89,8 @@ class BayesianGPRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Sample the posterior given X (n, d) and y (n,), and return the estimator."""
-        family = self.family or (self.kernel and Normal())  # Said outright, it draws no warning.
+        # Said outright, normal noise draws no warning about whole numbers.
+        family = self.family or (None if self.kernel is None else Normal())
         gp = GP(self.kernel, mean=self.mean, noise=self.noise, family=family)
         numeric = not isinstance(self.family, Bernoulli)
         name = getattr(y, "name", None)

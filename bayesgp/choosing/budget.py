@@ -15,6 +15,8 @@ MOST_SECONDS = 45.0
 _HARMONIC_ROWS = 200_000
 _ALWAYS_AFFORDABLE = 500
 _LATENT_COST = 8
+_MOST_BESIDE_NOISES = 10
+"""With more kernel parameters, a flexible noise trades against them in many modes."""
 
 _OF_SERIES = (Gain.TREND, Gain.CALENDAR, Gain.CYCLE, Gain.DRIFT, Gain.SHORT)
 _REFINEMENTS = (Gain.DRIFT, Gain.SHORT, Gain.CURVES, Gain.FAN, Gain.OUTLIERS, Gain.UNEVEN)
@@ -47,6 +49,12 @@ class Budget:
     def allows(self, model: Model, parts: Parts) -> bool:
         """Say whether a candidate is practical. An exact solver is never given up for a part."""
         if len(model.free) > max(MOST_PARAMETERS, len(self.plain.free) + 8):
+            return False
+        shaping = [p for p in model.parameters if p.is_free and not p.is_observational]
+        is_wide = sum(len(p.settings) for p in shaping) > max(
+            _MOST_BESIDE_NOISES, len(self.plain.free)
+        )
+        if is_wide and of_kind(parts, Gain.OUTLIERS, Gain.UNEVEN):
             return False
         if has_state_form(model) and self.solver != "vecchia":
             is_free = self.sites <= _ALWAYS_AFFORDABLE or not _is_refined(parts)

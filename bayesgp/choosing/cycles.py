@@ -74,7 +74,7 @@ def _whole_period(spacing: Spacing, t: Array, changes: Array) -> Cycle | None:
     gains = {}
     for period in range(2, longest + 1) if total else ():
         sums, counts = (np.bincount(steps % period, weights) for weights in (changes, None))
-        explained = min((sums**2 / np.maximum(counts, 1)).sum() / total, 1 - 1e-9)
+        explained = min(float(np.sum(sums**2 / np.maximum(counts, 1)) / total), 1 - 1e-9)
         charge = (period - 1) / 2 * math.log(1 + n / period)
         gains[period] = -(n - period) / 2 * math.log1p(-explained) - charge
     if not gains or gains[best := max(gains, key=gains.__getitem__)] < _CLEAR:

@@ -1,5 +1,6 @@
 """The evidence for a model, by Laplace's approximation at a mode. No random numbers are used."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -27,7 +28,7 @@ class Summit:
     @property
     def log_evidence(self) -> float:
         """log p(y), with the parameters integrated out."""
-        return self.mode.log_mass + len(self.mode.centre) * np.log(2 * np.pi) / 2
+        return self.mode.log_mass + len(self.mode.centre) * math.log(2 * math.pi) / 2
 
     @cached_property
     def theta(self) -> Array:

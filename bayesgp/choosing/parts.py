@@ -87,12 +87,16 @@ class Cycle:
 
 @dataclass(frozen=True)
 class Part:
-    """One thing that the plain model lacks."""
+    """One thing that the plain model lacks.
+
+    Its `size`, if it has one, is the bend that a warp leans to, or a term's lengthscale as a share
+    of its column's width.
+    """
 
     gain: Gain
     columns: tuple[str, ...] = ()
     cycle: Cycle | None = None
-    bend: float = 0.0
+    size: float = 0.0
 
     @property
     def price(self) -> float:
@@ -180,9 +184,9 @@ class Recipe:
         elif numbers and numbers != timed:
             yield _smooth(numbers, parts)
         for part in of_kind(parts, Gain.OWN):
-            # A shorter term would vie with the noise, and give the posterior a second mode.
-            reach = _range(self.widths[part.columns[0]], 1 / 20, 3)
-            yield replace(_smooth(list(part.columns), parts, part.columns[0]), lengthscale=reach)
+            (name,), width = part.columns, self.widths[part.columns[0]]
+            reach = _short(width * part.size) if part.size else _range(width, 1 / 20, 3)
+            yield replace(_smooth([name], parts, name), lengthscale=reach)
 
     def _groups(self, parts: Parts) -> Iterator[Kernel]:
         numbers, labels = self.columns(parts)
@@ -211,9 +215,9 @@ def _smooth(columns: list[str], parts: Parts, name: str | None = None) -> Matern
 
 def _bend(part: Part) -> Prior | bool:
     """Lean towards the bend that evens out a column's values, and still allow none."""
-    if not part.bend:
+    if not part.size:
         return True
-    return Prior("Normal", mu=round(0.7 * part.bend, 1), sigma=round(max(1.5, part.bend / 3), 1))
+    return Prior("Normal", mu=round(0.7 * part.size, 1), sigma=round(max(1.5, part.size / 3), 1))
 
 
 def _season(part: Part, *, drifts: bool) -> Iterator[Kernel]:
@@ -237,7 +241,11 @@ def _season(part: Part, *, drifts: bool) -> Iterator[Kernel]:
 
 def _range(unit: float, low: float, high: float) -> Prior:
     """Return a prior whose ends have few enough digits for its `repr` to show them."""
-    return between(float(f"{unit * low:.9g}"), float(f"{unit * high:.9g}"))
+    return between(_short(unit * low), _short(unit * high))
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.9g}")
 
 
 def _named_apart(kernel: Kernel) -> Kernel:

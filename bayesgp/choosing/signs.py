@@ -1,6 +1,7 @@
 """Signs in a model's residuals that make a costly trial worth while."""
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from bayesgp.arrays import Array
 from bayesgp.choosing.evidence import Summit
@@ -42,7 +43,7 @@ def _gain(basis: Array, values: Array) -> float:
     basis, values = basis - basis.mean(axis=0), values - values.mean()
     coefficients, _, rank, _ = np.linalg.lstsq(basis, values, rcond=1e-6)
     left = np.sum((values - basis @ coefficients) ** 2) / (values @ values + 1e-300)
-    return float(-len(values) / 2 * np.log(max(left, 1e-9)) - rank / 2)
+    return float(-len(values) / 2 * np.log(np.maximum(left, 1e-9)) - rank / 2)
 
 
 def rounding_correction(summit: Summit) -> float:
@@ -50,8 +51,6 @@ def rounding_correction(summit: Summit) -> float:
 
     It is small unless the predictions are narrower than the gap between two numbers.
     """
-    from scipy.special import log_ndtr
-
     likelihood, (errors, sds) = summit.density.likelihood, summit.left_out
     link, given = likelihood.model.family.link, likelihood.model.given(summit.theta)
     width, r = np.exp(link.log_jacobian(likelihood.y, given)) / sds, -np.abs(errors / sds)

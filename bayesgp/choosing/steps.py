@@ -50,6 +50,7 @@ class Steps:
         if self.any_family and self.survey.may_be_counts:
             self._try_counts()
         self._try_plain()
+        self._hold_lengthscales()
         if not trials.recipe.asked.noise and trials.best.model.family.is_conjugate:
             self._try_noises()
 
@@ -82,7 +83,7 @@ class Steps:
         bends = {name: self.survey.evening_bend(name) for name in bent}
         is_wide = 1 < len(self._numbers) <= _MOST_WIDENED_COLUMNS
         return [
-            [Part(Gain.DECADES, (name,), bend=bend) for name, bend in bends.items() if bend],
+            [Part(Gain.DECADES, (name,), size=bend) for name, bend in bends.items() if bend],
             [Part(Gain.WARP, (name,)) for name, bend in bends.items() if is_wide and not bend],
             *([Part(Gain.CURVES, (name,))] for name in sorted(self._labels) if self._numbers),
             [Part(Gain.OWN, (name,)) for name in bent if is_wide],
@@ -182,10 +183,24 @@ class Steps:
             trials.take_best([trials.plain.parts.union(families(trials.best.parts))], margin)
         trials.take_best([trials.plain.parts], margin)
 
+    def _hold_lengthscales(self) -> None:
+        """Fix each single-column term's lengthscale at the nearest power of two of the width.
+
+        Left free, they trade against the joint term's, and sampling takes several times as long.
+        """
+        trials, held = self.trials, []
+        for part in trials.has(Gain.OWN):
+            share = (
+                trials.best.lengthscale_along(*part.columns) / trials.recipe.widths[part.columns[0]]
+            )
+            held.append(replace(part, size=2.0 ** round(np.log2(share))))
+        trials.take_best([trials.best.parts.difference(trials.has(Gain.OWN)).union(held)], -np.inf)
+
     def _try_noises(self) -> None:
         trials = self.trials
         if name := most_uneven(trials.best.summit, self._numbers + self._labels):
             trials.consider([Part(Gain.UNEVEN, (name,))])
         # Heavy tails replace any transform, under which they would leave y without a mean.
         if self.any_family and has_outliers(trials.best.summit):
-            trials.consider([Part(Gain.OUTLIERS)], families(trials.best.parts))
+            parts = trials.best.parts.difference(families(trials.best.parts))
+            trials.take_best(each | {Part(Gain.OUTLIERS)} for each in (parts, trials.plain.parts))

@@ -78,7 +78,7 @@ class Survey:
             # Whole subjects show how they differ, which a row or two of each would not.
             subjects = np.unique(self.values(subject)[order], return_inverse=True)[1]
             turns = rng.permutation(subjects.max() + 1)[subjects]
-            return order[turns <= np.sort(turns)[most]]
+            return np.asarray(order[turns <= np.sort(turns)[most]])
         if not time:
             return order[np.sort(rng.choice(len(order), most, replace=False))]
         # Runs of neighbours show what is short, and scattered rows what is long.

@@ -34,6 +34,12 @@ class Trial:
         """The model, resolved against the sample."""
         return self.summit.density.prior.model
 
+    def lengthscale_along(self, name: str) -> float:
+        """Return the lengthscale, at the mode, of the term that is in one column alone."""
+        lone = (term.factors[0] for term in self.model.covariance.terms if len(term.factors) == 1)
+        factor = next(f for f in lone if f.kernel.columns == (name,))
+        return float(self.summit.theta[factor.slots][0])
+
     @property
     def score(self) -> float:
         """The log posterior odds, up to a constant."""

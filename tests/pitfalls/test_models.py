@@ -68,7 +68,7 @@ def test_a_column_that_repeats_another_exactly_shares_its_slope(spells):
 )
 @pytest.mark.parametrize("values", [{"speed": bg.between(1, 2)}, pd.Series({"speed": 2.0})])
 def test_values_attached_to_column_names_are_not_dropped(describe_model, values):
-    with pytest.raises(bg.InputError, match="list of|takes a number or"):
+    with pytest.raises(bg.InputError, match=r"list of|takes a number or"):
         describe_model(values)
 
 
