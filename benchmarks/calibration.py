@@ -17,12 +17,12 @@ from benchmarks.timing import finish
 rng = np.random.default_rng(0)
 CURVE = pd.DataFrame({"x": rng.uniform(0, 10, 30)})
 MODELS = {
-    "default, one column": (bg.GP(bg.Matern52()), CURVE),
+    "plain, one column": (bg.GP(bg.Matern52()), CURVE),
     "trend, cycle and groups": (
         bg.GP(bg.Matern32("x") + bg.Periodic("x", period=2.5) + bg.Group("g"), mean=["x"]),
         CURVE.assign(g=list("abcde") * 6),
     ),
-    "default, eight columns": (bg.GP(bg.Matern52()), pd.DataFrame(rng.random((40, 8)))),
+    "plain, eight columns": (bg.GP(bg.Matern52()), pd.DataFrame(rng.random((40, 8)))),
 }
 
 
@@ -44,7 +44,7 @@ if __name__ == "__main__":
         for name, draws in lengths.items()
     }
     # Short chains may fail by themselves, so the sound sampler must pass at the same length.
-    short = partial(calibrate, "default, one column", simulations, cores=1, draws=100)
+    short = partial(calibrate, "plain, one column", simulations, cores=1, draws=100)
     targets["the sound sampler passes at 100 draws"] = short()
     # A glide that forgets its kinetic energy samples a posterior that is too narrow.
     with patch.object(Flight, "log_ratio", lambda self, start, end: np.fmax(end - start, -np.inf)):

@@ -107,7 +107,8 @@ def test_ctrl_c_raises_and_returns_nothing(sampler):
         "def announce(bar, n=1):\n"
         "    if n and not bar.n: bar.n = 1; print(flush=True)\n"
         "tqdm.tqdm.update = announce\n"
-        f"try: bg.GP(bg.Matern52()).fit(x, y, sampler={sampler!r}, draws=100_000); print('returned')\n"
+        "gp = bg.GP(bg.Matern52())\n"
+        f"try: gp.fit(x, y, sampler={sampler!r}, draws=100_000); print('returned')\n"
         "except KeyboardInterrupt: print('interrupted')"
     )
     with subprocess.Popen(
