@@ -11,6 +11,7 @@ from bayesgp.arrays import Array
 from bayesgp.checks.backtest import Backtest
 from bayesgp.data.columns import Column
 from bayesgp.data.spacing import Spacing
+from bayesgp.model.function import FunctionError
 from bayesgp.plots import grids
 from bayesgp.plots.canvas import INK, ORANGE, PALETTE, name_axis, percent, shown_rows, text
 from bayesgp.plots.cases import Case, Cases
@@ -54,8 +55,10 @@ def forecast_of(
     x = along.encode(spacing.following(usual_horizon(spacing)))
     frame = pd.concat([cases.inputs({along.name: x}, held) for held in helds], ignore_index=True)
     is_noisy = has_observation_band(quantity)
-    prediction = quantity.predict(frame, grids.DRAWS, noisy=is_noisy)
-    estimate = Estimate.of(quantity, prediction, prob)
+    try:
+        estimate = Estimate.of(quantity, quantity.predict(frame, grids.DRAWS, noisy=is_noisy), prob)
+    except FunctionError:  # A mean function may end where the data do.
+        return None
     if is_noisy and quantity.posterior.model.family.is_discrete:
         # A small count's median is zero, and says less than its rate does.
         estimate = replace(estimate, centre=quantity.predict(frame, grids.DRAWS).quantile(0.5))
