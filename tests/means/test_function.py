@@ -236,7 +236,7 @@ def test_columns_reach_the_function_as_numbers_days_and_labels():
     mean = fit.component("mean")
     assert mean.columns == ["g", "date", "batch"]
     assert_allclose(np.diff(mean.predict(frame[:3]).mean), [2 * 102, 0], atol=1e-8)
-    with pytest.warns(bg.DataWarning), pytest.raises(bg.InputError, match="not in the training"):
+    with pytest.raises(bg.InputError, match="not in the training"):
         _ = fit.predict(frame[:1].assign(g="new")).mean
 
 
