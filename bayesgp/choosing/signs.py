@@ -13,6 +13,15 @@ _HEAVY = 5.0
 """The log likelihood that heavy tails must seem to gain."""
 _UNEVEN = 4.0
 """The same for a change in the noise, beyond what its parameters would gain by chance."""
+_NEGLIGIBLE = 1e-3
+"""A typical error below this share of the response's sd is the curve's, and not noise."""
+
+
+def is_noise_free(summit: Summit) -> bool:
+    """Say whether most rows are predicted all but exactly from the others."""
+    errors, _ = summit.left_out
+    spread = summit.density.likelihood.unexplained.std()
+    return bool(np.median(np.abs(errors)) < _NEGLIGIBLE * spread)
 
 
 def has_outliers(summit: Summit) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesgp.choosing.cycles import calendar_cycles, other_cycles
 from bayesgp.choosing.parts import Gain, Part, Parts, families
-from bayesgp.choosing.signs import has_outliers, most_uneven
+from bayesgp.choosing.signs import has_outliers, is_noise_free, most_uneven
 from bayesgp.choosing.survey import Survey
 from bayesgp.choosing.trials import Trials
 
@@ -198,6 +198,9 @@ class Steps:
 
     def _try_noises(self) -> None:
         trials = self.trials
+        # A flexible noise would shrink to nothing on such rows, and write off all the others.
+        if self.survey.is_often_tied or is_noise_free(trials.best.summit):
+            return
         if name := most_uneven(trials.best.summit, self._numbers + self._labels):
             trials.consider([Part(Gain.UNEVEN, (name,))])
         # Heavy tails replace any transform, under which they would leave y without a mean.

@@ -20,6 +20,7 @@ _FEWEST_TIMES, _FEWEST_IN_A_PANEL = 8, 24
 _MOST_SKEW_FREE = 1.3
 """A transform can do nothing for values whose largest is less than this times the least."""
 _LARGE_COUNT = 500
+_MOST_TIED = 0.3
 _MOST_NUMBERED = 12
 _MOST_IDS, _LEAST_RECURRING = 3, 0.9
 _LEAST_FILLED = 0.7
@@ -114,6 +115,16 @@ class Survey:
         """Whether the response is positive, and spreads enough for a transform to change it."""
         y = self.data.y
         return bool(0 < y.min() < y.max() / _MOST_SKEW_FREE) and len(np.unique(y)) > 2
+
+    @property
+    def is_often_tied(self) -> bool:
+        """Whether the response often rests at one value, or in a series at its last one."""
+        y = self.data.y
+        ties = np.unique(y, return_counts=True)[1].max() - 1
+        if self.spacing:
+            order = np.lexsort([y, *map(self.values, [self.spacing.column.name, *self.labels])])
+            ties = max(ties, np.sum(np.diff(y[order]) == 0))
+        return bool(ties > _MOST_TIED * len(y))
 
     def evening_bend(self, name: str) -> float:
         """Return the bend that would spread a column that spans decades evenly, or else zero."""

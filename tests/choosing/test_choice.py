@@ -130,6 +130,24 @@ def test_uneven_scatter_gets_a_changing_noise(rng):
     assert chosen(frame)[0].noise == bg.Noise(varies_with="x")
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda t: np.where(t == 20, 7.3, 0),
+        lambda t: np.where(t < 30, 5, 10 + t / 5 + np.sin(t)),
+        lambda t: np.where(t > 15, 0, 10 + t / 5 + np.sin(t)),
+        lambda t: 0.25 * (t // 7) ** 2,
+        lambda t: (t / 3) ** 2 - 1,
+        lambda t: np.sqrt(t),
+    ],
+    ids=["spike", "flat start", "flat end", "stairs", "parabola", "root"],
+)
+def test_exact_values_are_not_taken_for_outliers_or_uneven_noise(make):
+    t = np.arange(40)
+    written, _ = chosen({"t": t, "y": make(t)})
+    assert written.noise is None and written.family != bg.StudentT()
+
+
 def test_what_the_user_gave_is_kept(rng):
     frame = curve(rng, lambda f, x: np.exp(f + rng.normal(0, 0.4, len(f))))
     assert chosen(frame, bg.GP(noise=bg.Noise()))[0].family is None
