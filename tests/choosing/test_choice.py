@@ -133,7 +133,7 @@ def test_uneven_scatter_gets_a_changing_noise(rng):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda t: np.where(t == 20, 7.3, 0),
+        lambda t: 7.3 * (t == 20) + 2.1 * (t == 9),
         lambda t: np.where(t < 30, 5, 10 + t / 5 + np.sin(t)),
         lambda t: np.where(t > 15, 0, 10 + t / 5 + np.sin(t)),
         lambda t: 0.25 * (t // 7) ** 2,
