@@ -35,7 +35,7 @@ NOT_CONSTRUCTED = {
     Diagnosis,
     Finding,
 }
-INTERNAL = {"gp.resolve", "gp.trend"}
+INTERNAL = {"gp.resolve", "gp.specification", "gp.trend"}
 
 
 def entry(name, value):
