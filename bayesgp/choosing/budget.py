@@ -42,6 +42,11 @@ class Budget:
         return is_large or self.solver in ("statespace", "vecchia")
 
     @property
+    def refuses_plain(self) -> bool:
+        """Whether the solver that was asked for cannot take the plain model."""
+        return self.solver == "statespace" and not has_state_form(self.plain)
+
+    @property
     def harmonics(self) -> int:
         """The most that one cycle may have."""
         return max(3, min(24, _HARMONIC_ROWS // self.sites))

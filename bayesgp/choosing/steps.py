@@ -100,10 +100,12 @@ class Steps:
 
     def _relabelled(self, name: str) -> Parts:
         gain = Gain.NESTED_LABEL if self.survey.numbers_groups(name, self._labels) else Gain.LABEL
-        # With one number left, the joint term is that column's own.
-        spent = self.trials.has(Gain.OWN) if len(self._numbers) == 2 else []
+        # With one number left, the joint term is that column's own, and no other needs a line.
+        spent = self.trials.has(Gain.OWN, Gain.LINE) if len(self._numbers) == 2 else []
         kept = (p for p in self.trials.best.parts if p.columns != (name,) and p not in spent)
-        return frozenset([*kept, Part(gain, (name,)), Part(Gain.CURVES, (name,))])
+        shifted = frozenset([*kept, Part(gain, (name,))])
+        curved = shifted | {Part(Gain.CURVES, (name,))}
+        return curved if self.trials.allows(curved) else shifted
 
     def _narrow_table(self) -> None:
         trials, survey = self.trials, self.survey
@@ -177,6 +179,8 @@ class Steps:
     def _try_plain(self) -> None:
         """Go back to the plain kernel, with the best family or without, unless it clearly loses."""
         trials = self.trials
+        if trials.budget.refuses_plain:
+            return
         is_dated = trials.has(Gain.TREND) and self.survey.column(*self.time).kind == "date"
         margin = _PLAIN_OVER_DATES if is_dated else _SIMPLER
         if not trials.has(Gain.GROWTH):

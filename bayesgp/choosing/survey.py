@@ -23,6 +23,8 @@ _LARGE_COUNT = 500
 _MOST_TIED = 0.3
 _MOST_NUMBERED = 12
 _MOST_IDS, _LEAST_RECURRING = 3, 0.9
+_FIRST_YEAR, _LAST_YEAR = 1800, 2100
+"""Whole numbers between these are years, whose next value must not be a new group."""
 _LEAST_FILLED = 0.7
 _DECADES, _CROWDED, _LARGEST_BEND = 20.0, 0.2, 20.0
 
@@ -140,7 +142,8 @@ class Survey:
         for column in map(self.column, sorted(names)):
             values, counts = np.unique(self.values(column.name), return_counts=True)
             recur = len(values) > 2 and np.mean(counts > 1) > _LEAST_RECURRING
-            if recur and not column.in_days and not (values % 1).any():
+            is_time = column.in_days or _FIRST_YEAR <= column.low <= column.high <= _LAST_YEAR
+            if recur and not is_time and not (values % 1).any():
                 found.append(column)
         return [column.name for column in sorted(found, key=lambda c: -c.distinct)[:_MOST_IDS]]
 

@@ -77,7 +77,8 @@ class Trials:
             evidence += rounding_correction(summit)
         return Trial(parts, summit, evidence)
 
-    def _allows(self, parts: Parts) -> bool:
+    def allows(self, parts: Parts) -> bool:
+        """Say whether a candidate is a valid model, and practical on the whole data."""
         try:
             return self.budget.allows(self._model(parts), parts)
         except InputError:
@@ -87,7 +88,7 @@ class Trials:
         """Return a candidate's trial, or None if it is not practical or cannot be computed."""
         if parts not in self._tried:
             try:
-                trial = self._weigh(parts, self.best.summit, fresh) if self._allows(parts) else None
+                trial = self._weigh(parts, self.best.summit, fresh) if self.allows(parts) else None
             except (InputError, np.linalg.LinAlgError):
                 trial = None
             self._tried[parts] = trial if trial and np.isfinite(trial.evidence) else None
@@ -114,7 +115,7 @@ class Trials:
         """Add every practical group of parts, whatever the score: some only help together."""
         parts = self.best.parts
         for group in groups:
-            parts = parts.union(group) if group and self._allows(parts.union(group)) else parts
+            parts = parts.union(group) if group and self.allows(parts.union(group)) else parts
         self.best = self.weigh(parts, fresh=1) or self.best
 
     def prune(self, parts: list[Part]) -> None:

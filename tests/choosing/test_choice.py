@@ -10,9 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 
 import bayesgp as bg
-from bayesgp.choosing import choose
+from bayesgp.choosing import choose, survey
 from bayesgp.choosing.evidence import climb
 from bayesgp.model.kernels import Periodic
+from bayesgp.solvers.choice import has_state_form
 from tests.cases import density_of
 
 MONTHS = pd.date_range("2001-01-01", periods=96, freq="MS")
@@ -232,3 +233,29 @@ def test_the_default_forecasts_co2():
     low, high = forecast.interval(0.95)
     assert np.mean((low < future.co2) & (future.co2 < high)) > 0.9
     assert np.sqrt(np.mean((forecast.mean - future.co2) ** 2)) < 3
+
+
+def shops(rng, count, days):
+    shop, day = np.divmod(np.arange(count * days), days)
+    y = np.array([3, 9, 1, 6, -4, 2])[shop] + np.sin(2 * np.pi * day / 7) + day / 50
+    dates = pd.date_range("2020-01-01", periods=days)[day]
+    return pd.DataFrame({"date": dates, "shop": shop + 1, "y": y + rng.normal(0, 0.3, len(y))})
+
+
+def test_a_large_panel_with_numbered_series_stays_a_series(rng, monkeypatch):
+    monkeypatch.setattr(survey, "MOST_TABLE_ROWS", 150)
+    written, why = chosen(shops(rng, 6, 700))
+    assert "'shop' as labels" in why and {"trend", "week"} <= names(written)
+
+
+def test_a_named_solver_is_not_sent_back_to_a_plain_model_that_it_refuses(rng):
+    price = rng.uniform(0, 6, 96)
+    frame = {"date": MONTHS, "price": price, "y": np.sin(price) + rng.normal(0, 0.2, 96)}
+    assert has_state_form(bg.GP().resolve(frame, "y", "statespace")[0])
+
+
+def test_years_stay_a_quantity_even_if_each_has_its_own_level(rng):
+    year, x = rng.integers(0, 12, 100), rng.random(100)
+    y = rng.normal(0, 2, 12)[year] * (1 + x) + rng.normal(0, 0.3, 100)
+    assert "as labels" in chosen({"year": 10 + year, "x": x, "y": y})[1]
+    assert "as labels" not in chosen({"year": 2010 + year, "x": x, "y": y})[1]
