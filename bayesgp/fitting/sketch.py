@@ -24,6 +24,8 @@ from bayesgp.sampling.search import Search
 DRAWS = 40
 _PROPOSALS = 160
 _STARTS = 3
+_FARTHEST = 6.0
+"""In sds beyond the typical distance from a mode. Far out, a stand-in can have any height."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,9 @@ def sketch(model: Model, data: Data, solver: str, seed: int) -> Sketch:
             proposal = Mixture([*modes], softmax([mode.log_mass for mode in modes]))
             u = proposal.draw(_PROPOSALS, rng)
             log_weights = density.values(u) - proposal.log_density(u)
+            if likelihood.cavities is not None:
+                distances = np.array([min(mode.distance(each) for mode in modes) for each in u])
+                log_weights[distances > _FARTHEST + np.sqrt(prior.size)] = -np.inf
         else:
             u, log_weights = np.empty((1, 0)), likelihood.values(model.fixed[None])
     log_evidence = float(logsumexp(log_weights) - np.log(len(u)))
