@@ -14,6 +14,7 @@ from bayesgp.errors import InputError, require_count
 from bayesgp.posterior.draws import Posterior
 from bayesgp.prediction.forecast import (
     season_of,
+    series_keys,
     series_spacing,
     time_column,
     time_spacing,
@@ -200,8 +201,9 @@ def _naive(
     size = np.broadcast_to(
         model.family.size(model.given(posterior.thetas[0], X=data.X)), len(data.y)
     )
-    labels = [place for place in model.function_places if model.schema.columns[place].levels]
-    series = np.unique(data.X[:, labels], axis=0, return_inverse=True)[1] if labels else 0
+    keys = list(map(model.schema.index, series_keys(posterior, spacing.column.name)))
+    keys = [place for place in keys if place in model.function_places]
+    series = np.unique(data.X[:, keys], axis=0, return_inverse=True)[1] if keys else 0
     table = pd.DataFrame({"series": series, "step": positions.round(), "rate": data.y / size})
     history = table.iloc[past].groupby(["series", "step"])["rate"].mean()
 

@@ -15,6 +15,8 @@ from bayesgp.posterior.draws import Posterior
 CALENDAR = (1.0, 7.0, 365.25)
 _YEARS_AHEAD, _STEPS_AHEAD = 6, 24
 _FEWEST_STEPS = 8
+_LEAST_CROSSED = 0.7
+"""A number tells series apart if its values occur at this share of the times, on average."""
 
 
 def time_column(model: Model, along: str | None = None, given: Any = ()) -> str:
@@ -109,9 +111,21 @@ def _given(at: Any, names: list[str]) -> pd.DataFrame:
     return frame[known]
 
 
-def unknown_inputs(posterior: Posterior, time: str) -> list[str]:
-    """Name the inputs whose future values a forecast along `time` has to be given."""
-    return _changing(_coded(posterior), _other_inputs(posterior.model, time))
+def series_keys(posterior: Posterior, time: str) -> list[str]:
+    """Name the columns that tell series apart: labels, and numbers with a series at each value."""
+    columns, coded = _other_inputs(posterior.model, time), _coded(posterior)
+    keys = [column.name for column in columns if column.levels]
+
+    def distinct(*names: str) -> int:
+        return len(coded[list(names)].drop_duplicates())
+
+    finest_first = sorted(columns, key=lambda column: (-column.distinct, column.name))
+    for name in (column.name for column in finest_first if not column.levels):
+        pairs = distinct(time, name)
+        is_crossed = pairs >= _LEAST_CROSSED * distinct(time) * distinct(name)
+        if is_crossed and distinct(time, name, *keys) > distinct(time, *keys):
+            keys.append(name)
+    return keys
 
 
 def _other_inputs(model: Model, time: str) -> list[Column]:
@@ -125,32 +139,24 @@ def _coded(posterior: Posterior) -> pd.DataFrame:
     return pd.DataFrame(posterior.data.X, columns=posterior.model.schema.names)
 
 
-def _by_labels(coded: pd.DataFrame, columns: list[Column]) -> Any:
-    return coded.groupby([c.name for c in columns if c.levels] or np.zeros(len(coded)))
-
-
-def _changing(coded: pd.DataFrame, columns: list[Column]) -> list[str]:
-    groups = _by_labels(coded, columns)
-    return [column.name for column in columns if groups[column.name].nunique().max() > 1]
-
-
 def _series(posterior: Posterior, time: str, given: pd.DataFrame) -> pd.DataFrame:
-    """Return a row for each combination of labels, with the inputs that never change within it."""
+    """Return a row for each series, with the inputs that never change within it."""
     columns, coded = _other_inputs(posterior.model, time), _coded(posterior)
-    for column in (column for column in columns if column.levels and column.name in given):
+    keys = series_keys(posterior, time)
+    for column in (column for column in columns if column.name in keys and column.name in given):
         # One subject has one treatment: naming the first must not bring in all of the second.
         codes = column.encode(given[column.name])
         if len(set(codes)) == 1 and (own := coded[column.name] == codes[0]).any():
             coded = coded[own]
     columns = [column for column in columns if column.name not in given]
-    if unknown := _changing(coded, columns):
+    groups = coded.groupby([name for name in keys if name not in given] or np.zeros(len(coded)))
+    if unknown := [column.name for column in columns if groups[column.name].nunique().max() > 1]:
         example = ", ".join(f"{name!r}: …" for name in unknown)
         raise InputError(
             f"The forecast also depends on {unknown}, whose future values are not known. Give "
             f"them as at={{{example}}}: one value for all steps, or one for each."
         )
-    firsts = _by_labels(coded, columns).head(1)
-    firsts = firsts.sort_values([column.name for column in columns])
+    firsts = groups.head(1).sort_values([column.name for column in columns])
     return pd.DataFrame(
         {c.name: c.decode(firsts[c.name].to_numpy()) for c in columns}, range(len(firsts))
     )

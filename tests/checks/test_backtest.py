@@ -111,3 +111,23 @@ def test_compare_ranks_by_forecasts(seasons, seasons_fit):
 def test_refusals(walk, rows, horizon, reason):
     with pytest.raises(bg.InputError, match=reason):
         FIXED.fit(walk[:rows], "y").backtest(horizon)
+
+
+def test_coin_tosses_are_forecast_as_even_odds():
+    tosses = np.array(list("1110000111010100111000110010010101011011")) == "1"
+    frame = pd.DataFrame({"t": pd.date_range("2015", periods=40, freq="MS"), "y": tosses})
+    with pytest.warns(bg.ConvergenceWarning):
+        fit = bg.GP(bg.Matern52()).fit(frame, "y", draws=10, chains=2, seed=1)
+    assert np.abs(fit.backtest(2, origins=4).log_density - np.log(0.5)).max() < 0.2
+
+
+def test_a_number_with_a_series_at_each_value_tells_them_apart():
+    shop, t = np.divmod(np.arange(60), 20)
+    frame = pd.DataFrame({"t": pd.date_range("2020", periods=20)[t], "shop": shop + 1})
+    gp = bg.GP(bg.Matern52(amplitude=10, lengthscale=[50, 0.3]), noise=bg.Noise(sd=0.1))
+    fit = gp.fit(frame, np.array([3.5, 19.5, 1.5])[shop], seed=1)
+    ahead = fit.forecast(2)
+    assert list(ahead.inputs.shop) == [1, 1, 2, 2, 3, 3]
+    assert np.abs(ahead.mean - np.repeat([3.5, 19.5, 1.5], 2)).max() < 0.2
+    assert list(fit.forecast(2, at={"shop": 2}).inputs.shop) == [2, 2]
+    assert fit.backtest(2).naive_rmse.max() == 0
