@@ -18,7 +18,7 @@ TUNING = [
     "ISLR Auto mpg cylinders displacement horsepower weight acceleration year origin",
     "carData Prestige prestige education income women type",
 ]
-HELD_OUT = [
+SEEN_ONCE = [
     "datasets swiss Fertility Agriculture Examination Education Catholic Infant.Mortality",
     "datasets quakes stations lat long depth mag",
     "datasets rock perm area peri shape",
@@ -32,6 +32,22 @@ HELD_OUT = [
     "lattice ethanol NOx C E",
     "nlme Orthodont distance age Subject Sex",
     "AER HousePrices price lotsize bedrooms bathrooms stories aircon prefer",
+]
+"""These were held out from the tuning. A few rules changed after one run on them."""
+HELD_OUT = [
+    "datasets attitude rating complaints privileges learning raises",
+    "datasets Loblolly height age Seed",
+    "datasets Indometh conc Subject time",
+    "datasets iris Petal.Width Sepal.Length Sepal.Width Petal.Length Species",
+    "datasets faithful waiting eruptions",
+    "MASS cats Hwt Sex Bwt",
+    "MASS crabs BD sp sex FL RW",
+    "MASS petrol Y SG VP V10 EP",
+    "MASS cabbages VitC Cult Date HeadWt",
+    "boot poisons time poison treat",
+    "ggplot2 mpg hwy displ year cyl drv class",
+    "DAAG ais pcBfat bmi ssf ht wt sex",
+    "Ecdat Electricity cost q pl pk pf",
 ]
 """No default was set or changed with these in view."""
 

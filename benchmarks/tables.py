@@ -1,6 +1,6 @@
 """The default model on real tables, beside the plain model and gradient boosting.
 
-python -m benchmarks.tables DATA [tuning] [held-out] [concrete]
+python -m benchmarks.tables DATA [tuning] [seen-once] [held-out] [concrete]
 
 DATA is a folder with concrete.csv. Each row of a table is predicted once, from the other folds.
 """
@@ -117,9 +117,12 @@ def concrete_targets(folder: Path, pool) -> dict[str, bool]:
 
 
 if __name__ == "__main__":
-    asked, pool = sys.argv[2:] or ["tuning", "held-out", "concrete"], loky.get_reusable_executor()
-    entries = real_tables.TUNING * ("tuning" in asked) + real_tables.HELD_OUT * (
-        "held-out" in asked
-    )
+    tables = {
+        "tuning": real_tables.TUNING,
+        "seen-once": real_tables.SEEN_ONCE,
+        "held-out": real_tables.HELD_OUT,
+    }
+    asked, pool = sys.argv[2:] or [*tables, "concrete"], loky.get_reusable_executor()
+    entries = [entry for name in asked for entry in tables.get(name, ())]
     targets = table_targets(entries, pool) if entries else {}
     finish(targets | (concrete_targets(Path(sys.argv[1]), pool) if "concrete" in asked else {}))

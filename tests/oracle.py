@@ -42,11 +42,11 @@ def turned(points, degrees):
 
 
 def warped(x, low, high, bend):
-    """log(1 + (eᵃ − 1)u) / a across the range, and its tangent beyond each end."""
-    u, grown = (np.asarray(x, float) - low) / (high - low), np.expm1(bend)
-    inside = np.log(1 + grown * np.clip(u, 0, 1))
-    below, above = grown * np.minimum(u, 0), grown / (1 + grown) * np.maximum(u - 1, 0)
-    return (high - low) * (inside + below + above) / bend
+    """log(1 + (eᵃ − 1)u) / a, made odd about the end that it stretches."""
+    if bend < 0:
+        return high - low - warped(high + low - np.asarray(x, float), low, high, -bend)
+    u = (np.asarray(x, float) - low) / (high - low)
+    return (high - low) * np.sign(u) * np.log1p(np.expm1(bend) * np.abs(u)) / bend
 
 
 def distances(a, b, lengthscales):

@@ -11,6 +11,8 @@ from bayesgp.model.model import Model
 from bayesgp.solvers.choice import PRACTICAL_DENSE, has_state_form, state_seconds
 
 MOST_PARAMETERS = 60
+FEWEST_SUBJECTS = 6
+"""A label with this many levels is taken for subjects, and one with fewer for treatments."""
 MOST_SECONDS = 45.0
 _HARMONIC_ROWS = 200_000
 _ALWAYS_AFFORDABLE = 500
@@ -61,6 +63,9 @@ class Budget:
         )
         if is_wide and of_kind(parts, Gain.OUTLIERS, Gain.UNEVEN):
             return False
+        # A group's own curve can take an outlier or leave it, which makes many modes.
+        if of_kind(parts, Gain.OUTLIERS) and of_kind(parts, Gain.CURVES) and _has_subjects(model):
+            return False
         if has_state_form(model) and self.solver != "vecchia":
             is_free = self.sites <= _ALWAYS_AFFORDABLE or not _is_refined(parts)
             if is_free or self._seconds(model) < max(MOST_SECONDS, 4 * self._seconds(self.plain)):
@@ -81,6 +86,10 @@ class Budget:
             1 if model.family.is_conjugate else _LATENT_COST
         )
         return passes * state_seconds(model, self.sites)
+
+
+def _has_subjects(model: Model) -> bool:
+    return any(len(column.levels) >= FEWEST_SUBJECTS for column in model.schema.columns)
 
 
 def _is_refined(parts: Parts) -> bool:

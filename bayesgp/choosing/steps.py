@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesgp.choosing.budget import FEWEST_SUBJECTS
 from bayesgp.choosing.cycles import calendar_cycles, other_cycles
 from bayesgp.choosing.parts import Gain, Part, Parts, families
 from bayesgp.choosing.signs import has_outliers, is_noise_free, most_uneven
@@ -18,13 +19,14 @@ _SIMPLER = -1.0
 _PLAIN_OVER_DATES = 0.0
 """Dates are there to be forecast, at which the plain model is poor even where it fits as well."""
 _MOST_WIDENED_COLUMNS = 14
+_FEWEST_TO_WIDEN, _ROWS_A_COLUMN = 40, 6
+"""On fewer rows, some wide model always fits by chance."""
 _MOST_CROSSINGS = 6
-_FEWEST_SUBJECTS = 6
 _FEWEST_ANSWERS = 100
 """Fewer answers of yes or no cannot tell a trend from a curve."""
 _MOST_UNTRIMMED_ROWS = 300
 """On longer series, harmonics that are not needed cost more than finding that out."""
-_FEW, _MANY, _LARGE_COUNTS_MARGIN = 10, 100, 4.0
+_FEW, _MANY, _LARGE_COUNTS_MARGIN = 10, 30, 4.0
 
 
 class Steps:
@@ -81,7 +83,8 @@ class Steps:
         is_straight = self.spacing and self.trials.budget.excludes_dense
         bent = [name for name in names if self.survey.column(name).distinct > 2 and not is_straight]
         bends = {name: self.survey.evening_bend(name) for name in bent}
-        is_wide = 1 < len(self._numbers) <= _MOST_WIDENED_COLUMNS
+        most = min(len(self.survey.data.y) / _ROWS_A_COLUMN, _MOST_WIDENED_COLUMNS)
+        is_wide = 1 < len(self._numbers) <= most and len(self.survey.data.y) >= _FEWEST_TO_WIDEN
         return [
             [Part(Gain.DECADES, (name,), size=bend) for name, bend in bends.items() if bend],
             [Part(Gain.WARP, (name,)) for name, bend in bends.items() if is_wide and not bend],
@@ -118,7 +121,7 @@ class Steps:
         for part in finest_first:
             if self._has_subjects(part):
                 continue  # How treatments differ over time is what such a study asks.
-            if len(self._numbers) == 1 and survey.distinct(*part.columns) >= _FEWEST_SUBJECTS:
+            if len(self._numbers) == 1 and survey.distinct(*part.columns) >= FEWEST_SUBJECTS:
                 trials.consider([replace(part, gain=Gain.FAN)])
             trials.consider(drop=[part])
 

@@ -28,6 +28,8 @@ def test_the_map_and_its_derivative_in_the_bend(bend, u):
     u = np.array([u])
     expected = oracle.warped(u, 0, 1, bend) if abs(bend) > 1e-8 else u
     assert_allclose(bent(u, bend), expected, rtol=1e-9, atol=1e-8)
+    if abs(bend) < 1e-4:  # Outside the range, the map has a corner where the stretched end changes.
+        u = np.clip(u, 0, 1)
     differences = (bent(u, bend + 1e-4) - bent(u, bend - 1e-4)) / 2e-4
     assert_allclose(bent_by_bend(u, bend), differences, rtol=1e-6, atol=1e-8)
 

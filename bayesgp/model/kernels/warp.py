@@ -3,6 +3,9 @@
 With u running from 0 to 1 over the training range, the map is log(1 + (eᵃ − 1) u) / a, times that
 range. The *bend* a is zero for no warp, and a positive one stretches the low end eᵃ times as much
 as the high end. The range keeps its width, so a lengthscale keeps the column's unit.
+
+Past the stretched end the logarithm would soon be undefined, so there the map is its own mirror
+image. A straight line at either end would let a small step past the data count as an enormous one.
 """
 
 import math
@@ -70,8 +73,8 @@ class Warp:
 
     def _slope_and_curving(self, x: Array, theta: Array) -> tuple[Array, Array]:
         u, bend = self.share(x), _usable(self.bend_at(theta))
-        within = np.clip(u, 0, 1)
-        return _slope(within, bend), (u == within) * bend / self.column.span
+        u, side = _folded(u, bend)
+        return _slope(u, bend), side * bend / self.column.span
 
 
 @dataclass(frozen=True)
@@ -133,19 +136,26 @@ def with_default(setting: WarpSetting, column: Column) -> WarpSetting:
 
 
 def bent(u: Array, bend: Any) -> Array:
-    """Return the map of u, which goes on straight outside [0, 1]. The arguments broadcast."""
-    bend, within = _usable(bend), np.clip(u, 0, 1)
-    return np.asarray(_inside(within, bend) + _slope(within, bend) * (u - within))
+    """Return the map of u. The arguments broadcast."""
+    bend = _usable(bend)
+    (u, side), end = _folded(u, bend), bend < 0
+    return np.asarray(end + side * (_inside(u, bend) - end))
 
 
 def bent_by_bend(u: Array, bend: Any) -> Array:
     """Return the derivative of `bent` in the bend."""
-    bend, within = _usable(bend), np.clip(u, 0, 1)
-    is_small, tilted = np.abs(bend) < _SMALL_BEND, within * np.exp(bend) / _base(within, bend)
-    series = within * (1 - within) * (1 / 2 + bend * (1 - 2 * within) / 3)
-    inside = np.where(is_small, series, (tilted - _inside(within, bend)) / bend)
-    growth = np.where(is_small, 1 / 2 + bend / 12, -1 / np.expm1(-bend) - 1 / bend)
-    return np.asarray(inside + _slope(within, bend) * (growth - tilted) * (u - within))
+    bend = _usable(bend)
+    u, side = _folded(u, bend)
+    series = u * (1 - u) * (1 / 2 + bend * (1 - 2 * u) / 3)
+    closed = (u * np.exp(bend) / _base(u, bend) - _inside(u, bend)) / bend
+    return np.asarray(side * np.where(np.abs(bend) < _SMALL_BEND, series, closed))
+
+
+def _folded(u: Array, bend: Array) -> tuple[Array, Array]:
+    """Reflect what lies past the stretched end. Also return −1 where that was so, and else 1."""
+    end = 1.0 * (bend < 0)
+    side = np.where((u - end) * bend < 0, -1.0, 1.0)
+    return np.where(side < 0, 2 * end - u, u), side
 
 
 def _usable(bend: Any) -> Array:
