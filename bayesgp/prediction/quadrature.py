@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,9 @@ TOLERANCE_AT_LIMIT = 0.05
 
 _ORDER = 4
 _LEAST_PANELS = 8
+_HALVINGS = 80
+
+type Map = Callable[[Array], Array]
 
 
 def finest_detail(posterior: Posterior, covariance: Covariance, place: int) -> float:
@@ -37,6 +41,15 @@ def jumps(posterior: Posterior, covariance: Covariance, place: int) -> Array:
     return np.unique([at for factor in own for at in factor.kernel.jumps(thetas[:, factor.slots])])
 
 
+def gradation(posterior: Posterior, covariance: Covariance, place: int) -> Map | None:
+    """Return the most bent of a column's warps, at the median draw, if it has any."""
+    theta = np.median(posterior.thetas, axis=0)
+    own = (factor for factor in covariance.factors if place in factor.places)
+    warps = filter(None, (factor.warp_of(place) for factor in own))
+    warp = max(warps, key=lambda each: abs(each.bend_at(theta)), default=None)
+    return partial(warp, theta=theta) if warp else None
+
+
 def quadrature(
     posterior: Posterior,
     functional: Callable[[Array, Array], Functional],
@@ -45,6 +58,7 @@ def quadrature(
     scale: float,
     past_link: bool,
     breaks: Array,
+    warp: Map | None,
 ) -> tuple[Array, Array]:
     """Return a composite Gauss–Legendre rule, refined until the integral no longer changes.
 
@@ -52,18 +66,21 @@ def quadrature(
     the start: among dense data, the posterior's uncertainty varies on a much finer scale.
     `scale` is about the integral's size when f is of size one. If it is `past_link`, that of
     g⁻¹(f) must settle too, which a straight f does not ensure. No panel spans any of the
-    `breaks`.
+    `breaks`. With a `warp`, half of the panels are evenly spaced under it.
     """
     posterior = posterior.answering(functional(*_gauss_legendre(ends, 1, breaks[:0])))
     most = posterior.likelihood.solver.most_nodes // _ORDER
     panels = max(_LEAST_PANELS, int(min(abs(ends[1] - ends[0]) / detail, most)))
+    if warp:  # The finest detail is at one end only, where the panels will crowd.
+        panels = min(panels, max(_LEAST_PANELS, most // 16))
     # Given F, a curve is all but certain, and the rule need only be finer than y leaves it.
     given = posterior.given_y if posterior.cavities else posterior.given_all
     conditioned, previous = given(len(posterior.thetas) // 2), None
     # Below the noise floor, differences are rounding.
     rounding = float(posterior.likelihood.noise.floor(conditioned.theta)[0]) ** 0.5 * scale
     while panels <= most:
-        rule = _gauss_legendre(ends, panels, breaks)
+        graded = _evenly_under(warp, ends, panels // 2) if warp else breaks[:0]
+        rule = _gauss_legendre(ends, panels - len(graded), np.append(breaks, graded))
         conditional = conditioned.conditional(functional(*rule))
         result = np.array([conditional.mean, conditional.variance**0.5])
         if past_link:
@@ -77,6 +94,17 @@ def quadrature(
         f"This integral needs more than the solver's limit of {most * _ORDER:,} nodes. "
         "Use a shorter range or a smoother component."
     )
+
+
+def _evenly_under(warp: Map, ends: tuple[float, float], panels: int) -> Array:
+    """Return the inner edges of panels that are of equal width once warped, by bisection."""
+    targets = np.linspace(*warp(np.sort(ends)), panels + 1)[1:-1]
+    low, high = (np.full(len(targets), end) for end in sorted(ends))
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        is_short = warp(middle) < targets
+        low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
+    return low
 
 
 def _past_link(conditioned: Conditioned, integral: Functional) -> Array:

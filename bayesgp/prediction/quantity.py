@@ -23,7 +23,7 @@ from bayesgp.prediction.derived import Derived, stacked
 from bayesgp.prediction.extrapolation import far_from_data
 from bayesgp.prediction.offsets import offsets_at
 from bayesgp.prediction.prediction import Prediction
-from bayesgp.prediction.quadrature import finest_detail, jumps, quadrature
+from bayesgp.prediction.quadrature import finest_detail, gradation, jumps, quadrature
 from bayesgp.prediction.remainder import Remainder, remainder, require_terms
 from bayesgp.solvers.functional import Functional, Part
 from bayesgp.solvers.replicates import distinct_rows
@@ -256,6 +256,7 @@ class Quantity:
                 abs(end - start) / math.prod(spans),
                 self.is_past_link,
                 jumps(self.posterior, self.covariance, place),
+                gradation(self.posterior, self.covariance, place),
             )
         points, name = spread(rows, nodes), f"integral of {self.name} over {column}"
         return self.prediction(integrand.sum_over(points, weights, draws), name, inputs, points)
