@@ -208,6 +208,8 @@ class Steps:
         # A flexible noise would shrink to nothing on such rows, and write off all the others.
         if self.survey.is_often_tied or is_noise_free(trials.best.summit):
             return
+        if self.survey.shifts_level:  # It would write off the rows past the jump.
+            return
         if name := most_uneven(trials.best.summit, self._numbers + self._labels):
             trials.consider([Part(Gain.UNEVEN, (name,))])
         # Heavy tails replace any transform, under which they would leave y without a mean.

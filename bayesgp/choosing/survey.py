@@ -21,6 +21,8 @@ _MOST_SKEW_FREE = 1.3
 """A transform can do nothing for values whose largest is less than this times the least."""
 _LARGE_COUNT = 500
 _MOST_TIED = 0.3
+_JUMP = 5.0
+"""A jump is this many times the size that nine in ten of a series' changes stay within."""
 _MOST_NUMBERED = 12
 _MOST_IDS, _LEAST_RECURRING = 3, 0.9
 _FIRST_YEAR, _LAST_YEAR = 1800, 2100
@@ -122,11 +124,27 @@ class Survey:
     def is_often_tied(self) -> bool:
         """Whether the response often rests at one value, or in a series at its last one."""
         y = self.data.y
-        ties = np.unique(y, return_counts=True)[1].max() - 1
-        if self.spacing:
-            order = np.lexsort([y, *map(self.values, [self.spacing.column.name, *self.labels])])
-            ties = max(ties, np.sum(np.diff(y[order]) == 0))
+        ties = max(np.unique(y, return_counts=True)[1].max() - 1, np.sum(self._changes == 0))
         return bool(ties > _MOST_TIED * len(y))
+
+    @property
+    def shifts_level(self) -> bool:
+        """Whether a series jumps and stays there, as an outlier would not."""
+        if len(changes := self._changes) < _FEWEST_TIMES:
+            return False
+        middle = changes[1:-1]
+        lasting = np.abs([middle, middle + changes[:-2], middle + changes[2:]]).min(axis=0)
+        return bool(lasting.max() > _JUMP * np.quantile(np.abs(changes), 0.9, method="lower"))
+
+    @cached_property
+    def _changes(self) -> Array:
+        """The response's changes from each row of a series to its next. A table has none."""
+        if not self.spacing:
+            return np.empty(0)
+        labels = list(map(self.values, sorted(self.labels)))
+        order = np.lexsort([self.data.y, self.values(self.spacing.column.name), *labels])
+        is_within = ~np.any([np.diff(each[order]) for each in labels], axis=0)
+        return np.diff(self.data.y[order])[np.broadcast_to(is_within, len(order) - 1)]
 
     def evening_bend(self, name: str) -> float:
         """Return the bend that would spread a column that spans decades evenly, or else zero."""

@@ -259,3 +259,11 @@ def test_years_stay_a_quantity_even_if_each_has_its_own_level(rng):
     y = rng.normal(0, 2, 12)[year] * (1 + x) + rng.normal(0, 0.3, 100)
     assert "as labels" in chosen({"year": 10 + year, "x": x, "y": y})[1]
     assert "as labels" not in chosen({"year": 2010 + year, "x": x, "y": y})[1]
+
+
+def test_a_forecast_starts_from_a_new_level_but_not_from_a_spike(rng):
+    t, noise = np.arange(60), rng.normal(0, 0.2, 60)
+    fit = bg.fit({"date": MONTHS[:60], "y": 10 + 5 * (t > 55) + noise}, "y", seed=1)
+    assert abs(fit.forecast(1).mean[0] - 15) < 1
+    written, _ = chosen({"date": MONTHS[:60], "y": 10 + 5 * (t == 30) + noise})
+    assert written.family == bg.StudentT()
