@@ -98,7 +98,8 @@ def quadrature(
 
 def _evenly_under(warp: Map, ends: tuple[float, float], panels: int) -> Array:
     """Return the inner edges of panels that are of equal width once warped, by bisection."""
-    targets = np.linspace(*warp(np.sort(ends)), panels + 1)[1:-1]
+    first, last = warp(np.sort(ends))
+    targets = np.linspace(first, last, panels + 1)[1:-1]
     low, high = (np.full(len(targets), end) for end in sorted(ends))
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
