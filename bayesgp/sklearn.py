@@ -3,6 +3,7 @@
 from typing import Any, Literal, Self, overload
 
 import numpy as np
+import pandas as pd
 
 from bayesgp.arrays import Array
 from bayesgp.data.cells import is_blank
@@ -30,6 +31,8 @@ from joblib import effective_n_jobs
 
 type RandomState = int | np.random.RandomState | None
 
+_FEW_VALUES = 10
+
 
 class BayesianGPRegressor(RegressorMixin, BaseEstimator):
     """Gaussian-process regression that averages over the hyperparameters' posterior.
@@ -41,7 +44,8 @@ class BayesianGPRegressor(RegressorMixin, BaseEstimator):
     Parameters
     ----------
     kernel, mean, noise, family
-        As for `bayesgp.GP`. With no kernel, whatever is left out is chosen from the data.
+        As for `bayesgp.GP`. With no kernel, whatever is left out is chosen from the data,
+        except that a y with at most ten distinct values gets normal noise.
     draws, chains, sampler, solver, progress
         As for `bayesgp.GP.fit`.
     n_jobs
@@ -89,9 +93,6 @@ class BayesianGPRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Sample the posterior given X (n, d) and y (n,), and return the estimator."""
-        # Said outright, normal noise draws no warning about whole numbers.
-        family = self.family or (None if self.kernel is None else Normal())
-        gp = GP(self.kernel, mean=self.mean, noise=self.noise, family=family)
         numeric = not isinstance(self.family, Bernoulli)
         name = getattr(y, "name", None)
         X, y = _unmasked(X), _unmasked(y)
@@ -104,6 +105,7 @@ class BayesianGPRegressor(RegressorMixin, BaseEstimator):
         # An input with the response's name would be taken for a copy of it, and left out.
         inputs = getattr(self, "feature_names_in_", ())
         named = isinstance(name, str) and name != "" and name not in inputs
+        gp = GP(self.kernel, mean=self.mean, noise=self.noise, family=self._family_for(y))
         self.fit_ = gp.fit(
             X,
             {name: y} if named else y,
@@ -116,6 +118,11 @@ class BayesianGPRegressor(RegressorMixin, BaseEstimator):
             progress=self.progress,
         )
         return self
+
+    def _family_for(self, y: Array) -> Family | None:
+        """A regressor takes a few distinct values as measurements, and draws no warning on them."""
+        is_chosen = self.kernel is None and len(pd.unique(y)) > _FEW_VALUES
+        return self.family or (None if is_chosen else Normal())
 
     @overload
     def predict(self, X: Any, *, include_noise: bool = ...) -> Array: ...

@@ -6,7 +6,8 @@ from scipy import special, stats
 from threadpoolctl import threadpool_limits
 
 import bayesgp as bg
-from bayesgp.fitting.infer import prepare, ready_to_sample
+from bayesgp.fitting.adoption import ready_to_sample
+from bayesgp.fitting.infer import prepare
 from tests import oracle
 
 SMOOTH, CYCLE = bg.GP(bg.Matern52()), bg.GP(bg.Periodic())
