@@ -46,6 +46,8 @@ def kind_of(series: pd.Series) -> Kind:
     numeric = text.str.fullmatch(NUMERIC) | text.str.lower().isin(TRUTHS)
     if _any_padded(text[numeric]) or _are_bands(text):
         return "label"
+    if text[numeric].nunique() < text[~numeric].nunique() <= _MANY_NUMBERS:  # As in f, r and 4.
+        return "label"
     # One word, such as "trace", can fill most of a column of measurements.
     measured = text[numeric].nunique() >= _MANY_NUMBERS and text[~numeric].nunique() <= _FEW_WORDS
     return "number" if measured or 2 * numeric.sum() >= len(text) else "label"

@@ -233,6 +233,10 @@ def test_the_estimator_pairs_rows_by_position(wave):
     assert_array_equal(ours, plain)
 
 
+def test_one_number_among_several_words_is_a_label():
+    assert kind_of(pd.Series(["4", "4", "4", "f", "r"])) == "label"
+
+
 def test_bands_of_numbers_are_labels():
     ages = ["<25", "25-29", "30-35", ">35"] * 3
 
