@@ -14,8 +14,9 @@ from bayesgp.fitting.refinement import Refinement
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.inference.sample import Options
 from bayesgp.model.model import Model
+from bayesgp.posterior.answering import MOST_EXACT_SITES
 from bayesgp.posterior.approximation import TOLERANCE
-from bayesgp.posterior.draws import MOST_EXACT_SITES, Posterior
+from bayesgp.posterior.draws import Posterior
 from bayesgp.runtime.cores import available_cores, one_blas_thread
 from bayesgp.runtime.progress import progress_bar
 from bayesgp.solvers.choice import dense_is_affordable

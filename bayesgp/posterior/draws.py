@@ -24,12 +24,7 @@ from bayesgp.posterior.surroundings import Surroundings
 from bayesgp.runtime.cores import available_cores
 from bayesgp.runtime.progress import progress_bar
 from bayesgp.sampling import convergence
-from bayesgp.solvers.choice import dense_is_affordable
-from bayesgp.solvers.functional import Functional
 from bayesgp.solvers.normal import ROOT_JITTER
-
-MOST_EXACT_SITES = 12_000
-"""Up to this, what an approximation cannot answer goes to the dense solver, at seconds a draw."""
 
 _EXTERNAL_REMEDY = (
     "Do not rely on its results. Run pm.sample with more draws, with a higher `target_accept` if "
@@ -111,30 +106,6 @@ class Posterior:
         """Take over a solver that is already prepared."""
         vars(self)["likelihood"] = likelihood.standing_in(self.cavities)
         return self
-
-    def answering(self, functional: Functional) -> "Posterior":
-        """Return these draws with a solver that is right for `functional`, or refuse.
-
-        The Vecchia solver predicts from nearby data, which does only for f's own values.
-        """
-        likelihood = self.likelihood
-        if likelihood.solver.is_exact or functional.is_local(likelihood.solver.covariance):
-            return self
-        return self._exact
-
-    @cached_property
-    def _exact(self) -> "Posterior":
-        sites, outcome = len(self.likelihood.replicates.sites), self.record.approximation
-        if not dense_is_affordable(self.model, sites, self.likelihood.cores, MOST_EXACT_SITES):
-            raise InputError(
-                "Components, slopes, integrals and contrasts depend on distant data, which the "
-                f"Vecchia approximation leaves out, and {sites:,} distinct inputs are too many for "
-                f"the exact solver (the limit is {MOST_EXACT_SITES:,}, memory permitting). For a "
-                "difference or a sum, combine the columns of fit.predict(X).draws(k)."
-            )
-        assert outcome is not None
-        record = replace(self.record, approximation=replace(outcome, grain=None))
-        return replace(self, record=record)
 
     @property
     def thetas(self) -> Array:

@@ -10,6 +10,7 @@ from bayesgp.arrays import Array
 from bayesgp.errors import InputError
 from bayesgp.inference.conditioned import Conditioned
 from bayesgp.model.covariance import Covariance
+from bayesgp.posterior.answering import answering
 from bayesgp.posterior.draws import Posterior, evenly
 from bayesgp.solvers.functional import Functional, values_at
 
@@ -68,7 +69,7 @@ def quadrature(
     g⁻¹(f) must settle too, which a straight f does not ensure. No panel spans any of the
     `breaks`. With a `warp`, half of the panels are evenly spaced under it.
     """
-    posterior = posterior.answering(functional(*_gauss_legendre(ends, 1, breaks[:0])))
+    posterior = answering(posterior, functional(*_gauss_legendre(ends, 1, breaks[:0])))
     most = posterior.likelihood.solver.most_nodes // _ORDER
     panels = max(_LEAST_PANELS, int(min(abs(ends[1] - ends[0]) / detail, most)))
     if warp:  # The finest detail is at one end only, where the panels will crowd.

@@ -17,6 +17,7 @@ from bayesgp.model.families import Normal
 from bayesgp.model.families.transforms import TRANSFORMS
 from bayesgp.model.mean import MEAN, NO_MEAN, Mean
 from bayesgp.model.resolve import check_observed_columns
+from bayesgp.posterior.answering import answering
 from bayesgp.posterior.draws import Posterior, evenly
 from bayesgp.prediction.conditionals import Conditionals
 from bayesgp.prediction.derived import Derived, stacked
@@ -296,7 +297,7 @@ class Quantity:
     def conditionals(self, functional: Functional, index: Indices, draws: int) -> Conditionals:
         """Return a functional's conditionals on the scale of f, by a solver that suits it."""
         require_count(draws, "draws")
-        posterior = self.posterior.answering(functional)
+        posterior = answering(self.posterior, functional)
         return Conditionals(posterior, functional, index, evenly(posterior.complete, draws))
 
     def prediction(

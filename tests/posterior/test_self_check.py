@@ -96,7 +96,7 @@ def test_what_depends_on_distant_data_is_exact_or_refused(ask, monkeypatch):
     frame, new = field(700), field(3, seed=1)
     ours, exact = (ask(FIXED.fit(frame, "z", solver=s), new) for s in ("vecchia", "dense"))
     assert_allclose([ours.mean, ours.sd], [exact.mean, exact.sd], rtol=1e-9, atol=1e-7)
-    monkeypatch.setattr("bayesgp.posterior.draws.MOST_EXACT_SITES", 500)
+    monkeypatch.setattr("bayesgp.posterior.answering.MOST_EXACT_SITES", 500)
     with pytest.raises(bg.InputError, match=r"distant data.*700 distinct inputs"):
         ask(FIXED.fit(frame, "z", solver="vecchia"), new)
 
@@ -104,7 +104,7 @@ def test_what_depends_on_distant_data_is_exact_or_refused(ask, monkeypatch):
 def test_a_linear_term_needs_no_exact_solver(monkeypatch):
     frame, new = field(700), field(3, seed=1)
     exact = FIXED.fit(frame, "z", solver="dense").component("tilt").predict(new)
-    monkeypatch.setattr("bayesgp.posterior.draws.MOST_EXACT_SITES", 500)
+    monkeypatch.setattr("bayesgp.posterior.answering.MOST_EXACT_SITES", 500)
     ours = FIXED.fit(frame, "z", solver="vecchia").component("tilt").predict(new)
     assert (abs(ours.mean - exact.mean) < TOLERANCE * exact.sd).all()
     assert_allclose(ours.cov(), exact.cov(), rtol=0.2)
