@@ -14,7 +14,7 @@ from bayesgp.data.frames import aligned
 from bayesgp.errors import InputError
 from bayesgp.posterior.draws import Posterior
 from bayesgp.prediction.prediction import Prediction
-from bayesgp.prediction.quantity import DRAWS, Quantity
+from bayesgp.prediction.quantity import Quantity
 from bayesgp.views import View
 
 if TYPE_CHECKING:
@@ -124,7 +124,7 @@ class Fit(View):
 
         return summary(self._draws, latent, options)
 
-    def predict(self, X: Any, *, draws: int = DRAWS, offset: Any = None) -> Prediction:
+    def predict(self, X: Any, *, draws: int | None = None, offset: Any = None) -> Prediction:
         """Return the posterior of the noise-free value at each row of X, in y's units.
 
         Columns are matched by name, and those that are not needed are ignored.
@@ -132,14 +132,15 @@ class Fit(View):
         Parameters
         ----------
         draws
-            How many evenly thinned posterior draws are mixed.
+            How many evenly thinned posterior draws are mixed. By default the fit picks and weights
+            enough for a Monte Carlo error under a twentieth of an sd, and more if they are cheap.
         offset
             For a GP inside your own PyMC model, your part of it at these rows, to be added to f.
             Compute it from `posterior`, so that it has a value for each chain, draw and row.
         """
         return self._quantity.predict(X, draws, offset=offset)
 
-    def predict_y(self, X: Any, *, draws: int = DRAWS, offset: Any = None) -> Prediction:
+    def predict_y(self, X: Any, *, draws: int | None = None, offset: Any = None) -> Prediction:
         """Return the posterior of a new observation at each row of X: f* plus noise.
 
         Known measurement errors are added if X has their column. If your own PyMC model had an
@@ -148,7 +149,7 @@ class Fit(View):
         return self._quantity.predict(X, draws, noisy=True, offset=offset)
 
     def forecast(
-        self, horizon: int, *, at: Any = None, along: str | None = None, draws: int = DRAWS
+        self, horizon: int, *, at: Any = None, along: str | None = None, draws: int | None = None
     ) -> Prediction:
         """Return the posterior of y at the next `horizon` steps, at the data's own spacing.
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesgp.prediction.averages import Averages, average
 from bayesgp.prediction.prediction import Prediction
-from bayesgp.prediction.quantity import DRAWS, Quantity
+from bayesgp.prediction.quantity import Quantity
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -73,20 +73,20 @@ class View:
         """Return the slope along `column`: per unit of it, or per day for dates."""
         return View(self._quantity.derivative(column))
 
-    def predict(self, X: Any, *, draws: int = DRAWS) -> Prediction:
+    def predict(self, X: Any, *, draws: int | None = None) -> Prediction:
         """Return the posterior of the noise-free value at each row of X, in y's units.
 
-        Columns are matched by name, and those that are not needed are ignored. `draws` is how
-        many evenly thinned posterior draws are mixed.
+        Columns are matched by name, and those that are not needed are ignored. `draws` asks for
+        so many evenly thinned posterior draws to be mixed, in place of the fit's own choice.
         """
         return self._quantity.predict(X, draws)
 
-    def contrast(self, X_a: Any, X_b: Any, *, draws: int = DRAWS) -> Prediction:
+    def contrast(self, X_a: Any, X_b: Any, *, draws: int | None = None) -> Prediction:
         """Return the posterior of f(a) − f(b), row by row. One side may be a single row."""
         return self._quantity.contrast(X_a, X_b, draws)
 
     def integral(
-        self, column: str, low: Any, high: Any, at: Any = None, *, draws: int = DRAWS
+        self, column: str, low: Any, high: Any, at: Any = None, *, draws: int | None = None
     ) -> Prediction:
         """Return the posterior of the integral along `column` from `low` to `high`.
 
@@ -109,7 +109,7 @@ class View:
             A column of X, a list of columns, or a label for each row. The result has one mean for
             each group that occurs, in sorted order, and its `difference_from` compares them.
         draws
-            How many posterior draws are mixed. By default 400, or fewer if the points are many.
+            As for `predict`. By default, fewer are mixed if the points are very many.
         """
         return average(self._quantity, X, weights, by, draws)
 

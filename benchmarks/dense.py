@@ -46,7 +46,10 @@ def gradient_ratio(n, d):
 
 
 def prediction_ratio(name, problem):
-    """Time the mean and 95% interval at 500 points over the same 400 draws, with warm caches."""
+    """Time the mean and 95% interval at 500 points: by default, and by PyMC from 400 draws.
+
+    Our time includes choosing the draws, which a fit does only once.
+    """
     fit = problem.gp.fit(problem.frame, problem.y, seed=1, progress=False)
     model, data, _ = problem.gp.resolve(problem.frame, problem.y)
     new = np.random.default_rng(0).uniform(
@@ -58,6 +61,7 @@ def prediction_ratio(name, problem):
     )
 
     def ours():
+        fit._draws.memo.clear()
         prediction = fit.predict(new)
         return prediction.mean, prediction.interval()
 
@@ -84,5 +88,5 @@ if __name__ == "__main__":
         for name in ("mcycle", "concrete300")
     ]
     finish(
-        {"value and gradient 2.5x": min(gradients) >= 2.5, "prediction 10x": min(predictions) >= 10}
+        {"value and gradient 2.5x": min(gradients) >= 2.5, "prediction 20x": min(predictions) >= 20}
     )

@@ -80,6 +80,7 @@ class Grid:
         self.axes = [np.linspace(low, high, size) for low, high in ranges]
         signal, noise = np.exp(2 * self.axes[1])[:, None, None], np.exp(2 * self.axes[2])[:, None]
         z, planes = y - y.mean() * (level > 0), []
+        self._problem = x, y, correlation, level, floor
         for lengthscale in np.exp(self.axes[0]):
             values, vectors = np.linalg.eigh(correlation(distances(x, x, lengthscale)))
             spectrum = signal * np.maximum(values, 0) + np.hypot(noise, floor * signal)
@@ -96,6 +97,22 @@ class Grid:
     def log_evidence(self):
         cell = np.prod([axis[1] - axis[0] for axis in self.axes])
         return special.logsumexp(self.log_density) + np.log(cell)
+
+    def predictive(self, new):
+        """The mean and the sd of f at some points, and the sd of a new observation there."""
+        x, y, correlation, level, floor = self._problem
+        centre, totals = y.mean() * (level > 0), np.zeros((3, len(new)))
+        signal, noise = (np.exp(2 * self.mesh[name][0]).reshape(-1, 1) for name in self.names[1:])
+        for lengthscale, mass in zip(np.exp(self.axes[0]), self.mass, strict=True):
+            values, vectors = np.linalg.eigh(correlation(distances(x, x, lengthscale)))
+            P = 1 / (signal * np.maximum(values, 0) + np.hypot(noise, floor * signal))
+            k = vectors.T @ correlation(distances(x, new, lengthscale))
+            u, h = (y - centre) @ vectors, level * vectors.sum(axis=0)
+            unexplained, precision = level - signal * (P * h @ k), 1 + P @ h[:, None] ** 2
+            mean = signal * (P * u @ k) + unexplained * (P @ (u * h)[:, None]) / precision
+            squares = mean**2 + signal - signal**2 * (P @ k**2) + unexplained**2 / precision
+            totals += mass.ravel() @ np.array([mean, squares, squares + noise])
+        return centre + totals[0], *np.sqrt(totals[1:] - totals[0] ** 2)
 
     def largest_gap(self, posterior):
         """The largest difference between a marginal distribution function and the draws'."""

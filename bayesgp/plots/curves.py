@@ -28,13 +28,14 @@ from bayesgp.plots.cases import Case, Cases
 from bayesgp.plots.design import Map, has_outputs, places_among
 from bayesgp.plots.estimates import Estimate
 from bayesgp.plots.maps import Surface, can_map
+from bayesgp.posterior.selection import AtMost
 from bayesgp.prediction.quantity import Quantity
 
 MOST_GROUPS = 6
 MOST_SLICES = 12
 POINTS = 200
 _SAMPLE_CURVES = 5
-_FORMULA_DRAWS = 40
+_FORMULA_DRAWS = AtMost(40)
 
 
 def curve(

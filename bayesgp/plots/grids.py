@@ -11,9 +11,10 @@ from bayesgp.data.columns import Column
 from bayesgp.errors import InputError
 from bayesgp.plots.canvas import shown_rows
 from bayesgp.posterior.draws import Posterior
+from bayesgp.posterior.selection import AtMost
 from bayesgp.prediction.quantity import Quantity
 
-DRAWS = 100
+DRAWS = AtMost(100)
 """Posterior draws mixed in a picture. More would change it by less than a line's width."""
 
 MOST_FEATURES = 1200

@@ -18,6 +18,7 @@ from bayesgp.inference.likelihood import Likelihood
 from bayesgp.inference.pseudo_data import Cavities
 from bayesgp.model.model import Model
 from bayesgp.model.noise import LATENT_JITTER
+from bayesgp.model.parameters import Role
 from bayesgp.posterior import approximation
 from bayesgp.posterior.approximation import Approximation
 from bayesgp.posterior.surroundings import Surroundings
@@ -47,6 +48,8 @@ class Record:
     options: dict[str, Any] = field(default_factory=dict)
     """The keywords of `fit` that were not at their defaults."""
     approximation: Approximation | None = None
+    mixed_draws: int | None = None
+    """If set, results mix so many evenly thinned draws, as they did when the fit was saved."""
 
     def with_outcome(self, outcome: Approximation) -> Self:
         """Add the outcome of an approximation's self-check."""
@@ -179,7 +182,9 @@ class Posterior:
     def log_likelihood(self) -> Array:
         """log p(y | theta) for every draw, by the stand-in if there is one."""
         self.require_observations()
-        if self.record.sampler != "surrogate_hmc" or self.latent is not None:
+        # A jump's place is sampled in coordinates of its own, whose Jacobian is part of `lp`.
+        has_place = any(p.role is Role.PLACE and p.is_free for p in self.model.parameters)
+        if self.record.sampler != "surrogate_hmc" or self.latent is not None or has_place:
             distinct, index = self.distinct
             return self.log_likelihood_by(self.likelihood, distinct)[index]
         prior = Hyperprior(self.model)

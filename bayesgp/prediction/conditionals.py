@@ -13,6 +13,7 @@ from bayesgp.errors import InputError
 from bayesgp.inference.conditioned import Conditional
 from bayesgp.model.families import Family, Given, Marginals, Normal
 from bayesgp.posterior.draws import Posterior
+from bayesgp.posterior.selection import Selection
 from bayesgp.prediction.mixture import Mixture, Summary
 from bayesgp.runtime.cores import parallel_map
 from bayesgp.runtime.memory import require_memory
@@ -32,7 +33,7 @@ _PREVIEW_WORK = 5e7
 
 @dataclass(frozen=True, eq=False)
 class Conditionals:
-    """The conditionals of `functional`'s rows `index` (which may repeat), over `draws`.
+    """The conditionals of `functional`'s rows `index` (which may repeat), over a `selection`.
 
     Each is a normal for f, which `family` turns into what is predicted. With `noisy_at`, the
     inputs of each row, that is a new observation. `offsets`, with a row for each posterior draw or
@@ -42,7 +43,7 @@ class Conditionals:
     posterior: Posterior
     functional: Functional
     index: Indices
-    draws: Indices
+    selection: Selection
     family: Family = _AS_IT_IS
     noisy_at: Array | None = None
     offsets: Array | None = None
@@ -54,6 +55,16 @@ class Conditionals:
         return len(self.index)
 
     @property
+    def draws(self) -> Indices:
+        """The numbers of the draws that are mixed, among those of `mixed`."""
+        return self.selection.draws
+
+    @cached_property
+    def mixed(self) -> Posterior:
+        """The posterior whose draws are mixed."""
+        return self.selection.within(self.posterior)
+
+    @property
     def is_noisy(self) -> bool:
         """Whether these are new observations."""
         return self.noisy_at is not None
@@ -63,13 +74,13 @@ class Conditionals:
         """Whether what is predicted is f itself, plus any noise."""
         return self.family.link.name is None
 
-    def given_y(self, draws: Indices) -> "Conditionals":
+    def given_y(self, selection: Selection) -> "Conditionals":
         """Keep some posterior draws, conditioned on y and not on any F."""
-        return replace(self, posterior=self.posterior.without_latent(), draws=draws)
+        return replace(self, posterior=self.posterior.without_latent(), selection=selection)
 
     def _given(self, rows: slice = slice(None)) -> Callable[[Indices | int], Given]:
         """Return what the family needs at `rows`, as a function of one draw or several."""
-        model, thetas = self.posterior.model, self.posterior.thetas
+        model, thetas = self.posterior.model, self.mixed.thetas
         at = model.given if self.noisy_at is None else model.given_at(self.noisy_at[rows])
         return lambda draws: at(thetas[draws])
 
@@ -107,7 +118,7 @@ class Conditionals:
         return self._mixture(slice(None))
 
     def _moments(self, functional: Functional, draw: int) -> Array:
-        conditional = self.posterior.given_all(draw).conditional(functional)
+        conditional = self.mixed.given_all(draw).conditional(functional)
         return np.array([conditional.mean, conditional.variance])
 
     @cached_property
@@ -115,7 +126,7 @@ class Conditionals:
         """Means and variances, (2, draws, rows), which f* and y* at the same points share."""
         functional = self.functional.take(np.unique(self.index))
         known = self.posterior.memo.setdefault("noise-free", WeakValueDictionary())
-        key = functional.key, self.draws.tobytes()
+        key = functional.key, self.draws.tobytes(), self.mixed.thetas[self.draws].tobytes()
         if (table := known.get(key)) is None:
             table = np.empty((2, len(self.draws), functional.size))
             each = self._each(partial(self._moments, functional), self.draws, functional.size)
@@ -126,11 +137,10 @@ class Conditionals:
 
     def _mixture(self, rows: slice) -> Mixture:
         distinct, index = np.unique(self.index[rows], return_inverse=True)
-        functional, given, count = (
-            self.functional.take(distinct),
-            self._given(rows),
-            len(self.draws),
-        )
+        functional, given = self.functional.take(distinct), self._given(rows)
+        # A cycle through self would keep the table alive.
+        family, draws, shares = self.family, self.draws, self.selection.shares
+        count = len(draws)
 
         def moments(draw: int) -> Array:
             return self._moments(functional, draw)[:, index]
@@ -139,12 +149,13 @@ class Conditionals:
             def one(draw: int) -> Array:
                 mean, variance = moments(draw)
                 mean = self._shifted(mean, draw, rows)
-                return summary(Marginals(self.family, mean[None], variance[None], given(draw)))
+                marginals = Marginals(family, mean[None], variance[None], given(draw))
+                return summary(marginals, shares[draws == draw])
 
             return self._each(one, self.draws, functional.size, batch=1)
 
         if len(index) * count > HELD:
-            return Mixture(self.family, stream, count)
+            return Mixture(family, stream)
         if rows == slice(None) and 2 * len(index) * count <= HELD:
             table = self._noise_free[..., index]
         else:
@@ -156,16 +167,14 @@ class Conditionals:
         spans = [slice(start, start + step) for start in range(0, count, step)]
         seconds = 1e-8 * table[0, :step].size
 
-        family, draws = self.family, self.draws  # A cycle through self would keep the table alive.
-
         def visit(summary: Summary) -> list[Array]:
             def block(span: slice) -> Array:
                 mean, variance = table[:, span]
-                return summary(Marginals(family, mean, variance, given(draws[span])))
+                return summary(Marginals(family, mean, variance, given(draws[span])), shares[span])
 
             return parallel_map(block, spans, cores, seconds)
 
-        return Mixture(self.family, visit, count)
+        return Mixture(family, visit)
 
     def _each[R](
         self, function: Callable[[int], R], draws: Indices, rows: int, batch: int = 32
@@ -174,7 +183,7 @@ class Conditionals:
         return chain.from_iterable(self.posterior.each(function, draws, "Predicting", work, batch))
 
     def _conditional(self, draw: int) -> Conditional:
-        return self.posterior.given_all(draw).conditional(self.functional)
+        return self.mixed.given_all(draw).conditional(self.functional)
 
     def covariance(self) -> Array:
         """Return the mean conditional covariance plus that of the means, without noise."""
@@ -188,15 +197,16 @@ class Conditionals:
             conditional = self._conditional(draw)
             return conditional.mean, conditional.covariance()
 
-        total, means = np.zeros((size, size)), []
-        for mean, covariance in self._each(one, self.draws, size, batch=1 + (1 << 22) // size**2):
-            total += covariance
+        total, means, shares = np.zeros((size, size)), [], self.selection.shares
+        each = self._each(one, self.draws, size, batch=1 + (1 << 22) // size**2)
+        for (mean, covariance), share in zip(each, shares, strict=True):
+            total += share * covariance
             means.append(mean)
         centred = self._shifted(np.array(means)[:, self.index], self.draws)
-        centred -= centred.mean(axis=0)
+        centred -= shares @ centred
         total = total[np.ix_(self.index, self.index)]
-        total += centred.T @ centred
-        return np.asarray((total + total.T) / (2 * len(means)))
+        total += (centred.T * shares) @ centred
+        return np.asarray((total + total.T) / 2)
 
     def require_joint_draws(self, count: int) -> None:
         """Refuse joint draws that would take hours."""
@@ -228,8 +238,7 @@ class Conditionals:
     ) -> Array:
         """Draw f `count` times, and stack what `use` makes of each posterior draw's share."""
         self.require_joint_draws(count)
-        # Every posterior draw is used equally often, as far as the count allows.
-        used, repeats = np.unique(np.resize(rng.permutation(self.draws), count), return_counts=True)
+        used, repeats = np.unique(self.selection.repeated(count, rng), return_counts=True)
         streams = np.random.default_rng(rng.integers(2**62)).spawn(len(used))
 
         def one(draw: int) -> Array:

@@ -16,6 +16,7 @@ from bayesgp.errors import InputError
 from bayesgp.model.families import Family
 from bayesgp.model.families.transforms import Transform
 from bayesgp.posterior.draws import Posterior
+from bayesgp.posterior.selection import Selection
 from bayesgp.prediction.conditionals import Conditionals
 from bayesgp.solvers.functional import Functional, Part
 
@@ -25,16 +26,23 @@ _FEWEST_NODES = 128
 
 @dataclass(frozen=True)
 class Sample:
-    """Values (posterior draws, repeats, m) that stand for a distribution. See `Mixture`."""
+    """(count, m) values that stand for a distribution. See `Mixture`.
+
+    Those from one posterior draw lie together, and `starts` has the first row of each draw.
+    """
 
     values: Array
+    starts: Indices
 
     @cached_property
     def moments(self) -> Array:
         """Three rows: the mean, and the variance within and between the posterior draws."""
-        total = self.values.var(axis=(0, 1))
-        within = np.minimum(self.values.var(axis=1, ddof=1).mean(axis=0), total)
-        return np.array([self.values.mean(axis=(0, 1)), within, total - within])
+        values, repeats = self.values, np.diff(self.starts, append=len(self.values))
+        means = np.add.reduceat(values, self.starts) / repeats[:, None]
+        squares = ((values - means.repeat(repeats, axis=0)) ** 2).sum(axis=0)
+        total = values.var(axis=0)
+        within = np.minimum(squares / (len(values) - len(repeats)), total)
+        return np.array([values.mean(axis=0), within, total - within])
 
     def noise(self) -> Array:
         """Return zeros."""
@@ -42,7 +50,7 @@ class Sample:
 
     def above(self, threshold: Array) -> Array:
         """Return the share of the values that exceed `threshold`."""
-        return np.asarray((self.values > threshold).mean(axis=(0, 1)))
+        return np.asarray((self.values > threshold).mean(axis=0))
 
     def log_density(self, y: Array) -> NoReturn:
         """Refuse."""
@@ -53,7 +61,7 @@ class Sample:
 
     def quantiles(self, probabilities: Array) -> Array:
         """Return (probabilities, m) quantiles."""
-        return np.asarray(np.quantile(self.values, probabilities, axis=(0, 1)))
+        return np.asarray(np.quantile(self.values, probabilities, axis=0))
 
 
 def stacked(values: Part, along: tuple[int, ...]) -> Functional:
@@ -94,15 +102,15 @@ class Derived:
         return self.of_f.posterior
 
     @property
-    def draws(self) -> Indices:
-        return self.of_f.draws
+    def selection(self) -> Selection:
+        return self.of_f.selection
 
     @property
     def family(self) -> Family:
         return self.of_f.family
 
-    def given_y(self, draws: Indices) -> "Derived":
-        return replace(self, of_f=self.of_f.given_y(draws))
+    def given_y(self, selection: Selection) -> "Derived":
+        return replace(self, of_f=self.of_f.given_y(selection))
 
     def preview(self, rows: int) -> None:
         return None
@@ -132,14 +140,16 @@ class Derived:
         nodes, index = np.unique(wanted, return_inverse=True)
         functional, weights = self.of_f.functional.take(nodes), self.weights[rows]
         of_f = replace(self.of_f, functional=functional, index=index)
-        count = len(self.draws) * max(2, SAMPLES // len(self.draws))
-        values = of_f.draws_of_f(
-            count, np.random.default_rng(0), lambda f, draw, _: self._combined(f, draw, weights)
-        )
-        return Sample(values.reshape(len(self.draws), -1, len(weights)))
+        count = len(self.selection) * max(2, SAMPLES // len(self.selection))
+
+        def numbered(f: Array, draw: int, _: np.random.Generator) -> Array:
+            return np.insert(self._combined(f, draw, weights), 0, draw, axis=1)
+
+        values = of_f.draws_of_f(count, np.random.default_rng(0), numbered)
+        return Sample(values[:, 1:], np.flatnonzero(starts_run(values[:, :1])))
 
     def _combined(self, drawn: Array, draw: int, weights: Array) -> Array:
-        link, given = self.link, self.posterior.model.given(self.posterior.thetas[draw])
+        link, given = self.link, self.posterior.model.given(self.of_f.mixed.thetas[draw])
         f, *slopes = np.moveaxis(drawn.reshape(len(drawn), *weights.shape, -1), -1, 0)
         if self.order == 0:
             return np.asarray(np.vecdot(link.inverse(f, given), weights))

@@ -1,4 +1,4 @@
-"""An equal-weight mixture of a family's distributions at each of m points.
+"""A weighted mixture of a family's distributions at each of m points.
 
 Every summary is a sum over the components, so they can be visited a block at a time and need
 never be in memory together.
@@ -14,20 +14,24 @@ from scipy.special import ndtri
 from bayesgp.arrays import Array, Indices
 from bayesgp.model.families import Family, Given, Marginals
 
-type Summary = Callable[[Marginals], Array]
-"""Maps a block of components, (components, m), to an array."""
+type Summary = Callable[[Marginals, Array], Array]
+"""Maps a block of components, (components, m), and their weights to an array."""
 
 _WIDEST_AXIS = 750.0
 """Beyond this, a logarithm or a logit stands for the end of y's range."""
 
 
+def _sum(weights: Array, values: Array) -> Array:
+    """Add up weighted rows. BLAS would round a point differently for its place among the others."""
+    return np.asarray((weights[:, None] * values).sum(axis=0))
+
+
 @dataclass(frozen=True)
 class Mixture:
-    """`count` components. `visit` applies a summary to each block and yields the results."""
+    """`visit` applies a summary to each block and yields the results. The weights add up to one."""
 
     family: Family
     visit: Callable[[Summary], Iterable[Array]]
-    count: int
 
     @cached_property
     def moments(self) -> Array:
@@ -37,11 +41,13 @@ class Mixture:
         return np.where(np.isnan(moments), np.inf, moments)
 
     def _pooled(self, moments: Callable[[Marginals], tuple[Array, Array]]) -> Array:
-        def block(marginals: Marginals) -> Array:
+        def block(marginals: Marginals, weights: Array) -> Array:
             with np.errstate(all="ignore"):  # A heavy tail may have no moments.
                 means, variances = moments(marginals)
-                size = np.full(means.shape[1], len(means))
-                return np.array([means.mean(0), variances.mean(0), means.var(0), size])
+                size, shares = np.full(means.shape[1], weights.sum()), weights / weights.sum()
+                mean = _sum(shares, means)
+                between = _sum(shares, (means - mean) ** 2)
+                return np.array([mean, _sum(shares, variances), between, size])
 
         def pool(a: Array, b: Array) -> Array:
             share, gap = b[3] / (a[3] + b[3]), b[0] - a[0]
@@ -52,8 +58,8 @@ class Mixture:
 
         return reduce(pool, self.visit(block))[:3]
 
-    def _mean_of(self, each: Summary) -> Array:
-        return np.asarray(sum(self.visit(lambda block: each(block).sum(axis=-2))) / self.count)
+    def _mean_of(self, each: Callable[[Marginals], Array]) -> Array:
+        return np.asarray(sum(self.visit(lambda block, weights: _sum(weights, each(block)))))
 
     def noise(self) -> Array:
         """Return the mean of the variance that would remain if f were known."""
@@ -61,14 +67,18 @@ class Mixture:
 
     def above(self, threshold: Array) -> Array:
         """Return the probability of exceeding `threshold`."""
-        return self._mean_of(lambda block: block.tail(threshold, -1))
+        return np.minimum(self._mean_of(lambda block: block.tail(threshold, -1)), 1)
 
     def log_density(self, y: Array) -> Array:
         """Return the log density, or the log mass, at `y`."""
         # Not SciPy's logsumexp: it looks at JAX, and PyMC's lazy import of that is not safe to
         # trigger from several threads.
-        blocks = self.visit(lambda block: np.logaddexp.reduce(block.log_density(y)))
-        return np.asarray(reduce(np.logaddexp, blocks) - np.log(self.count))
+        blocks = self.visit(
+            lambda block, weights: np.logaddexp.reduce(
+                block.log_density(y) + np.log(weights)[:, None]
+            )
+        )
+        return np.asarray(reduce(np.logaddexp, blocks))
 
     def quantiles(self, probabilities: Array) -> Array:
         """Solve the distribution function for each probability. Return (probabilities, m)."""
@@ -135,13 +145,13 @@ class Mixture:
         axis = self.family.link.axis
         y = axis.inverse(x, Given())
 
-        def both(block: Marginals) -> Array:
+        def both(block: Marginals, weights: Array) -> Array:
             block = block.take(points) if len(points) < block.mean.shape[1] else block
             block = replace(block, given=replace(block.given, column=None))  # Not censored.
-            tails = [block.tail(*row).sum(axis=0) for row in zip(y, signs, strict=True)]
+            tails = [_sum(weights, block.tail(*row)) for row in zip(y, signs, strict=True)]
             logs = (np.maximum(block.log_density(row), -700) for row in y)
-            return np.array([tails, [np.exp(each).sum(axis=0) for each in logs]])
+            return np.array([tails, [_sum(weights, np.exp(each)) for each in logs]])
 
-        result = np.asarray(sum(self.visit(both)) / self.count)
+        result = np.asarray(sum(self.visit(both)))
         result[1] *= np.sqrt(2 * np.pi) * axis.derivatives(x, Given())[0]
         return result

@@ -89,7 +89,7 @@ class _Search:
     def _moments(self, points: Array) -> Array:
         """Return a rough posterior mean and sd."""
         source = values_at(self._surface.quantity, points, _SCREENING_THETAS)
-        chunks = [mixture.moments for _, mixture in source.given_y(source.draws).mixtures()]
+        chunks = [mixture.moments for _, mixture in source.given_y(source.selection).mixtures()]
         mean, within, between = np.hstack(chunks)
         return np.array([self._sign * mean, np.sqrt(within + between)])
 

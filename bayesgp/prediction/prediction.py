@@ -17,6 +17,7 @@ from bayesgp.data.labels import label_codes
 from bayesgp.errors import InputError, require_count
 from bayesgp.model.families import Bernoulli, Given, Normal
 from bayesgp.model.families.transforms import TRANSFORMS
+from bayesgp.posterior.selection import Selection
 from bayesgp.prediction.conditionals import Conditionals
 from bayesgp.prediction.derived import SAMPLES, Derived, Sample
 from bayesgp.prediction.mixture import Mixture
@@ -67,7 +68,7 @@ class Prediction:
         noise = " with noise" if source.is_noisy else ""
         title = (
             f"Prediction of {self.name}{noise} at {counted(len(self), 'point')}, "
-            f"mixed over {counted(len(source.draws), 'draw')}"
+            f"mixed over {counted(len(source.selection), 'draw')}"
         )
         notes = ["The fit did NOT CONVERGE."] if source.posterior.record.shortfalls else []
         table = self.inputs.head(ROWS)
@@ -105,6 +106,16 @@ class Prediction:
     def sd(self) -> Array:
         """The posterior standard deviation, the hyperparameters' uncertainty included."""
         return np.asarray(np.sqrt(self._known_moments()[1:].sum(axis=0)))
+
+    @property
+    def monte_carlo_error(self) -> Array:
+        """The standard error of `mean` if the draws that are mixed were independent.
+
+        The default draws are balanced, and their real error is usually well below this.
+        """
+        _, within, between = self._known_moments()
+        by_sampling = within / SAMPLES if isinstance(self._source, Derived) else 0
+        return np.asarray(np.sqrt(between / len(self._source.selection) + by_sampling))
 
     @cached_property
     def extrapolation(self) -> Mask:
@@ -226,7 +237,9 @@ class Prediction:
         function = np.maximum(within - self._noise, 0)
         # The draws of F that a family needs hold f's own uncertainty too.
         if source.posterior.cavities and source.posterior.latent is not None:
-            given_y = Prediction(source.given_y(source.draws), self.name, self.inputs, self._far)
+            given_y = Prediction(
+                source.given_y(source.selection), self.name, self.inputs, self._far
+            )
             total = function + between
             between = np.minimum(given_y._known_moments()[2], total)
             function = total - between
@@ -241,7 +254,7 @@ class Prediction:
         That value is the draw with the highest marginal likelihood, close to what an optimiser
         would report.
         """
-        best = self._source.posterior.log_likelihood.argmax(keepdims=True)
+        best = Selection(self._source.posterior.log_likelihood.argmax(keepdims=True))
         return Prediction(self._source.given_y(best), self.name, self.inputs, self._far)
 
     def to_dataframe(self, prob: float = 0.95) -> pd.DataFrame:

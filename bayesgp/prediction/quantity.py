@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgp.arrays import Array, Indices, Mask
-from bayesgp.errors import InputError, require_count
+from bayesgp.errors import InputError
 from bayesgp.inference.fingerprint import Form
 from bayesgp.model.covariance import Covariance
 from bayesgp.model.families import Normal
@@ -19,6 +19,7 @@ from bayesgp.model.mean import MEAN, NO_MEAN, Mean
 from bayesgp.model.resolve import check_observed_columns
 from bayesgp.posterior.answering import answering
 from bayesgp.posterior.draws import Posterior, evenly
+from bayesgp.posterior.selection import Mixed, selected
 from bayesgp.prediction.conditionals import Conditionals
 from bayesgp.prediction.derived import Derived, stacked
 from bayesgp.prediction.extrapolation import far_from_data
@@ -28,9 +29,6 @@ from bayesgp.prediction.quadrature import finest_detail, gradation, jumps, quadr
 from bayesgp.prediction.remainder import Remainder, remainder, require_terms
 from bayesgp.solvers.functional import Functional, Part
 from bayesgp.solvers.replicates import distinct_rows
-
-DRAWS = 400
-"""How many evenly thinned posterior draws a prediction mixes, unless told otherwise."""
 
 HIGHEST_DERIVATIVE = 2
 _ROUNDING = 1e-9
@@ -171,7 +169,7 @@ class Quantity:
         return schema.index(column)
 
     def predict(
-        self, X: Any, draws: int = DRAWS, *, noisy: bool = False, offset: Any = None
+        self, X: Any, draws: Mixed = None, *, noisy: bool = False, offset: Any = None
     ) -> Prediction:
         """Return the posterior at each row of X: of a new observation there, if `noisy`.
 
@@ -206,7 +204,7 @@ class Quantity:
             source = replace(source, family=Normal(family.link.name))
         return self.prediction(source, name, inputs, points[:, None])
 
-    def contrast(self, X_a: Any, X_b: Any, draws: int) -> Prediction:
+    def contrast(self, X_a: Any, X_b: Any, draws: Mixed) -> Prediction:
         """Return the posterior of f(a) − f(b), row by row."""
         schema = self.posterior.model.schema
         a, b = (schema.match(X, self.places) for X in (X_a, X_b))
@@ -224,7 +222,7 @@ class Quantity:
         source = self.sum_over(points, np.array([1.0, -1.0]), draws)
         return self.prediction(source, f"difference in {self.name}", inputs, points)
 
-    def integral(self, column: str, low: Any, high: Any, at: Any, draws: int) -> Prediction:
+    def integral(self, column: str, low: Any, high: Any, at: Any, draws: Mixed) -> Prediction:
         """Return the posterior of the integral along `column`, at each row of `at`."""
         schema, place = self.posterior.model.schema, self._numeric_place(column)
         others = [other for other in self.places if other != place]
@@ -262,13 +260,13 @@ class Quantity:
         points, name = spread(rows, nodes), f"integral of {self.name} over {column}"
         return self.prediction(integrand.sum_over(points, weights, draws), name, inputs, points)
 
-    def sum_over(self, points: Array, weights: Array, draws: int) -> Conditionals | Derived:
+    def sum_over(self, points: Array, weights: Array, draws: Mixed) -> Conditionals | Derived:
         """Return the posterior of Σ weights · this quantity, over the nodes of each row."""
         if self.is_past_link:
             return self.drawn_sum(points, weights, draws)
         return self.conditionals(self.functional(points, weights), np.arange(len(points)), draws)
 
-    def drawn_sum(self, points: Array, weights: Array, draws: int) -> Derived:
+    def drawn_sum(self, points: Array, weights: Array, draws: Mixed) -> Derived:
         """Return the same from joint draws at the nodes. This must not be a component."""
         nodes = points.reshape(-1, points.shape[-1])
         examples, index = distinct_rows(nodes)
@@ -294,11 +292,10 @@ class Quantity:
             parts.append(Part(sites, sign * totals * average, terms))
         return Functional(tuple(parts), len(points))
 
-    def conditionals(self, functional: Functional, index: Indices, draws: int) -> Conditionals:
+    def conditionals(self, functional: Functional, index: Indices, draws: Mixed) -> Conditionals:
         """Return a functional's conditionals on the scale of f, by a solver that suits it."""
-        require_count(draws, "draws")
         posterior = answering(self.posterior, functional)
-        return Conditionals(posterior, functional, index, evenly(posterior.complete, draws))
+        return Conditionals(posterior, functional, index, selected(self.posterior, draws))
 
     def prediction(
         self, source: Conditionals | Derived, name: str, inputs: pd.DataFrame, points: Array

@@ -16,9 +16,10 @@ from scipy.spatial import KDTree
 from bayesgp.arrays import Array, Indices
 from bayesgp.errors import ReliabilityWarning, warn
 from bayesgp.posterior.draws import evenly
+from bayesgp.posterior.selection import AtMost, Mixed, Selection, selected
 from bayesgp.prediction.conditionals import Conditionals
 from bayesgp.prediction.derived import Derived
-from bayesgp.prediction.quantity import DRAWS, Quantity
+from bayesgp.prediction.quantity import Quantity
 from bayesgp.prediction.surface import CentralSurface, central_draw, feature_sizes, in_units
 
 TOLERANCE = 0.15
@@ -66,7 +67,7 @@ class Means:
         # Where F is sampled, each draw holds one function, and not a whole conditional.
         fewest = _FEWEST_DRAWS if self.quantity.posterior.latent is None else _FEWEST_DRAWS_OF_F
         affordable = _MOST_PAIRS // self._pairs(np.array([len(rule.nodes) for rule in rules]))
-        return self._sums(rules, self.draws or int(np.clip(affordable, fewest, DRAWS)))
+        return self._sums(rules, self.draws or AtMost(int(max(affordable, fewest))))
 
     def _pairs(self, nodes: Indices) -> float:
         """Return the work for one draw of rules of these lengths, counted in covariances."""
@@ -89,7 +90,7 @@ class Means:
     def _is_drawn(self) -> bool:
         return self.quantity.is_past_link or self._is_local
 
-    def _sums(self, rules: Sequence[Rule], draws: int) -> tuple[Conditionals | Derived, Array]:
+    def _sums(self, rules: Sequence[Rule], draws: Mixed) -> tuple[Conditionals | Derived, Array]:
         longest = max(len(rule.nodes) for rule in rules)
         nodes = np.array([np.resize(rule.nodes, longest) for rule in rules])
         weights = np.array([np.pad(r.weights, (0, longest - len(r.weights))) for r in rules])
@@ -106,7 +107,7 @@ class Means:
         solver = posterior.likelihood.solver
         most = solver.most_nodes // 2 if solver.is_exact else solver.most_nodes
         most = min(most, _MOST_DRAWN_NODES) if self._is_drawn else most
-        draws = min(self.draws or DRAWS, len(posterior.complete))
+        draws = len(selected(posterior, self.draws))
         if lengths.max() <= most and draws * self._pairs(len(rows[0]) * lengths) <= _MOST_PAIRS:
             return int(lengths.max())
         # A trial on the Vecchia solver costs about as much for few nodes as for many.
@@ -135,7 +136,7 @@ class Means:
         draws = (
             evenly(posterior.complete, _THETAS_CHECKED) if is_spread else central_draw(posterior)
         )
-        central = source.given_y(draws)
+        central = source.given_y(Selection(draws))
         gaps, means = central.joint_draws(_DRAWS_CHECKED, np.random.default_rng(0), np.asarray).T
         return float(np.sqrt(np.mean(gaps**2)) / max(means.std(), 1e-12 * abs(means[0]), 1e-300))
 

@@ -10,6 +10,7 @@ import pandas as pd
 from bayesgp.arrays import Array, Indices
 from bayesgp.inference.conditioned import Conditional
 from bayesgp.posterior.draws import Posterior
+from bayesgp.posterior.selection import Mixed
 from bayesgp.prediction.conditionals import Conditionals
 from bayesgp.prediction.quantity import Quantity
 from bayesgp.solvers.replicates import distinct_rows
@@ -26,7 +27,7 @@ def central_draw(posterior: Posterior) -> Indices:
     return np.asarray(posterior.memo["central draw"])
 
 
-def values_at(quantity: Quantity, points: Array, draws: int) -> Conditionals:
+def values_at(quantity: Quantity, points: Array, draws: Mixed) -> Conditionals:
     """Return the conditionals at (m, d) coded points, on the scale of f."""
     functional = quantity.functional(points[:, None], np.ones(1))
     return quantity.conditionals(functional, np.arange(len(points)), draws)

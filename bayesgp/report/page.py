@@ -19,6 +19,7 @@ from bayesgp.plots import checks, curves, grids, parameters
 from bayesgp.plots.cases import Cases
 from bayesgp.plots.design import MOST_TREATMENTS, Curve, Map, Series, find_design
 from bayesgp.posterior.draws import Posterior
+from bayesgp.posterior.selection import selected
 from bayesgp.prediction.quantity import Quantity
 from bayesgp.prediction.summary import summary
 from bayesgp.report import words
@@ -77,7 +78,7 @@ def _contents(posterior: Posterior) -> dict[str, Any]:
         "record": posterior.record,
         "chains": posterior.theta.shape[0],
         "draws": posterior.theta.shape[1],
-        "plotted_draws": min(grids.DRAWS, len(posterior.thetas)),
+        "plotted_draws": len(selected(posterior, grids.DRAWS)),
         "diagnosis": diagnose(posterior),
         "terms": words.terms(model),
         "mean": words.mean(model),

@@ -29,6 +29,8 @@ from bayesgp.storage.signature import Codes
 
 FORMAT = "bayesgp fit"
 VERSION = 4
+_LAST_THINNED_VERSION, _THINNED_DRAWS = 2, 400
+"""The releases that wrote these versions mixed so many evenly thinned draws."""
 _GROUPS = ("posterior", "sample_stats", "training_data", "cavities", "latent", "surroundings")
 _CAVITIES = {
     "table": ("anchor", "term", "moment", "cell"),
@@ -186,6 +188,8 @@ def _posterior(tree: xr.DataTree, function: Codes) -> Posterior:
     }
     plain = json.loads(tree.attrs["record"])
     outcome = plain.pop("approximation", None)
+    if tree.attrs["format_version"] <= _LAST_THINNED_VERSION:
+        plain["mixed_draws"] = _THINNED_DRAWS
     record = Record(**plain, approximation=outcome and Approximation.from_plain(outcome))
     return Posterior(
         model, data, theta, coefficients, latent, statistics, record, cavities, kept, surroundings

@@ -131,7 +131,7 @@ def test_a_slow_prediction_shows_values_only_once_they_are_known(solver, monkeyp
     fit = FIXED.fit(x, np.sin(x), solver=solver)
     slow = fit._draws.__getstate__() | {"theta": np.tile(fit._draws.theta, (1, 400, 1))}
     # As in a copy that has just arrived from another process, no solver is prepared.
-    waiting = pickle.loads(pickle.dumps(bg.Fit(Posterior(**slow)).predict([1.0])))
+    waiting = pickle.loads(pickle.dumps(bg.Fit(Posterior(**slow)).predict([1.0], draws=400)))
     with monkeypatch.context() as patch:
         patch.delattr(Posterior, "likelihood")
         for shown in displays(waiting):

@@ -29,11 +29,17 @@ def test_quantiles_solve_any_mixtures_distribution_function(seed, count, unevenn
         Marginals(bg.Normal(), means[i : i + 7], sds[i : i + 7] ** 2, Given())
         for i in range(0, count, 7)
     ]
-    mixture = Mixture(bg.Normal(), lambda summary: map(summary, blocks), count)
+    weights = rng.dirichlet(np.ones(count))
+    shares = np.split(weights, range(7, count, 7))
+    mixture = Mixture(bg.Normal(), lambda summary: map(summary, blocks, shares))
     (x,) = mixture.quantiles(np.array([q]))
-    assert_allclose(stats.norm(means, sds).cdf(x).mean(axis=0), q, rtol=1e-6)
+    assert_allclose(weights @ stats.norm(means, sds).cdf(x), q, rtol=1e-6)
     assert_allclose(mixture.above(x), 1 - q, rtol=1e-6)
-    assert_allclose(mixture.moments, [means.mean(0), (sds**2).mean(0), means.var(0)], atol=1e-12)
+    mean = weights @ means
+    moments = [mean, weights @ sds**2, weights @ (means - mean) ** 2]
+    assert_allclose(mixture.moments, moments, atol=1e-12)
+    density = weights @ stats.norm(means, sds).pdf(means[0])
+    assert_allclose(mixture.log_density(means[0]), np.log(density))
 
 
 def test_a_prediction_is_the_mixture_of_textbook_conditionals(wave, wave_fit):
@@ -49,7 +55,7 @@ def test_a_prediction_is_the_mixture_of_textbook_conditionals(wave, wave_fit):
         means.append(mean + wave.y.mean())
         covariances.append(covariance + sd**2 * np.eye(5))
     normals = stats.norm(means, np.sqrt(np.diagonal(covariances, axis1=1, axis2=2)))
-    prediction, y = wave_fit.predict_y(NEW), np.array([4, 6, 4, 9, 5])
+    prediction, y = wave_fit.predict_y(NEW, draws=400), np.array([4, 6, 4, 9, 5])
     assert_allclose(prediction.mean, np.mean(means, axis=0))
     assert_allclose(
         prediction.cov(),
@@ -240,6 +246,6 @@ def test_f_and_y_at_the_same_points_share_their_factorisations(wave, monkeypatch
     f = fit.predict([1, 2, 2])
     assert (f.sd < alone).all()
     assert_allclose(fit.predict_y([2, 1]).sd, alone[1::-1], rtol=1e-12)
-    assert len(calls) == 400
+    assert len(calls) == (count := len(f._source.selection))
     assert not np.allclose(fit.derivative("x").predict([1, 2, 2]).mean, f.mean)
-    assert len(calls) == 800
+    assert len(calls) == 2 * count
