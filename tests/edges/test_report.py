@@ -12,6 +12,7 @@ from matplotlib.image import imread
 from numpy.testing import assert_allclose
 
 import bayesgp as bg
+from bayesgp.plots.grids import DRAWS
 from tests.cases import fixed
 
 PLAIN = bg.GP(bg.Matern52())
@@ -37,7 +38,7 @@ def test_the_curve_shows_the_posterior_on_the_users_axes(seasons_fit):
     (axes,) = seasons_fit.plot(limits=("2005-01-01", "2012-01-01")).axes
     lines = {line.get_label(): line for line in axes.lines}
     days, mean = lines["posterior mean"].get_data()
-    assert_allclose(mean, seasons_fit.predict(pd.to_datetime(days, unit="D"), draws=100).mean)
+    assert_allclose(mean, seasons_fit.predict(pd.to_datetime(days, unit="D"), draws=DRAWS).mean)
     assert axes.get_xlabel() == "date"
     assert "2008" in [label.get_text() for label in axes.get_xticklabels()]
     legend = [entry.get_text() for entry in axes.figure.legends[0].get_texts()]
