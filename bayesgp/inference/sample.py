@@ -13,7 +13,7 @@ from bayesgp.inference.landmarks import landmarks
 from bayesgp.inference.latent_chains import LatentChains
 from bayesgp.model.model import Model
 from bayesgp.runtime.progress import progress_bar
-from bayesgp.sampling.chains import Draws, SurrogateChains
+from bayesgp.sampling.chains import BLOCK, Draws
 from bayesgp.sampling.hints import Landmarks, Start
 from bayesgp.sampling.training import MOST_ROUNDS
 from bayesgp.sampling.warmup import WarmUp
@@ -156,7 +156,7 @@ def sample_nearby(
     starts = [Start(point[None], np.minimum(density.spread, 1)) for point in near]
     with np.errstate(all="ignore"):
         plan = WarmUp(density, Landmarks(starts, []), rng, lambda: None, rounds=4)
-        chains = SurrogateChains(density, plan.glide, plan.jump, plan.starts(4), rng)
+        chains = plan.chains(plan.starts(4))
         chains.advance(_BURN_IN // 2, lambda: None)
         draws = chains.advance(_SHORT_RUN, lambda: None)
         while not array_stats.ess(draws.u.transpose(2, 0, 1), method="bulk").min() >= ess:
@@ -180,8 +180,8 @@ def _start(
     if density.likelihood.needs_latent and not latent:
         return LatentChains(density, plan, starts, rng, tick), notes
     if plan and options.sampler == "auto" and not latent:
-        chains = SurrogateChains(density, plan.glide, plan.jump, starts, rng)
-        burn_in = chains.advance(_BURN_IN, tick)
+        chains = plan.chains(starts)
+        burn_in = chains.advance(_BURN_IN // 3 if chains.crowd else _BURN_IN, tick)
         if plan.search_again_from(burn_in.highest):
             return _start(density, plan, options, rng, tick)
         statistics = burn_in.statistics

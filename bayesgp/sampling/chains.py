@@ -1,18 +1,19 @@
 """The default sampler's chains, all advanced together so that each step is one batch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bayesgp.arrays import Array, starts_run
+from bayesgp.sampling.crowd import Crowd, Stirring
 from bayesgp.sampling.moves import Glide, Jump, Walkers
 from bayesgp.sampling.target import Target
 
 DIVERGENCE = 1000.0
-_BLOCK = 25
-"""Draws whose jump proposals are evaluated in advance, which their independence allows."""
+BLOCK = 25
+"""Draws whose jumps and trades are evaluated in advance, which their independence allows."""
 
 
 @dataclass(frozen=True)
@@ -59,44 +60,60 @@ def glide_statistics(
 
 
 class SurrogateChains:
-    """Each draw is some jumps and then one glide, all judged on the exact density."""
+    """Each draw is some jumps and then a trade with a crowd, or without a `stirring`, a glide.
+
+    All are judged on the exact density.
+    """
 
     name = "surrogate_hmc"
 
     def __init__(
-        self, target: Target, glide: Glide, jump: Jump, starts: Array, rng: np.random.Generator
+        self,
+        target: Target,
+        glide: Glide,
+        jump: Jump,
+        starts: Array,
+        rng: np.random.Generator,
+        stirring: Stirring | None = None,
     ) -> None:
         self.target, self.glide, self.jump, self.rng = target, glide, jump, rng
         self.walkers = Walkers(starts, target.values(starts))
+        self.crowd = stirring and Crowd(stirring, BLOCK, len(starts))
 
     def advance(self, draws: int, tick: Callable[[], object]) -> Draws:
         """Continue every chain by `draws` draws."""
         rows = []
-        for start in range(0, draws, _BLOCK):
+        for start in range(0, draws, BLOCK):
             # How often a chain jumps is settled before anyone looks at where it is.
-            counts = (self.jump.rate + self.rng.random(min(_BLOCK, draws - start))).astype(int)
+            counts = (self.jump.rate + self.rng.random(min(BLOCK, draws - start))).astype(int)
             chains, d = self.walkers.u.shape
             u = self.jump.mixture.draw(counts.sum() * chains, self.rng)
             values = self.target.values(u) if len(u) else np.empty(0)
             offers = zip(u.reshape(-1, chains, d), values.reshape(-1, chains), strict=True)
+            moves = self._trades(self.crowd, len(counts)) if self.crowd else self._glides()
             for count in counts:
                 jumped = np.zeros(chains, bool)
                 for _ in range(count):
                     jumped |= self.jump.apply(self.walkers, *next(offers), self.rng)
-                rows.append((*self._glide(), jumped))
+                rows.append((*next(moves), self.walkers.u, self.walkers.value, jumped))
                 tick()
-        u, lp, log_ratio, kinetic, steps, jumped = (
-            np.stack(column, axis=1) for column in zip(*rows, strict=True)
+        log_ratio, kinetic, steps, u, lp, jumped = (
+            np.array(column).swapaxes(0, 1).copy() for column in zip(*rows, strict=True)
         )
         return Draws(u, glide_statistics(lp, log_ratio, kinetic, steps, jumped))
 
-    def _glide(self) -> tuple[Array, ...]:
-        flight = self.glide.propose(self.walkers.u, self.rng)
-        values = self.target.values(flight.u)
-        log_ratio = flight.log_ratio(self.walkers.value, values)
-        moved = self.walkers.consider(flight.u, values, log_ratio, self.rng)
-        kinetic, steps = (
-            np.where(moved, flight.after, flight.before),
-            np.full(len(moved), flight.steps),
-        )
-        return self.walkers.u, self.walkers.value, log_ratio, kinetic, steps
+    def _trades(self, crowd: Crowd, count: int) -> Iterator[tuple[Array, ...]]:
+        crowd.stir(self.rng)
+        values = self.target.values(np.concatenate(crowd.u[:count])).reshape(count, -1)
+        steps = np.full(len(self.walkers.u), crowd.steps)
+        for row, value in enumerate(values):
+            yield crowd.trade(row, self.walkers, value, self.rng), crowd.kinetic[row], steps
+
+    def _glides(self) -> Iterator[tuple[Array, ...]]:
+        while True:
+            flight = self.glide.propose(self.walkers.u, self.rng)
+            values = self.target.values(flight.u)
+            log_ratio = flight.log_ratio(self.walkers.value, values)
+            moved = self.walkers.consider(flight.u, values, log_ratio, self.rng)
+            kinetic = np.where(moved, flight.after, flight.before)
+            yield log_ratio, kinetic, np.full(len(moved), flight.steps)

@@ -7,6 +7,8 @@ import numpy as np
 from scipy.special import softmax
 
 from bayesgp.arrays import Array
+from bayesgp.sampling.chains import SurrogateChains
+from bayesgp.sampling.crowd import Stirring
 from bayesgp.sampling.hints import Landmarks, Start
 from bayesgp.sampling.jumps import ridge_components, tune_jump
 from bayesgp.sampling.mixture import Component, Mixture
@@ -73,6 +75,13 @@ class WarmUp:
         pools = [self.rng.permutation(hill.walkers.u) for hill in self.hills]
         turns = (divmod(chain, len(pools)) for chain in range(chains))
         return np.array([pools[hill][turn % len(pools[hill])] for turn, hill in turns])
+
+    def chains(self, starts: Array) -> SurrogateChains:
+        """Return chains that trade with a crowd, if there is one hill and a crowd can cross it."""
+        hill, stirring = self.hills[0], None
+        if self.glide.borders is None:
+            stirring = Stirring.of(hill.surrogate, hill.walkers.u, self.rng)
+        return SurrogateChains(self.target, self.glide, self.jump, starts, self.rng, stirring)
 
     def learn_from(self, u: Array, stays: Array) -> None:
         """Mend the moves, given the points of a run and how many draws it stayed at each."""
