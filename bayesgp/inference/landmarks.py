@@ -9,6 +9,7 @@ from bayesgp.inference.density import Density
 from bayesgp.inference.guide import Guide
 from bayesgp.inference.lengthscales import other_lengthscales
 from bayesgp.inference.periods import FreePeriod, free_periods, safe_steps
+from bayesgp.inference.rough import rough_density
 from bayesgp.inference.signal_hints import SignalHints
 from bayesgp.sampling.hints import Landmarks, Ridge, Start
 
@@ -32,7 +33,8 @@ def landmarks(density: Density, rng: np.random.Generator) -> Landmarks:
         return other_lengthscales(guide, u, safe_steps(guide, u, periods)) + others
 
     starts = signal.completing(starts + _period_starts(periods))
-    return Landmarks(starts, _ridges(guide), [*periods, *signal.combs], second_look)
+    combs = [*periods, *signal.combs]
+    return Landmarks(starts, _ridges(guide), combs, second_look, rough_density(density))
 
 
 def ladder(guide: Guide) -> list[Start]:

@@ -14,9 +14,9 @@ from bayesgp.inference.pseudo_data import Cavities, Match, PseudoData, matched
 from bayesgp.model.families import Given, Marginals
 from bayesgp.model.mean_setup import tamed
 from bayesgp.model.model import Model
-from bayesgp.solvers.base import Differentiable
+from bayesgp.solvers.base import Batching, Differentiable
 from bayesgp.solvers.linear import covariance_root, integrate_out
-from bayesgp.solvers.replicates import Replicates
+from bayesgp.solvers.replicates import Collapsed, Replicates
 from bayesgp.solvers.vecchia.grain import Grain
 
 _BATCH_ENTRIES = 1 << 22
@@ -271,18 +271,7 @@ class Likelihood(Process):
         data = self.pseudo_data(thetas)
         noise = np.tile(data.noise, (len(thetas), 1)) if self.cavities else data.noise
         collapsed = self.replicates.collapse(data.means, data.squares, noise)
-        log_determinants, grams = np.full(len(thetas), np.inf), np.zeros((len(thetas), size, size))
-
-        def factorise(i: int) -> None:
-            z = collapsed.z if collapsed.z.ndim == 1 else collapsed.z[i]
-            try:
-                R = self.vectors(thetas[i], z)
-                factorisation = self.solver.factorise(thetas[i], collapsed.noise[i], R)
-            except np.linalg.LinAlgError:
-                return
-            log_determinants[i], grams[i] = factorisation.log_determinant, factorisation.gram
-
-        self.map(factorise, range(len(thetas)))
+        log_determinants, grams = self._factorise_each(thetas, collapsed)
         try:
             b = integrate_out(grams, -self.shift)
         except np.linalg.LinAlgError:  # One wild theta must not spoil the others.
@@ -292,6 +281,35 @@ class Likelihood(Process):
         for i in known.nonzero()[0] if size - 1 <= _MOST_REMEMBERED else ():
             self._coefficients[thetas[i].tobytes()] = b.mean[i], b.precision[i]
         return np.where(known, values, -np.inf)
+
+    def _factorise_each(self, thetas: Array, collapsed: Collapsed) -> tuple[Array, Array]:
+        """Return log |C| and the Gram matrix for each theta, or ∞ and zeros where that fails."""
+        solver, size = self.solver, self.model.mean.size + 1
+        log_determinants, grams = np.full(len(thetas), np.inf), np.zeros((len(thetas), size, size))
+
+        def vectors(i: int) -> Array:
+            return self.vectors(thetas[i], collapsed.z if collapsed.z.ndim == 1 else collapsed.z[i])
+
+        def one(i: int) -> None:
+            try:
+                factorisation = solver.factorise(thetas[i], collapsed.noise[i], vectors(i))
+            except np.linalg.LinAlgError:
+                return
+            log_determinants[i], grams[i] = factorisation.log_determinant, factorisation.gram
+
+        def several(rows: Indices) -> None:
+            assert isinstance(solver, Batching)
+            R = np.array([vectors(i) for i in rows.tolist()])
+            log_determinants[rows], grams[rows] = solver.grams(thetas[rows], collapsed.noise[rows], R)
+
+        # A mean function may fail at some thetas, which only `one` allows for.
+        if isinstance(solver, Batching) and solver.batch > 1 and not self.signal_at:
+            count = self.cores * -(-len(thetas) // (self.cores * solver.batch))
+            batches = np.array_split(np.arange(len(thetas)), min(count, len(thetas)))
+            self.map(several, batches, len(batches[0]))
+        else:
+            self.map(one, range(len(thetas)))
+        return log_determinants, grams
 
     def value_and_gradient(self, theta: Array, *, rough: bool = False) -> tuple[float, Array]:
         """Return the log likelihood and its gradient; −∞ and zeros where there is none.

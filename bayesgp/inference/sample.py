@@ -1,5 +1,6 @@
 """Choose a sampler, and run it until the draws are good."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any, Protocol
@@ -24,6 +25,9 @@ MOST_CHAINS = 256
 MOST_DRAWS = {"surrogate_hmc": 16_000, "nuts": 4_000}
 """For each chain. NUTS's draws cost twenty times as much, so it stops sooner."""
 POOR_ACCEPTANCE = 0.2
+_CHEAP_SECONDS = 0.5
+_FEWEST_DRAWS = 600
+"""In all the chains. Fewer hardly ever meet the criteria, even if they are independent."""
 _LATENT_ROUNDS = 3
 _BURN_IN = 25
 _SHORT_RUN = 100
@@ -98,13 +102,13 @@ def sample(
     good: Callable[[Draws], bool],
     starts: list[Start] | None = None,
 ) -> Outcome:
-    """Draw from the posterior. Unless `options.draws` is set, double the run until it is `good`.
+    """Draw from the posterior. Unless `options.draws` is set, go on until the run is `good`.
 
     If a run rises above every known mode, or fails with chains sticking, it becomes part of the
     warm-up: the moves are mended and its draws are discarded. So the draws returned always come
     from moves that never change. `starts` replaces the first search, if one has been made already.
     """
-    length, lessons = options.draws or FIRST_DRAWS, 0
+    lessons, lesson_at = 0, FIRST_DRAWS
     with progress_bar("Finding modes", None, options.progress) as bar, np.errstate(all="ignore"):
 
         def tick() -> None:
@@ -120,31 +124,49 @@ def sample(
             plan = WarmUp(density, marks, rng, tick, rounds)
         chains, notes = _start(density, plan, options, rng, tick)
         bar.set_description("Sampling", refresh=False)
-        bar.total = length
-        draws = chains.advance(length, bar.update)
+        bar.total = 0
+
+        def advance(length: int) -> Draws:
+            bar.total += length
+            return chains.advance(length, bar.update)
+
+        draws = advance(options.draws or _next_length(density, options, chains, 0))
         while True:
+            length = draws.u.shape[1]
             if plan and plan.search_again_from(draws.highest):
                 chains, notes = _start(density, plan, options, rng, tick)
-                bar.total += length
-                draws = chains.advance(length, bar.update)
+                draws = advance(length)
                 continue
             if options.draws or length >= MOST_DRAWS[chains.name] or good(draws):
                 break
-            u, stays = draws.stays() if plan and chains.name != "nuts" else (draws.u, np.zeros(1))
-            if plan and stays.max() > _STICKY * length and lessons < _MOST_LESSONS:
-                plan.learn_from(u, stays)
-                chains, notes = _start(density, plan, options, rng, tick)
-                lessons, bar.total = lessons + 1, bar.total + 2 * length
-                draws = chains.advance(2 * length, bar.update)
-            else:
-                bar.total += length
-                draws = draws.followed_by(chains.advance(length, bar.update))
-            length *= 2
+            more = _next_length(density, options, chains, length)
+            if plan and chains.name != "nuts" and length >= lesson_at and lessons < _MOST_LESSONS:
+                (u, stays), lesson_at = draws.stays(), 2 * length
+                if stays.max() > _STICKY * length:
+                    plan.learn_from(u, stays)
+                    chains, notes = _start(density, plan, options, rng, tick)
+                    # One draw more at least, since a run is known by its length.
+                    draws, lessons = advance(length + more), lessons + 1
+                    continue
+            draws = draws.followed_by(advance(more))
     if plan:
         blocks = np.array_split(np.vstack(list(draws.u)), 1 + length // FIRST_DRAWS)
         regions = np.array(np.concatenate([plan.glide.region(block) for block in blocks]))
         draws.statistics["mode"] = regions.reshape(draws.u.shape[:2])
     return Outcome(draws, chains.name, notes)
+
+
+def _next_length(density: Density, options: Options, chains: Chains, made: int) -> int:
+    """Return how many draws each chain makes before the run, so far `made` long, is judged again.
+
+    Cheap runs double. Costly ones start at the least that could pass, and grow by an eighth.
+    """
+    most = min(made, MOST_DRAWS[chains.name] - made) or FIRST_DRAWS
+    if chains.name == "nuts":
+        return most
+    least = made / 8 if made else max(_FEWEST_DRAWS / options.chains, _SHORT_RUN)
+    cheap = _CHEAP_SECONDS / (options.chains * density.likelihood.solver.seconds)
+    return min(BLOCK * math.ceil(max(least, cheap) / BLOCK), most)
 
 
 def sample_nearby(

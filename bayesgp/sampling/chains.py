@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from bayesgp.arrays import Array, starts_run
-from bayesgp.sampling.crowd import Crowd, Stirring
+from bayesgp.sampling.crowd import Crowd, Pen
 from bayesgp.sampling.moves import Glide, Jump, Walkers
 from bayesgp.sampling.target import Target
 
 DIVERGENCE = 1000.0
 BLOCK = 25
 """Draws whose jumps and trades are evaluated in advance, which their independence allows."""
+_CROSSING = 3
+"""Trades for each glide that may leave the crowd's pen, or come back to it."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def glide_statistics(
 
 
 class SurrogateChains:
-    """Each draw is some jumps and then a trade with a crowd, or without a `stirring`, a glide.
+    """Each draw is some jumps and then a trade with a crowd, or without one, a glide.
 
     All are judged on the exact density.
     """
@@ -74,11 +76,11 @@ class SurrogateChains:
         jump: Jump,
         starts: Array,
         rng: np.random.Generator,
-        stirring: Stirring | None = None,
+        crowd: Crowd | None = None,
     ) -> None:
         self.target, self.glide, self.jump, self.rng = target, glide, jump, rng
         self.walkers = Walkers(starts, target.values(starts))
-        self.crowd = stirring and Crowd(stirring, BLOCK, len(starts))
+        self.crowd = crowd
 
     def advance(self, draws: int, tick: Callable[[], object]) -> Draws:
         """Continue every chain by `draws` draws."""
@@ -107,7 +109,18 @@ class SurrogateChains:
         values = self.target.values(np.concatenate(crowd.u[:count])).reshape(count, -1)
         steps = np.full(len(self.walkers.u), crowd.steps)
         for row, value in enumerate(values):
+            if row % _CROSSING == 0:
+                self._cross(crowd.pen)
             yield crowd.trade(row, self.walkers, value, self.rng), crowd.kinetic[row], steps
+
+    def _cross(self, pen: Pen) -> None:
+        """Glide where no trade can lead. A flight with both ends in the pen is rejected unseen."""
+        flight = self.glide.propose(self.walkers.u, self.rng)
+        if (beyond := ~(pen.holds(self.walkers.u) & pen.holds(flight.u))).any():
+            values = np.full(len(beyond), -np.inf)
+            values[beyond] = self.target.values(flight.u[beyond])
+            log_ratio = flight.log_ratio(self.walkers.value, values)
+            self.walkers.consider(flight.u, values, log_ratio, self.rng)
 
     def _glides(self) -> Iterator[tuple[Array, ...]]:
         while True:

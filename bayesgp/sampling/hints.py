@@ -5,14 +5,19 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from bayesgp.arrays import Array, Indices
+from bayesgp.sampling.target import Target
 
 
 @dataclass(frozen=True)
 class Start:
-    """Points of which the best is worth climbing from, and the size of a safe step in each u."""
+    """Points of which the best is worth climbing from, and the size of a safe step in each u.
+
+    `covariance` is a guess at that of the mode above them.
+    """
 
     candidates: Array
     scale: Array
+    covariance: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -55,10 +60,11 @@ class Landmarks:
     """What the model can tell a sampler in advance.
 
     `second_look` is given the best mode so far. It returns starts wherever that mode leaves room
-    for a better one.
+    for a better one. `rough` is a much cheaper density whose modes are near the true ones.
     """
 
     starts: list[Start]
     ridges: list[Ridge]
     combs: Sequence[Comb] = ()
     second_look: Callable[[Array], list[Start]] | None = None
+    rough: Target | None = None

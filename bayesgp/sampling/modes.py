@@ -1,7 +1,7 @@
 """The search for modes, and the normal approximation at each."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,9 +54,8 @@ def find_modes(
         )
     groups = np.split(values, np.cumsum([len(start.candidates) for start in starts])[:-1])
     usable = [(s, group) for s, group in zip(starts, groups, strict=True) if group.max() > -np.inf]
-    positions = np.array([start.candidates[group.argmax()] for start, group in usable])
-    scales = np.array([start.scale for start, _ in usable])
-    summits = _distinct(_climb(target, positions, scales, known, tick))
+    best = [replace(start, candidates=start.candidates[[group.argmax()]]) for start, group in usable]
+    summits = _distinct(_climb(target, best, known, tick))
     # A lower summit can still be the heavier, by being wider.
     lowest = max(mode.value for mode in known + summits) - NEGLIGIBLE - margin
     new = [
@@ -72,12 +71,15 @@ def find_modes(
 
 
 def _climb(
-    target: Target, u: Array, scales: Array, known: list[Mode], tick: Callable[[], object]
+    target: Target, starts: list[Start], known: list[Mode], tick: Callable[[], object]
 ) -> list[Mode]:
-    """Run BFGS with a trust radius from every row of `u` at once, so that all cores are in use."""
+    """Run BFGS with a trust radius from every start at once, so that all cores are in use."""
+    u, scales = np.vstack([s.candidates for s in starts]), np.array([s.scale for s in starts])
     value, gradient = target.gradients(u)
     identity = np.eye(u.shape[1])
-    covariance = scales[:, :, None] ** 2 * identity
+    covariance = np.array(
+        [np.diag(s.scale**2) if s.covariance is None else s.covariance for s in starts]
+    )
     radius, active = np.full(len(u), 0.5), np.isfinite(value)
     repeats = np.zeros(len(u), bool)
     for _ in range(_MOST_STEPS):

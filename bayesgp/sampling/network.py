@@ -11,7 +11,7 @@ import numpy as np
 from bayesgp.arrays import Array
 
 _STEPS = 160
-_LEARNING_RATE = 0.03
+_LEARNING_RATE = 0.06
 _CURVATURE_PENALTY = 2e-4
 _AXIS_OFFSETS = (-1.5, 0.0, 1.5)
 
@@ -41,11 +41,11 @@ def fit_network(
     """
     d, sizes = z.shape[1], np.linalg.norm(surprises, axis=1) + 1e-12
     # Far up a wall the gradient is huge, and its exact size does not matter.
-    trust = 1 / (1 + sizes**2 / (2 * d))
-    chosen = rng.choice(len(z), 16 + 2 * d, p=sizes * trust**0.5 / (sizes @ trust**0.5))
+    trust = 1 / (1 + sizes**2 / (6 * d))
+    chosen = rng.choice(len(z), 16 + 4 * d, p=sizes * trust**0.5 / (sizes @ trust**0.5))
     found = (surprises[chosen] / sizes[chosen, None]).T
     # Units start where the surprises are, along each axis, and wide enough to form a quadratic.
-    directions = np.hstack([0.7 * found, 0.8 * axes.repeat(len(_AXIS_OFFSETS), 1), 0.2 * np.eye(d)])
+    directions = np.hstack([0.7 * found, 1.2 * axes.repeat(len(_AXIS_OFFSETS), 1), 0.2 * np.eye(d)])
     through = rng.normal(-0.7 * np.vecdot(z[chosen], found.T), 0.7)
     offsets = np.concatenate([through, np.tile(_AXIS_OFFSETS, d), np.zeros(d)])
     inputs, trust = np.column_stack([z, np.ones(len(z))]), trust / trust.sum()

@@ -1,6 +1,7 @@
 """Climbing, then doubting the result, until no doubt leads any higher."""
 
 from collections.abc import Callable
+from itertools import compress
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _SAME_ROW = 0.1
 _MOST_ROWS = 5
 _MOST_COMBED = 3
 _WORTH_COMBING = 5.0
+_UNDERRATED = 3.0
 
 
 class Search:
@@ -34,6 +36,7 @@ class Search:
         self._target, self._landmarks, self._tick, self._margin = target, landmarks, tick, margin
         self.modes: list[Mode] = []
         self._echoes: dict[Mode, Echoes] = {}
+        self._rough_modes: list[Mode] = []
         self._doubted = -np.inf
         self.resume(landmarks.starts)
 
@@ -52,7 +55,7 @@ class Search:
         crowded = any(comb.crowded for comb in self._landmarks.combs)
         margin, rows = (np.inf, _MOST_ROWS) if crowded else (self._margin, 1)
         for _ in range(_MOST_ROUNDS):
-            self.modes = find_modes(self._target, starts, self.modes, self._tick, margin)
+            self._climb(starts, margin)
             starts = [
                 start for mode in self._leaders()[:rows] for start in self._higher_teeth(mode)
             ]
@@ -60,6 +63,32 @@ class Search:
                 break
         self.modes = [m for m in self.modes if m.log_mass > self.modes[0].log_mass - self._margin]
         self._merge_echoes()
+
+    def _climb(self, starts: list[Start], margin: float) -> None:
+        """Climb on any rough density first, and on the true one from wherever that leads."""
+        if rough := self._landmarks.rough:
+            known = self._rough_modes
+            self._rough_modes = find_modes(rough, starts, known, self._tick, 2 * margin)
+            near = [
+                Start(mode.centre[None], self._target.spread, mode.root.T @ mode.root)
+                for mode in self._rough_modes
+                if mode not in known
+            ]
+            if near:
+                self.modes = find_modes(self._target, near, self.modes, self._tick, margin)
+            starts = self._misjudged(rough, starts)
+        if starts:
+            self.modes = find_modes(self._target, starts, self.modes, self._tick, margin)
+
+    def _misjudged(self, rough: Target, starts: list[Start]) -> list[Start]:
+        """Return the starts that are above every mode, or not half as low as the rough density says."""
+        points = [s.candidates[rough.values(s.candidates).argmax()] for s in starts]
+        u = np.array([*points, self.modes[0].centre])
+        values = self._target.values(u)
+        rough_values = rough.values(u)
+        doubtful = 2 * (values[-1] - values) < rough_values[-1] - rough_values - _UNDERRATED
+        doubtful |= values > self.highest
+        return list(compress(starts, doubtful))
 
     def _leaders(self) -> list[Mode]:
         """Return the heaviest mode of each row of teeth, heaviest first."""

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from bayesgp.arrays import Array
+from bayesgp.sampling.crowd import Pen
 from bayesgp.sampling.mixture import Component, Mixture, upper_root
 from bayesgp.sampling.modes import Mode
 from bayesgp.sampling.moves import Glide, Momentum, Walkers
@@ -16,6 +17,8 @@ GOOD_ACCEPTANCE = 0.88
 MOST_ROUNDS = 8
 _PROBE_DISTANCES = (3.0, 5.0, 8.0, 13.0, 20.0)
 _PROBE_DROP = 9.0
+_MARGIN = 0.5
+"""In sds."""
 _STEEPEST = 1e12
 """A point this far up a wall teaches nothing, and its gradient would overflow when squared."""
 
@@ -53,6 +56,12 @@ class Hill:
             np.where(sound[:, None], u, centres[0]), np.where(sound, values, self.summit.value)
         )
         self.include(self._plateaus())
+
+    @property
+    def pen(self) -> Pen:
+        """The surrogate, a little beyond the points where the density is known to be high."""
+        margin, known = _MARGIN * np.linalg.norm(self.shape.root, axis=0), self._plausible
+        return Pen(self.surrogate, known.min(axis=0) - margin, known.max(axis=0) + margin)
 
     def observe(self, u: Array) -> Array:
         """Add the gradients at `u` to the training set, and return the values."""

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import softmax
 
 from bayesgp.arrays import Array
-from bayesgp.sampling.chains import SurrogateChains
-from bayesgp.sampling.crowd import Stirring
+from bayesgp.sampling.chains import BLOCK, SurrogateChains
+from bayesgp.sampling.crowd import Crowd
 from bayesgp.sampling.hints import Landmarks, Start
 from bayesgp.sampling.jumps import ridge_components, tune_jump
 from bayesgp.sampling.mixture import Component, Mixture
@@ -78,10 +78,10 @@ class WarmUp:
 
     def chains(self, starts: Array) -> SurrogateChains:
         """Return chains that trade with a crowd, if there is one hill and a crowd can cross it."""
-        hill, stirring = self.hills[0], None
+        hill, crowd = self.hills[0], None
         if self.glide.borders is None:
-            stirring = Stirring.of(hill.surrogate, hill.walkers.u, self.rng)
-        return SurrogateChains(self.target, self.glide, self.jump, starts, self.rng, stirring)
+            crowd = Crowd.gather(hill.pen, hill.walkers.u, (BLOCK, len(starts)), self.rng)
+        return SurrogateChains(self.target, self.glide, self.jump, starts, self.rng, crowd)
 
     def learn_from(self, u: Array, stays: Array) -> None:
         """Mend the moves, given the points of a run and how many draws it stayed at each."""

@@ -73,6 +73,19 @@ class Differentiable(Protocol):
         """Return ½ tr((VᵀV − C⁻¹) ∂C) for V = `vectors`, in theta and in each site's noise."""
 
 
+@runtime_checkable
+class Batching(Protocol):
+    """A solver that can take up to `batch` thetas in one call, which spares Python's overhead."""
+
+    batch: int
+
+    def grams(self, thetas: Array, noise: Array, R: Array) -> tuple[Array, Array]:
+        """Return each log |C| and R C⁻¹ Rᵀ, or ∞ and zeros where C is not positive definite.
+
+        Every argument has a leading dimension for theta, and R is overwritten.
+        """
+
+
 class PriorRoot(Protocol):
     """A matrix S with SSᵀ = K, up to `normal.ROOT_JITTER`, that is continuous in theta."""
 

@@ -18,6 +18,7 @@ from bayesgp.solvers.runs import Runs, fused_terms
 
 _CROSS_ENTRIES = 1 << 20
 """The size of K* that is whitened at once."""
+_BATCH_SECONDS, _LARGEST_BATCH = 1e-2, 25
 
 
 class Dense:
@@ -37,6 +38,8 @@ class Dense:
         self.diagonal = on_diagonal[rows[on_diagonal].argsort()]
         self.pairs = Runs(covariance, X, lapack.runs(self.n))
         self.seconds = self.cost(covariance, self.n)
+        batch = min(int(_BATCH_SECONDS / self.seconds), _LARGEST_BATCH)
+        self.batch = batch if self.pairs.compiled else 1
         self._spare: list[Array] = []
         self._crosses: WeakKeyDictionary[Part, Runs] = WeakKeyDictionary()
 
@@ -85,6 +88,18 @@ class Dense:
     def factorise(self, theta: Array, noise: Array, R: Array) -> "DenseFactorisation":
         """Factorise C = K + diag(noise)."""
         return DenseFactorisation(self, theta, noise, R)
+
+    def grams(self, thetas: Array, noise: Array, R: Array) -> tuple[Array, Array]:
+        """See `bayesgp.solvers.base.Batching`."""
+        from bayesgp.solvers.one_call import factorise_each
+
+        assert self.pairs.compiled is not None
+        packed = self.borrow()
+        log_determinants = factorise_each(
+            self.pairs.compiled, thetas, noise, R, packed, self.diagonal
+        )
+        self.give_back(packed)
+        return log_determinants, R @ R.mT
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Array:
         """Draw f at the sites from N(0, K)."""

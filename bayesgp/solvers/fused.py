@@ -30,7 +30,7 @@ _LOG_2_HIGH, _LOG_2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
 """Their sum is log 2, and the first has few enough digits that its multiples are exact."""
 
 
-class _Terms(NamedTuple):
+class Terms(NamedTuple):
     """What the loops need to know of each term.
 
     `first` is its first feature, `forms` its `Elementary.exponential`, and `groups` its row of
@@ -53,7 +53,7 @@ class Fused:
 
     def __init__(self, covariance: Covariance, X: Array, runs: Indices) -> None:
         X = np.pad(X, ((0, _LANES), (0, 0)), mode="edge")
-        self._runs = runs
+        self.runs = runs
         self._amplitudes = np.array([term.amplitude for term in covariance.terms])
         first, forms, groups, features = [0], [], [], []
         labels: list[Indices] = []
@@ -91,36 +91,39 @@ class Fused:
             x = X[:, place]
             self._columns[row] = warp(x, np.empty(0)) if warp else x - x[0]
 
+    def terms(self, theta: Array) -> Terms:
+        """Return what the loops need for one theta, or for each row of several."""
+        columns = np.tile(self._columns, (*theta.shape[:-1], 1, 1))
+        if learnt := len(self._bends):
+            bends = theta[..., self._bends, None]
+            columns[..., :learnt, :] = self._spans * bent(self._shares, bends)
+        rates = self._multiples / theta[..., self._lengthscales]
+        features = columns.take(self._sources, axis=-2) * rates[..., None]
+        rising = falling = features
+        is_separable = np.tile(self._is_single, (*theta.shape[:-1], 1))
+        if self._is_single.any():
+            # Along one column, exp(−|z − z′|) is a product of two numbers that belong to points.
+            is_near = np.abs(features).max(axis=-1) < LARGEST_EXPONENT
+            is_separable &= is_near[..., self._leading]
+            rising = np.exp(features * is_near[..., None])
+            falling = 1 / rising
+        shared = self._first, self._forms, self._groups, self._labels
+        variances = theta.take(self._amplitudes, axis=-1) ** 2
+        return Terms(*shared, variances, is_separable, features, rising, falling)
+
     def evaluate(self, theta: Array, out: Array) -> Callable[[Array], Array]:
         """Write k for each pair to `out`. Return the map from weights w to ∇θ Σ w·k."""
-        learnt, bends = len(self._bends), theta[self._bends, None]
-        amplitudes, lengthscales = theta[self._amplitudes], theta[self._lengthscales]
-        rates = (self._multiples / lengthscales)[:, None]
-        columns = self._columns.copy()
-        columns[:learnt] = self._spans * bent(self._shares, bends)
-        features = columns[self._sources] * rates
-        # Along one column, exp(−|z − z′|) is a product of two numbers that belong to the points.
-        is_near = np.abs(features).max(axis=1) < LARGEST_EXPONENT
-        rising = np.exp(features * is_near[:, None])
-        terms = _Terms(
-            self._first,
-            self._forms,
-            self._groups,
-            self._labels,
-            amplitudes**2,
-            self._is_single & is_near[self._leading],
-            features,
-            rising,
-            1 / rising,
-        )
-        _values(terms, self._runs, np.empty((3, columns.shape[1])), out)
+        terms, columns = self.terms(theta), self._columns
+        fill(terms, self.runs, np.empty((3, columns.shape[1])), out)
 
         def pullback(weights: Array) -> Array:
-            shifts = np.zeros_like(columns)
-            shifts[:learnt] = self._spans * bent_by_bend(self._shares, bends)
-            sums = np.zeros(len(amplitudes)), np.zeros(len(features)), np.zeros(len(features))
+            amplitudes, lengthscales = theta[self._amplitudes], theta[self._lengthscales]
+            shifts, rates = np.zeros_like(columns), (self._multiples / lengthscales)[:, None]
+            if learnt := len(self._bends):
+                shifts[:learnt] = self._spans * bent_by_bend(self._shares, theta[self._bends, None])
+            sums = np.zeros(len(amplitudes)), np.zeros(len(rates)), np.zeros(len(rates))
             work = np.empty((3, columns.shape[1]))
-            _gradients(terms, self._runs, shifts[self._sources] * rates, weights, work, sums)
+            _gradients(terms, self.runs, shifts[self._sources] * rates, weights, work, sums)
             by_variance, by_stretch, by_shift = sums
             gradient = np.bincount(self._amplitudes, 2 * amplitudes * by_variance, len(theta))
             gradient += np.bincount(self._lengthscales, by_stretch / lengthscales, len(theta))
@@ -173,7 +176,7 @@ def _distances(terms: Any, term: int, point: int, start: int, u: Any, decay: Any
 
 
 @compiled(**_OPTIONS)
-def _values(terms: Any, runs: Any, work: Any, out: Any) -> None:
+def fill(terms: Any, runs: Any, work: Any, out: Any) -> None:
     """Write the sum of the terms for each pair."""
     done = 0
     for run in range(len(runs)):

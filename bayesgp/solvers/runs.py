@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import reduce
 from itertools import filterfalse
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,13 +11,20 @@ from bayesgp.arrays import Array, Indices
 from bayesgp.model.covariance import Covariance, Term
 from bayesgp.solvers.pairs import Pairs
 
+if TYPE_CHECKING:
+    from bayesgp.solvers.fused import Fused
 
-def fused_terms(covariance: Covariance) -> Covariance:
+_WORTH_COMPILING = 128
+"""Sites. From here, a kernel that can be compiled whole samples over twice as fast on two cores."""
+
+
+def fused_terms(covariance: Covariance, sites: int = 0) -> Covariance:
     """Return the terms to compile. There are none unless they repay the loading of Numba."""
     able = covariance.only(filter(_can_fuse, covariance.terms))
     curves = [factor for factor in able.factors if not factor.kernel.separates]
     is_wide = len(curves) > 2 and len({factor.places for factor in curves}) > 1
-    return able if able.moves or is_wide else Covariance(())
+    is_whole = sites >= _WORTH_COMPILING and curves and len(able.terms) == len(covariance.terms)
+    return able if able.moves or is_wide or is_whole else Covariance(())
 
 
 def _can_fuse(term: Term) -> bool:
@@ -29,15 +37,22 @@ def _is_stationary(term: Term) -> bool:
 
 
 class Runs:
-    """Each row of `runs` holds a point of X, the first of its partners, and their number."""
+    """Each row of `runs` holds a point of X, the first of its partners, and their number.
+
+    `compiled` is the one pass, if that covers every term.
+    """
 
     def __init__(self, covariance: Covariance, X: Array, runs: Indices) -> None:
-        self._parts = []
-        if (fused := fused_terms(covariance)).terms:
-            from bayesgp.solvers.fused import Fused
-
-            self._parts.append(Fused(fused, X, runs).evaluate)
+        fused = fused_terms(covariance, runs[:, 2].max(initial=0))
         others = [term for term in covariance.terms if term not in fused.terms]
+        self._parts = []
+        self.compiled: Fused | None = None
+        if fused.terms:
+            from bayesgp.solvers import fused as loops
+
+            one_pass = loops.Fused(fused, X, runs)
+            self._parts.append(one_pass.evaluate)
+            self.compiled = None if others else one_pass
         # Apart from the rest, stationary terms are evaluated once for each distinct difference.
         for terms in (filter(_is_stationary, others), filterfalse(_is_stationary, others)):
             if (part := covariance.only(terms)).terms:
