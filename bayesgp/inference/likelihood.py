@@ -300,7 +300,9 @@ class Likelihood(Process):
         def several(rows: Indices) -> None:
             assert isinstance(solver, Batching)
             R = np.array([vectors(i) for i in rows.tolist()])
-            log_determinants[rows], grams[rows] = solver.grams(thetas[rows], collapsed.noise[rows], R)
+            log_determinants[rows], grams[rows] = solver.grams(
+                thetas[rows], collapsed.noise[rows], R
+            )
 
         # A mean function may fail at some thetas, which only `one` allows for.
         if isinstance(solver, Batching) and solver.batch > 1 and not self.signal_at:

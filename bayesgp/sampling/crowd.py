@@ -23,27 +23,31 @@ _FORGOTTEN = 0.06
 
 @dataclass(frozen=True, eq=False)
 class Pen:
-    """A surrogate between the corners `low` and `high`. Beyond them it may invent a mode."""
+    """A surrogate's density to the power 1/`heat`, between the corners `low` and `high`.
+
+    Beyond them it may invent a mode. Heat frees a chain sooner from where the surrogate is too low.
+    """
 
     surrogate: Surrogate
     low: Array
     high: Array
+    heat: float
 
     def holds(self, u: Array) -> Mask:
         """Mark the rows of `u` that are inside."""
         return np.asarray(((self.low <= u) & (u <= self.high)).all(axis=1))
 
     def log_density(self, u: Array) -> Array:
-        """Return the surrogate's log density inside, and −∞ outside."""
-        return np.where(self.holds(u), self.surrogate.log_density(u), -np.inf)
+        """Return the log density inside, and −∞ outside."""
+        return np.where(self.holds(u), self.surrogate.log_density(u) / self.heat, -np.inf)
 
     def glide(self, walkers: Walkers, rng: np.random.Generator) -> tuple[Array, int]:
         """Move walkers that sample this. Return their kinetic energies, and the steps taken."""
-        momentum = rng.standard_normal(walkers.u.shape)
+        momentum = self.heat**0.5 * rng.standard_normal(walkers.u.shape)
         steps = self.surrogate.steps(rng.uniform(*TRAJECTORY))
         end, final = self.surrogate.glide(walkers.u, momentum, steps)
         value = self.log_density(end)
-        before, after = np.vecdot(momentum, momentum) / 2, np.vecdot(final, final) / 2
+        before, after = (np.vecdot(p, p) / (2 * self.heat) for p in (momentum, final))
         moved = walkers.consider(end, value, value - walkers.value + before - after, rng)
         return np.where(moved, after, before), steps
 
@@ -84,7 +88,9 @@ class Crowd:
         """Move every walker until it has forgotten its place."""
         shape, u = self.u.shape, np.concatenate(self.u)
         walkers = Walkers(u, self.pen.log_density(u))
-        kinetic, steps = zip(*(self.pen.glide(walkers, rng) for _ in range(self.glides)), strict=True)
+        kinetic, steps = zip(
+            *(self.pen.glide(walkers, rng) for _ in range(self.glides)), strict=True
+        )
         self.u, self._own = walkers.u.reshape(shape), walkers.value.reshape(shape[:2])
         self.kinetic, self.steps = kinetic[-1].reshape(shape[:2]), sum(steps)
 

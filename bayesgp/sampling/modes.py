@@ -54,7 +54,9 @@ def find_modes(
         )
     groups = np.split(values, np.cumsum([len(start.candidates) for start in starts])[:-1])
     usable = [(s, group) for s, group in zip(starts, groups, strict=True) if group.max() > -np.inf]
-    best = [replace(start, candidates=start.candidates[[group.argmax()]]) for start, group in usable]
+    best = [
+        replace(start, candidates=start.candidates[[group.argmax()]]) for start, group in usable
+    ]
     summits = _distinct(_climb(target, best, known, tick))
     # A lower summit can still be the heavier, by being wider.
     lowest = max(mode.value for mode in known + summits) - NEGLIGIBLE - margin

@@ -9,16 +9,17 @@ from bayesgp.arrays import Array
 from bayesgp.sampling.crowd import Pen
 from bayesgp.sampling.mixture import Component, Mixture, upper_root
 from bayesgp.sampling.modes import Mode
-from bayesgp.sampling.moves import Glide, Momentum, Walkers
+from bayesgp.sampling.moves import Walkers
 from bayesgp.sampling.surrogate import Surrogate
 from bayesgp.sampling.target import Target
 
-GOOD_ACCEPTANCE = 0.88
+_GOOD, _WEARINESS = 0.92, 0.02
+"""The acceptance that ends the training. Each round gains less than the last, so less will do."""
 MOST_ROUNDS = 8
 _PROBE_DISTANCES = (3.0, 5.0, 8.0, 13.0, 20.0)
 _PROBE_DROP = 9.0
-_MARGIN = 0.5
-"""In sds."""
+_REACH, _GLIDES = 2.0, 4
+"""How many sds beyond the known points a round explores, and by how many glides."""
 _STEEPEST = 1e12
 """A point this far up a wall teaches nothing, and its gradient would overflow when squared."""
 
@@ -32,10 +33,11 @@ class Hill:
     """Modes with no deep valley between them, and every exact gradient seen around them.
 
     After `train`, `surrogate` describes the hill, `shape` is its mean and covariance, and
-    `walkers` are spread over it.
+    `walkers` are spread over it. `acceptance` is how well their last moves were foreseen.
     """
 
     surrogate: Surrogate
+    acceptance = 0.0
 
     def __init__(self, target: Target, modes: list[Mode], rng: np.random.Generator) -> None:
         self.target, self.rng, self.summit = target, rng, modes[0]
@@ -57,11 +59,10 @@ class Hill:
         )
         self.include(self._plateaus())
 
-    @property
-    def pen(self) -> Pen:
-        """The surrogate, a little beyond the points where the density is known to be high."""
-        margin, known = _MARGIN * np.linalg.norm(self.shape.root, axis=0), self._plausible
-        return Pen(self.surrogate, known.min(axis=0) - margin, known.max(axis=0) + margin)
+    def pen(self, sds: float, heat: float) -> Pen:
+        """The surrogate, up to so many sds beyond the points where the density is known to be high."""
+        margin, known = sds * np.linalg.norm(self.shape.root, axis=0), self._plausible
+        return Pen(self.surrogate, known.min(axis=0) - margin, known.max(axis=0) + margin, heat)
 
     def observe(self, u: Array) -> Array:
         """Add the gradients at `u` to the training set, and return the values."""
@@ -97,16 +98,22 @@ class Hill:
         """Alternate between fitting the surrogate and moving the walkers with it."""
         # Hot walkers reach the tails that thousands of draws will visit and a few dozen would not.
         temperature = 1 + 1.3 / np.sqrt(len(self.target.centre))
-        momentum, acceptance = Momentum(1.0, temperature), 0.0
         for finished in range(rounds + 1):
             prior = prior_shape(self.target)
             fitted = Surrogate.fit(prior, self.shape, self._points, self._gradients, self.rng)
             self.surrogate, self.shape = fitted.explore(self.walkers.u, self._plausible, self.rng)
-            if finished == rounds or (finished > 1 and acceptance > GOOD_ACCEPTANCE):
+            if finished == rounds or (
+                finished > 1 and self.acceptance > _GOOD - _WEARINESS * finished
+            ):
                 return
-            flight = Glide((self.surrogate,), momentum).propose(self.walkers.u, self.rng)
-            values = self.observe(flight.u)
-            log_ratio = flight.log_ratio(self.walkers.value / temperature, values / temperature)
-            self.walkers.consider(flight.u, values, log_ratio, self.rng)
-            acceptance = float(np.exp(-np.abs(log_ratio) * temperature / 2).mean())
+            pen = self.pen(_REACH, temperature)
+            before = pen.log_density(self.walkers.u)
+            scouts = Walkers(self.walkers.u, before)
+            for _ in range(_GLIDES):
+                pen.glide(scouts, self.rng)
+            values = self.observe(scouts.u)
+            change = (values - self.walkers.value) / temperature - scouts.value + before
+            log_ratio = np.fmax(change, -np.inf)
+            self.walkers.consider(scouts.u, values, log_ratio, self.rng)
+            self.acceptance = float(np.exp(-np.abs(log_ratio) * temperature / 2).mean())
             tick()

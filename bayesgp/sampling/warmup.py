@@ -25,6 +25,8 @@ _COVERED = 3.0
 _HOT_SHARE = 0.15
 _HEAT = 3.0
 _TRAPS = 6
+_PEN_MARGIN, _PEN_HEAT = 0.8, 0.5
+"""In sds, and for each unit of acceptance that the surrogate lacks."""
 _MOST_SEARCHES = 4
 _UNLISTED = 1000.0
 _UNLISTED_JUMPS = 8.0
@@ -80,7 +82,8 @@ class WarmUp:
         """Return chains that trade with a crowd, if there is one hill and a crowd can cross it."""
         hill, crowd = self.hills[0], None
         if self.glide.borders is None:
-            crowd = Crowd.gather(hill.pen, hill.walkers.u, (BLOCK, len(starts)), self.rng)
+            pen = hill.pen(_PEN_MARGIN, 1 + _PEN_HEAT * (1 - hill.acceptance))
+            crowd = Crowd.gather(pen, hill.walkers.u, (BLOCK, len(starts)), self.rng)
         return SurrogateChains(self.target, self.glide, self.jump, starts, self.rng, crowd)
 
     def learn_from(self, u: Array, stays: Array) -> None:

@@ -12,6 +12,7 @@ from scipy import stats
 import bayesgp as bg
 from bayesgp.inference import sample as run
 from bayesgp.sampling.chains import SurrogateChains
+from bayesgp.sampling.crowd import Crowd, Pen
 from bayesgp.sampling.hints import Ridge
 from bayesgp.sampling.mixture import Component, Mixture
 from bayesgp.sampling.moves import Glide, Jump, Momentum, Walkers
@@ -120,6 +121,52 @@ def after_glides(regions, careless=False):
 def test_glides_on_a_bad_surrogate_leave_the_target_unchanged(regions):
     assert after_glides(regions)
     assert not after_glides(regions, careless=True)
+
+
+def after_trades(crossing):
+    """Start both the chains and a crowd with a bad surrogate from their own distributions."""
+    rng, target = np.random.default_rng(0), TwoHills()
+    surrogate = arbitrary_surrogate(rng)
+    pen = Pen(surrogate, np.array([-1.0, -3]), np.array([2.0, 1]), heat=1.5)
+    grid = rng.uniform(pen.low, pen.high, (40 * WALKERS, 2))
+    mass = np.exp(pen.log_density(grid))
+    crowd = Crowd(pen, 2, rng.choice(grid, (4, WALKERS), p=mass / mass.sum()))
+    start, never = target.walkers(rng).u, Jump(arbitrary_mixture(), 0.0)
+    chains = SurrogateChains(
+        target, Glide((surrogate,), Momentum(0.3, 3.0)), never, start, rng, crowd
+    )
+    if not crossing:  # Leaving the pen without ever coming back to it is not reversible.
+        chains._cross = lambda pen: leave_only(chains, pen)
+    for _ in range(2):
+        chains.advance(4, lambda: None)
+    end = chains.walkers.u
+    assert (end != start).mean() > 0.5 and (pen.holds(start) != pen.holds(end)).mean() > 0.05
+    return target.fits(end)
+
+
+def leave_only(chains, pen):
+    before = replace(chains.walkers)
+    SurrogateChains._cross(chains, pen)
+    outside = ~pen.holds(before.u)
+    chains.walkers.u[outside], chains.walkers.value[outside] = (
+        before.u[outside],
+        before.value[outside],
+    )
+
+
+def test_trades_with_a_crowd_on_a_bad_surrogate_leave_the_target_unchanged():
+    assert after_trades(crossing=True)
+    assert not after_trades(crossing=False)
+
+
+def test_a_crowd_that_cannot_cross_its_surrogate_is_not_used():
+    def gathered(depth):
+        valley = Network(np.array([[3.0]]), np.zeros(1), np.array([depth]), np.zeros(1))
+        surrogate = Surrogate(np.zeros(1), np.eye(1), np.zeros(1), np.eye(1), valley, 0.2)
+        pen, starts = Pen(surrogate, -np.array([20]), np.array([20]), 1), np.array([[-1.0], [1]])
+        return Crowd.gather(pen, starts, (25, 4), np.random.default_rng(0))
+
+    assert gathered(0.0).glides < 7 and gathered(2.0) is None
 
 
 def test_jumps_leave_the_target_unchanged():

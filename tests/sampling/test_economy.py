@@ -1,0 +1,69 @@
+"""What spares factorisations must leave the answer as it was."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import bayesgp as bg
+from bayesgp.inference.landmarks import landmarks
+from bayesgp.inference.rough import rough_density
+from bayesgp.sampling.search import Search
+from tests.cases import density_of
+
+
+def table(rows, columns, f, noise=0.15):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.random((rows, columns))).add_prefix("x")
+    return frame.assign(y=f(frame) + noise * rng.standard_normal(rows))
+
+
+def test_a_costly_run_stops_once_it_has_converged():
+    frame = table(450, 2, lambda x: np.sin(5 * x.x0) * x.x1)
+    fit = bg.GP(bg.Matern52()).fit(frame, "y", seed=1)
+    summary = fit.summary()
+    assert fit.converged and fit.posterior.sizes["draw"] < 300
+    assert summary.r_hat.max() < 1.01 and summary[["ess_bulk", "ess_tail"]].min(axis=None) >= 400
+
+
+@pytest.mark.parametrize(
+    "f", [lambda x: np.sin(63 * x.x0) + 2 * x.x1, lambda x: x.x0 + 0.12 * np.sin(90 * x.x2)]
+)
+def test_climbing_on_blocks_finds_a_short_lengthscale(f):
+    density = density_of(bg.GP(bg.Matern52()), table(480, 3, f))
+    marks = landmarks(density, np.random.default_rng(0))
+    assert marks.rough is not None
+    with np.errstate(all="ignore"):
+        best = Search(density, marks, lambda: None).modes[0]
+    beta = density.prior.theta(best.centre[None])[0, -1]
+    assert beta**-0.5 == pytest.approx(0.15, rel=0.1)
+
+
+def test_blocks_are_not_used_where_they_would_hide_a_mode():
+    frame = table(480, 2, lambda x: x.x0)
+    for kernel in (
+        bg.RBF("x0", name="a") + bg.RBF("x0", name="b"),
+        bg.Periodic("x0") * bg.RBF("x1"),
+    ):
+        assert rough_density(density_of(bg.GP(kernel), frame)) is None
+
+
+@pytest.mark.parametrize("rows", [131, 150])
+@pytest.mark.parametrize(
+    "gp",
+    [
+        bg.GP(bg.Matern52(warp=True), mean=["x0"]),
+        bg.GP(bg.Matern32("x0", name="a") + bg.RBF("x1", name="b"), family=bg.Normal("boxcox")),
+        bg.GP(bg.Matern12(), noise=bg.Noise(varies_with="x1")),
+    ],
+)
+def test_a_batch_in_one_call_equals_its_thetas_in_turn(gp, rows):
+    density = density_of(gp, table(rows, 2, lambda x: 2 + x.x0 * x.x1))
+    likelihood = density.likelihood
+    thetas = density.prior.theta(density.prior.draw(30, np.random.default_rng(0)))
+    thetas[7, likelihood.noise.amplitudes] = np.nan
+    assert likelihood.solver.batch > 1
+    with np.errstate(all="ignore"):
+        together, alone = likelihood.values(thetas), list(map(likelihood.value, thetas))
+    assert np.flatnonzero(np.isinf(together)).tolist() == [7]
+    assert_allclose(together, alone, rtol=1e-8)
