@@ -29,7 +29,7 @@ def has_outliers(summit: Summit) -> bool:
     errors, sds = summit.left_out
     r = errors / sds / (1.2 * np.median(np.abs(errors / sds)) + 1e-300)
     heavy = np.log(3 / 8) - 2.5 * np.log1p(r**2 / 4)
-    normal = -np.log(2 * np.pi * np.e * np.mean(r**2) + 1e-300) / 2
+    normal = -(1 + np.log(2 * np.pi * np.mean(r**2) + 1e-300)) / 2
     return bool((heavy - normal).sum() > _HEAVY)
 
 

@@ -11,7 +11,7 @@ from bayesgp.inference.lengthscales import other_lengthscales
 from bayesgp.inference.periods import FreePeriod, free_periods, safe_steps
 from bayesgp.inference.rough import rough_density
 from bayesgp.inference.signal_hints import SignalHints
-from bayesgp.sampling.hints import Landmarks, Ridge, Start
+from bayesgp.sampling.hints import Comb, Landmarks, Ridge, Start
 
 LENGTHSCALE_RUNGS = (-2.4, -1.6, -0.8, 0.0, 1.0)
 """In prior sds from the prior's centre, as are the next two."""
@@ -33,7 +33,7 @@ def landmarks(density: Density, rng: np.random.Generator) -> Landmarks:
         return other_lengthscales(guide, u, safe_steps(guide, u, periods)) + others
 
     starts = signal.completing(starts + _period_starts(periods))
-    combs = [*periods, *signal.combs]
+    combs: list[Comb] = [*periods, *signal.combs]
     return Landmarks(starts, _ridges(guide), combs, second_look, rough_density(density))
 
 

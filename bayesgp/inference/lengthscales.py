@@ -50,18 +50,22 @@ def other_lengthscales(guide: Guide, u: Array, scale: Array) -> list[Start]:
     reach = _WITHIN_REACH + _REACH_A_ROW * len(guide.density.likelihood.y)
     points = mode.best(map(mode.added, singles), reach)
     points += mode.best(map(mode.removed, mode.columns), 0)
+    signalled: list[Array] = []
     for turn, score in mode.structured()[:_CLIMBS]:
         groups = [mode.added(turn), mode.alone(turn)]
         if score > _UNMISTAKABLE:
-            points += [*groups[0], *mode.best(groups[1:], np.inf)]
+            signalled += [*groups[0], *mode.best(groups[1:], np.inf)]
         else:
-            points += mode.best(groups, 2 * reach)
+            signalled += mode.best(groups, 2 * reach)
     if lone := mode.best(map(mode.alone, singles), reach):
         # One column does about as well as the mode, so a few that only act together may do better.
         pairs = mode.best(map(mode.alone, mode.pairs), reach, 2 * _CLIMBS)
         triples = mode.best((third for pair in pairs for third in mode.joined(pair)), reach)
         points += lone + pairs + triples + mode.best(map(mode.together, mode.triples), reach)
-    return [Start(point[None], scale) for point in np.unique(points, axis=0)]
+    return [
+        Start(point[None], scale, is_subtle=any((point == other).all() for other in signalled))
+        for point in np.unique(points + signalled, axis=0)
+    ]
 
 
 class _Variations:

@@ -3,6 +3,8 @@
 Blocks keep close pairs together, so they show a short lengthscale that a random subset would hide.
 """
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -10,7 +12,7 @@ from bayesgp.arrays import Array
 from bayesgp.inference.density import Density
 from bayesgp.solvers.vecchia.geometry import clusters
 
-_BLOCK_SITES = 200
+_BLOCK_SITES, _MOST_BLOCKS = 200, 8
 
 
 class Blockwise(Density):
@@ -19,7 +21,8 @@ class Blockwise(Density):
     def __init__(self, whole: Density) -> None:
         super().__init__(whole.prior, whole.likelihood)
         replicates, places = whole.likelihood.replicates, whole.prior.model.covariance.places
-        size = -(-len(replicates.sites) // -(-len(replicates.sites) // _BLOCK_SITES))
+        count = min(math.ceil(len(replicates.sites) / _BLOCK_SITES), _MOST_BLOCKS)
+        size = math.ceil(len(replicates.sites) / count)
         ranks = pd.DataFrame(replicates.sites[:, places]).rank().to_numpy()
         blocks = (np.isin(replicates.site_of_row, sites) for sites in clusters(ranks, size))
         self._blocks = [whole.likelihood.of_rows(rows) for rows in blocks]

@@ -108,7 +108,7 @@ def sample(
     warm-up: the moves are mended and its draws are discarded. So the draws returned always come
     from moves that never change. `starts` replaces the first search, if one has been made already.
     """
-    lessons, lesson_at = 0, FIRST_DRAWS
+    lessons = 0
     with progress_bar("Finding modes", None, options.progress) as bar, np.errstate(all="ignore"):
 
         def tick() -> None:
@@ -140,15 +140,14 @@ def sample(
             if options.draws or length >= MOST_DRAWS[chains.name] or good(draws):
                 break
             more = _next_length(density, options, chains, length)
-            if plan and chains.name != "nuts" and length >= lesson_at and lessons < _MOST_LESSONS:
-                (u, stays), lesson_at = draws.stays(), 2 * length
-                if stays.max() > _STICKY * length:
-                    plan.learn_from(u, stays)
-                    chains, notes = _start(density, plan, options, rng, tick)
-                    # One draw more at least, since a run is known by its length.
-                    draws, lessons = advance(length + more), lessons + 1
-                    continue
-            draws = draws.followed_by(advance(more))
+            u, stays = draws.stays() if plan and chains.name != "nuts" else (draws.u, np.zeros(1))
+            is_stuck = stays.max() > _STICKY * max(length, FIRST_DRAWS)
+            if plan and is_stuck and lessons < _MOST_LESSONS:
+                plan.learn_from(u, stays)
+                chains, notes = _start(density, plan, options, rng, tick)
+                draws, lessons = advance(length + more), lessons + 1
+            else:
+                draws = draws.followed_by(advance(more))
     if plan:
         blocks = np.array_split(np.vstack(list(draws.u)), 1 + length // FIRST_DRAWS)
         regions = np.array(np.concatenate([plan.glide.region(block) for block in blocks]))

@@ -12,12 +12,14 @@ from bayesgp.sampling.target import Target
 class Start:
     """Points of which the best is worth climbing from, and the size of a safe step in each u.
 
-    `covariance` is a guess at that of the mode above them.
+    `covariance` is a guess at that of the mode above them. If that mode `is_subtle`, no rough
+    density can be trusted to show it.
     """
 
     candidates: Array
     scale: Array
     covariance: Array | None = None
+    is_subtle: bool = False
 
 
 @dataclass(frozen=True)

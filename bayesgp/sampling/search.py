@@ -66,9 +66,10 @@ class Search:
 
     def _climb(self, starts: list[Start], margin: float) -> None:
         """Climb on any rough density first, and on the true one from wherever that leads."""
-        if rough := self._landmarks.rough:
+        plain = [start for start in starts if not start.is_subtle]
+        if plain and (rough := self._landmarks.rough):
             known = self._rough_modes
-            self._rough_modes = find_modes(rough, starts, known, self._tick, 2 * margin)
+            self._rough_modes = find_modes(rough, plain, known, self._tick, 2 * margin)
             near = [
                 Start(mode.centre[None], self._target.spread, mode.root.T @ mode.root)
                 for mode in self._rough_modes
@@ -76,12 +77,12 @@ class Search:
             ]
             if near:
                 self.modes = find_modes(self._target, near, self.modes, self._tick, margin)
-            starts = self._misjudged(rough, starts)
+            starts = [start for start in starts if start.is_subtle] + self._misjudged(rough, plain)
         if starts:
             self.modes = find_modes(self._target, starts, self.modes, self._tick, margin)
 
     def _misjudged(self, rough: Target, starts: list[Start]) -> list[Start]:
-        """Return the starts that are above every mode, or not half as low as the rough density says."""
+        """Return the starts above every mode, or not half as far below as `rough` has them."""
         points = [s.candidates[rough.values(s.candidates).argmax()] for s in starts]
         u = np.array([*points, self.modes[0].centre])
         values = self._target.values(u)

@@ -60,7 +60,7 @@ class Hill:
         self.include(self._plateaus())
 
     def pen(self, sds: float, heat: float) -> Pen:
-        """The surrogate, up to so many sds beyond the points where the density is known to be high."""
+        """Return the surrogate, up to so many sds beyond where the density is known to be high."""
         margin, known = sds * np.linalg.norm(self.shape.root, axis=0), self._plausible
         return Pen(self.surrogate, known.min(axis=0) - margin, known.max(axis=0) + margin, heat)
 

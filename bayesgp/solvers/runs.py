@@ -43,7 +43,7 @@ class Runs:
     """
 
     def __init__(self, covariance: Covariance, X: Array, runs: Indices) -> None:
-        fused = fused_terms(covariance, runs[:, 2].max(initial=0))
+        fused = fused_terms(covariance, int(runs[:, 2].max(initial=0)))
         others = [term for term in covariance.terms if term not in fused.terms]
         self._parts = []
         self.compiled: Fused | None = None
