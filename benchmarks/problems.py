@@ -60,13 +60,20 @@ def chicks(folder: Path) -> Problem:
     return Problem(bg.GP(bg.Matern52("time", name="common") + own), frame, "weight")
 
 
+def diabetes(folder: Path) -> Problem:
+    """Ten columns and a weak signal, so that the posterior is close to the prior."""
+    from sklearn.datasets import load_diabetes
+
+    return Problem(bg.GP(bg.Matern52()), load_diabetes(as_frame=True).frame.head(250), "target")
+
+
 PROBLEMS = {
     "mcycle": mcycle,
     "meuse": meuse,
     "concrete300": lambda folder: concrete(folder, 300),
     "concrete500": lambda folder: concrete(folder, 500),
     "co2": co2,
-    # The sampler is never tuned on these two.
+    "diabetes": diabetes,
     "rainfall": rainfall,
     "chicks": chicks,
 }

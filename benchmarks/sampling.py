@@ -1,6 +1,6 @@
 """Effective draws a second for a whole fit, beside PyMC with nutpie and NumPyro with tinygp.
 
-    python -m benchmarks.sampling DATA_FOLDER [--problem NAME] [--seeds N] [--peer-draws N]
+    python -m benchmarks.sampling DATA_FOLDER [--problem NAME] [--peer NAME] [--seeds N] [--draws N]
     python -m benchmarks.sampling DATA_FOLDER --against CHECKOUT [--most-ratio 1.25]
 
 Each library runs in a process of its own: once on a few rows, to import it and warm its caches,
@@ -24,8 +24,8 @@ from benchmarks.timing import finish
 
 PEERS = {"pymc": peers.sample_pymc, "numpyro": peers.sample_numpyro}
 PEER_PACKAGES = ("nutpie", "numpyro", "tinygp")
-TARGETS = {"pymc": 25, "numpyro": 20}
-GEOMETRIC_MEAN_TARGET = 50
+TARGETS = {"pymc": 50, "numpyro": 20}
+GEOMETRIC_MEAN_TARGET = 200
 
 
 def scored(sample, names):
@@ -40,25 +40,7 @@ def scored(sample, names):
     return {"seconds": seconds, **worst}
 
 
-def lapack_share(fit):
-    """Return the share of a one-core fit's time that is spent inside LAPACK and BLAS calls."""
-    from bayesgp.solvers import lapack
-
-    spent, call = [], lapack.call
-
-    def timed(*arguments):
-        start = time.perf_counter()
-        call(*arguments)
-        spent.append(time.perf_counter() - start)
-
-    lapack.call = timed
-    start = time.perf_counter()
-    fit(seed=1, cores=1)
-    lapack.call = call
-    return sum(spent) / (time.perf_counter() - start)
-
-
-def measure(library, name, folder, seeds, peer_draws):
+def measure(library, name, folder, seeds, draws):
     problem = PROBLEMS[name](folder)
     model, data, _ = problem.gp.resolve(problem.frame, problem.y)
     names = [parameter.name for parameter in model.parameters if parameter.is_free]
@@ -66,37 +48,37 @@ def measure(library, name, folder, seeds, peer_draws):
         # PyTensor's cache is specific to the data's shape, so PyMC warms up on all of it.
         rows = np.arange(len(data.y) if library == "pymc" else 10)
         PEERS[library](model, data.subset(rows), 4, 0)
-        run = scored(lambda: PEERS[library](model, data, peer_draws, 1), names)
+        run = scored(lambda: PEERS[library](model, data, draws, 1), names)
         peers.two_processes().shutdown()
         return run
 
     def fit(**options):
         return problem.gp.fit(problem.frame, problem.y, progress=False, **options).posterior
 
-    problem.gp.fit(problem.frame.head(40), problem.y, progress=False, seed=0)
-    runs = [scored(lambda seed=seed: fit(seed=seed, cores=2), names) for seed in seeds]
+    problem.gp.fit(problem.frame.head(150), problem.y, progress=False, seed=0)
+    runs = [scored(lambda seed=seed: fit(seed=seed, cores=2, draws=draws), names) for seed in seeds]
     median = sorted(runs, key=rate)[len(runs) // 2]
     converged = all(run["r_hat"] < 1.01 for run in runs)
-    return median | {"lapack": lapack_share(fit), "converged": converged}
+    return median | {"converged": converged}
 
 
 def rate(run):
     return run["bulk"] / run["seconds"]
 
 
-def against_peers(names, folder, seeds, peer_draws):
+def against_peers(names, folder, seeds, draws, libraries):
     """Measure every library on every problem, and return the targets."""
     targets, against_pymc = {}, []
     for name in names:
-        for library in ("bayesgp", *PEERS):
+        for library in ("bayesgp", *libraries):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                run = process.submit(measure, library, name, folder, seeds, peer_draws).result()
+                run = process.submit(measure, library, name, folder, seeds, draws).result()
             if library == "bayesgp":
-                ours, remark = run, f"{run['lapack']:.0%} in LAPACK"
-                targets[f"{name}: every fit converges"] = run["converged"]
+                ours, remark = run, ""
+                targets[f"{name}: every R-hat is under 1.01"] = run["converged"]
             else:
                 ratio = rate(ours) / rate(run)
-                remark = f"ours is {ratio:.0f}x (4 x {peer_draws} draws)"
+                remark = f"ours is {ratio:.0f}x (4 x {draws} draws)"
                 targets[f"{name}: {TARGETS[library]}x {library}"] = ratio >= TARGETS[library]
                 # A peer that has not mixed has almost no effective draws, which would flatter us.
                 targets[f"{name}: {library} has an R-hat under 1.05"] = run["r_hat"] < 1.05
@@ -116,8 +98,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--problem", choices=PROBLEMS, action="append")
+    parser.add_argument("--peer", choices=PEERS, action="append")
     parser.add_argument("--seeds", type=int, default=12)
-    parser.add_argument("--peer-draws", type=int, default=1000)
+    parser.add_argument("--draws", type=int, default=1000)
     parser.add_argument("--against", type=Path, metavar="CHECKOUT")
     parser.add_argument("--most-ratio", type=float, default=1.25)
     options = parser.parse_args()
@@ -127,7 +110,9 @@ def main():
     elif missing := [package for package in PEER_PACKAGES if not find_spec(package)]:
         parser.exit(1, f"Missing peers: {', '.join(missing)}. Run `make benchmarks`.\n")
     else:
-        finish(against_peers(*work, options.peer_draws))
+        finish(
+            against_peers(*work, options.draws, dict.fromkeys(["pymc", *(options.peer or PEERS)]))
+        )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """What spares factorisations must leave the answer as it was."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ import bayesgp as bg
 from bayesgp.inference.landmarks import landmarks
 from bayesgp.inference.rough import rough_density
 from bayesgp.sampling.search import Search
+from benchmarks import hard
 from tests.cases import density_of
 
 
@@ -26,17 +29,20 @@ def test_a_costly_run_stops_once_it_has_converged():
     assert summary.r_hat.max() < 1.01 and summary[["ess_bulk", "ess_tail"]].min(axis=None) >= 400
 
 
-@pytest.mark.parametrize(
-    "f", [lambda x: np.sin(63 * x.x0) + 2 * x.x1, lambda x: x.x0 + 0.12 * np.sin(90 * x.x2)]
-)
-def test_climbing_on_blocks_finds_a_short_lengthscale(f):
-    density = density_of(bg.GP(bg.Matern52()), table(480, 3, f))
+@pytest.mark.parametrize("number", [3, 24])
+def test_climbing_on_blocks_ends_as_high_as_climbing_exactly(number):
+    """The second problem's main mode is one that blocks cannot see."""
+    rng = np.random.default_rng([7, number])
+    problem = hard.surface(rng, 420, hard.log_uniform(rng, 1, 30), hard.log_uniform(rng, 1e-3, 0.5))
+    frame = pd.DataFrame(problem.X).add_prefix("x").assign(y=problem.y)
+    density = density_of(problem.gp, frame)
     marks = landmarks(density, np.random.default_rng(0))
     assert marks.rough is not None
     with np.errstate(all="ignore"):
-        best = Search(density, marks, lambda: None).modes[0]
-    beta = density.prior.theta(best.centre[None])[0, -1]
-    assert beta**-0.5 == pytest.approx(0.15, rel=0.1)
+        quick, exact = (
+            Search(density, each, lambda: None) for each in (marks, replace(marks, rough=None))
+        )
+    assert quick.highest == pytest.approx(exact.highest, abs=0.5)
 
 
 def test_blocks_are_not_used_where_they_would_hide_a_mode():

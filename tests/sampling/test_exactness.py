@@ -140,7 +140,8 @@ def after_trades(crossing):
     for _ in range(2):
         chains.advance(4, lambda: None)
     end = chains.walkers.u
-    assert (end != start).mean() > 0.5 and (pen.holds(start) != pen.holds(end)).mean() > 0.05
+    assert (pen.holds(start) != pen.holds(end)).mean() > 0.05
+    assert (end != start)[pen.holds(start)].mean() > 0.5
     return target.fits(end)
 
 

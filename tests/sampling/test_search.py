@@ -81,7 +81,7 @@ class Ruler:
 def draws_from(target):
     rng, start = np.random.default_rng(0), Start(np.array([[1040.0, 993]]), np.full(2, 0.1))
     plan = WarmUp(target, Landmarks([start], [], [Ruler(0), Ruler(1)]), rng, lambda: None)
-    chains = SurrogateChains(target, plan.glide, plan.jump, plan.starts(4), rng)
+    chains = SurrogateChains(target, plan.glide, plan.jump, plan.starts(32), rng)
     return chains.advance(1200, lambda: None).u[:, 200:].reshape(-1, 2)
 
 
