@@ -1,6 +1,6 @@
 """One run of a sampler on one likelihood, judged and recorded."""
 
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 
 import numpy as np
@@ -49,14 +49,12 @@ def run_once(
             np.errstate(all="ignore"),
         ):
             likelihood, starts = anchored(likelihood, rng, lambda: bar.update(0), starts, prior)
-    judged: dict[int, tuple[Array, Array, list[str]]] = {}
 
+    @lru_cache(1)
     def judge(draws: Draws) -> tuple[Array, Array, list[str]]:
         chains, length, d = draws.u.shape
-        if length not in judged:
-            theta = prior.theta(draws.u.reshape(chains * length, d)).reshape(chains, length, -1)
-            judged[length] = theta, *_judged(likelihood, theta, draws, seed)
-        return judged[length]
+        theta = prior.theta(draws.u.reshape(chains * length, d)).reshape(chains, length, -1)
+        return theta, *_judged(likelihood, theta, draws, seed)
 
     if prior.size or options.latent or likelihood.needs_latent:
         density = density_of(prior, likelihood)

@@ -31,7 +31,7 @@ _GOOD_ACCEPTANCE = 0.85
 _ROUND = 6
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class LatentDraws(Draws):
     """Here `latent` holds F at the sites, and only for the draws numbered `kept`.
 

@@ -137,17 +137,18 @@ def sample(
                 chains, notes = _start(density, plan, options, rng, tick)
                 draws = advance(length)
                 continue
-            if options.draws or length >= MOST_DRAWS[chains.name] or good(draws):
-                break
-            more = _next_length(density, options, chains, length)
-            u, stays = draws.stays() if plan and chains.name != "nuts" else (draws.u, np.zeros(1))
+            is_long_enough = options.draws or length >= MOST_DRAWS[chains.name]
+            may_learn = lessons < _MOST_LESSONS and chains.name != "nuts"
+            u, stays = draws.stays() if plan and may_learn else (draws.u, np.zeros(1))
             is_stuck = stays.max() > _STICKY * max(length, FIRST_DRAWS)
-            if plan and is_stuck and lessons < _MOST_LESSONS:
+            if (is_long_enough and not is_stuck) or good(draws):
+                break
+            if plan and is_stuck:
                 plan.learn_from(u, stays)
                 chains, notes = _start(density, plan, options, rng, tick)
-                draws, lessons = advance(length + more), lessons + 1
+                draws, lessons = advance(length), lessons + 1
             else:
-                draws = draws.followed_by(advance(more))
+                draws = draws.followed_by(advance(_next_length(density, options, chains, length)))
     if plan:
         blocks = np.array_split(np.vstack(list(draws.u)), 1 + length // FIRST_DRAWS)
         regions = np.array(np.concatenate([plan.glide.region(block) for block in blocks]))

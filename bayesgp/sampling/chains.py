@@ -18,7 +18,7 @@ _CROSSING = 3
 """Trades for each glide that may leave the crowd's pen, or come back to it."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Draws:
     """Points (chain, draw, d), with the sampler's statistics and any draws of F."""
 

@@ -21,20 +21,26 @@ def fill_table(process: Damped, gaps: Array, table: Array) -> None:
     t = process.within_memory(gaps)
     fastest = process.frequency if process.swings else process.damping + process.split
     rates = process.damping, process.frequency, process.split, process.slowest, fastest
-    _fill(t, *process.motion(t), rates, np.empty(_TERMS), table)
+    series = _series(process.damping / fastest, (process.frequency / fastest) ** 2)
+    _fill(t, *process.motion(t), rates, series, table)
 
 
-@compiled(error_model="numpy", fastmath={"contract"}, _nrt=False)
-def _fill(t: Any, faded: Any, even: Any, kick: Any, rates: Any, series: Any, table: Any) -> None:
-    damping, frequency, split, slow, fast = rates
-    # f's share of Q is 4γω² ∫ kick². With y = kick², y‴ + 6γy″ + (8γ² + 4ω²)y′ + 8γω²y = 0.
-    g, w2 = damping / fast, (frequency / fast) ** 2
-    older, old, latest, factorial = 0.0, 0.0, 8 * g * w2, 6.0
+def _series(g: float, w2: float) -> tuple[float, ...]:
+    """Return the series of f's share of Q, highest power first, given γ and ω² in the fastest rate.
+
+    That share is 4γω² ∫ kick². With y = kick², y‴ + 6γy″ + (8γ² + 4ω²)y′ + 8γω²y = 0.
+    """
+    older, old, latest, factorial, terms = 0.0, 0.0, 8 * g * w2, 6.0, []
     for order in range(_TERMS):
-        series[order] = latest / factorial
+        terms.append(float(latest / factorial))
         following = -6 * g * latest - (8 * g * g + 4 * w2) * old - 8 * g * w2 * older
         older, old, latest, factorial = old, latest, following, factorial * (order + 4)
+    return tuple(reversed(terms))  # A tuple stays in registers, so its loop is vectorised.
 
+
+@compiled(error_model="numpy", fastmath={"contract", "nnan", "nsz"}, _nrt=False)
+def _fill(t: Any, faded: Any, even: Any, kick: Any, rates: Any, series: Any, table: Any) -> None:
+    damping, frequency, split, slow, fast = rates
     own = table[5]
     if fast > 4 * slow and damping > frequency:
         # The kick is a difference of two exponentials, so its square is three.
@@ -52,8 +58,8 @@ def _fill(t: Any, faded: Any, even: Any, kick: Any, rates: Any, series: Any, tab
             own[i] = lost - 2 * damping * kick[i] * (even[i] + damping * kick[i])
     for i in range(len(t)):
         z, total = min(t[i] * fast, _SHORT), 0.0
-        for order in range(_TERMS - 1, -1, -1):
-            total = total * z + series[order]
+        for coefficient in series:
+            total = total * z + coefficient
         own[i] = total * z * z * z if z < _SHORT else own[i]
     for i in range(len(t)):
         table[0, i] = frequency * kick[i]
