@@ -278,7 +278,7 @@ class Fit(View):
         write_report(self._draws, Path(path).expanduser())
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the data, the model and the draws to one netCDF file, for `bayesgp.load`."""
+        """Write the data, the model, the draws and any checks to a file, for `bayesgp.load`."""
         from bayesgp.storage.netcdf import write
 
         write(self._draws, Path(path).expanduser())

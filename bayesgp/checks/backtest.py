@@ -84,10 +84,15 @@ def backtest(
         origins = max(FEWEST_ORIGINS, -(-FEWEST_FORECASTS // horizon))
     require_count(origins, "origins", most=MOST_ORIGINS)
     time = time_column(posterior.model, along)
-    if (key := ("backtest", time, horizon, origins)) not in posterior.memo:
-        posterior.memo[key] = _backtest(posterior, time_spacing(posterior, time), horizon, origins)
-    result: Backtest = posterior.memo[key]
-    return result
+    spacing = time_spacing(posterior, time)
+    if (key := ("backtest", time, int(horizon), int(origins))) not in posterior.memo:
+        posterior.memo[key] = _forecasts(posterior, spacing, horizon, origins)
+    forecasts = pd.DataFrame(posterior.memo[key])
+    origin, when = (
+        inputs_at(posterior, forecasts[rows].to_numpy())[spacing.column.name].array
+        for rows in ("origin", "row")
+    )
+    return Backtest(spacing, horizon, forecasts.assign(origin=origin, time=when))
 
 
 def usual_backtest(posterior: Posterior) -> Backtest | None:
@@ -113,7 +118,10 @@ def _usual(posterior: Posterior) -> tuple[Backtest | None, str]:
     return None, posterior.memo["no backtest"]
 
 
-def _backtest(posterior: Posterior, spacing: Spacing, horizon: int, count: int) -> Backtest:
+def _forecasts(
+    posterior: Posterior, spacing: Spacing, horizon: int, count: int
+) -> dict[str, Array]:
+    """Return the columns of `Backtest.forecasts` as numbers, with a row of the data as origin."""
     times = posterior.data.X[:, posterior.model.schema.index(spacing.column.name)]
     positions, likelihood = spacing.positions(times), posterior.likelihood
     origins = _origins(times, positions, horizon, count)
@@ -127,11 +135,11 @@ def _backtest(posterior: Posterior, spacing: Spacing, horizon: int, count: int) 
         naive = _naive(posterior, spacing, offsets, past, ahead)
         # A label that has not been seen yet has no forecast.
         ahead, naive = ahead[~np.isnan(naive)], naive[~np.isnan(naive)]
-        when = inputs_at(posterior, np.append(origin, ahead))[spacing.column.name]
-        where = {"origin": when[0], "step": steps[ahead], "row": ahead, "time": when.array[1:]}
+        where = {"origin": origin, "step": steps[ahead], "row": ahead}
         try:
             results = _scored(posterior, past, ahead) if len(ahead) else {}
         except InputError as error:  # Nobody could have forecast from there: say, all is zero.
+            when = inputs_at(posterior, np.array([origin]))[spacing.column.name]
             reasons[origin] = f"The rows up to {when[0]} cannot be fitted. {error}"
             results = {}
         bar.update()
@@ -141,7 +149,7 @@ def _backtest(posterior: Posterior, spacing: Spacing, horizon: int, count: int) 
         frames = parallel_map(forecast, origins, likelihood.cores, likelihood.solver.seconds)
     if not (frames := [frame for frame in frames if len(frame)]):
         raise InputError(reasons[origins[-1]])
-    return Backtest(spacing, horizon, pd.concat(frames, ignore_index=True))
+    return {str(name): values.to_numpy() for name, values in pd.concat(frames).items()}
 
 
 def _origins(times: Array, positions: Array, horizon: int, count: int) -> list[int]:

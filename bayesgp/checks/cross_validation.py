@@ -4,71 +4,34 @@ Given theta, leaving observations out is closed form. Importance weights then re
 influence on theta, and where those weights are unreliable the model is fitted again.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 from itertools import chain
-from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp, ndtri
 
-from bayesgp.arrays import Array, Indices, Mask
+from bayesgp.arrays import Array, Indices
 from bayesgp.checks import REFITS
-from bayesgp.checks.importance import largest_good_k, smoothed_weights
+from bayesgp.checks.importance import smoothed_weights
 from bayesgp.checks.refit import refit
+from bayesgp.checks.scores import LeaveOneOut, Scores
 from bayesgp.errors import require_count
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.model.families import Marginals
 from bayesgp.posterior import leave_one_out
-from bayesgp.posterior.draws import Posterior
+from bayesgp.posterior.cavities import FINE, ROUGH, can_interpolate, left_out_at
+from bayesgp.posterior.draws import Posterior, evenly
 from bayesgp.posterior.leave_one_out import left_out, stacked
+from bayesgp.posterior.selection import Selection, balanced_draws
 
 _REFIT_DRAWS = 100
 _HELD = 5_000_000
 """Beyond this many draws times observations, draws are thinned and visited one at a time."""
 _FEWEST_DRAWS = 200
+_BALANCED_DRAWS = {ROUGH: 20, FINE: 64}
 _SMOOTHED_AT_ONCE = 1 << 20
 _MOST_SMOOTHED = 2000
-
-
-@dataclass(frozen=True)
-class Scores:
-    """For each unit left out: its log predictive density, and how far that can be trusted.
-
-    `fitted` is the same density without reweighting. `pareto_k` is 0 after a refit.
-    """
-
-    labels: Any
-    elpd: Array
-    fitted: Array
-    pareto_k: Array
-    refitted: Mask
-    draws: int
-
-    @property
-    def standard_error(self) -> float:
-        """That of the sum of `elpd`."""
-        return float(np.sqrt(len(self.elpd) * self.elpd.var(ddof=int(len(self.elpd) > 1))))
-
-    @property
-    def doubtful(self) -> Mask:
-        """The units whose importance weights are unreliable."""
-        return self.pareto_k > largest_good_k(self.draws)
-
-
-@dataclass(frozen=True)
-class LeaveOneOut:
-    """Each observation against its predictive distribution given all the others.
-
-    `residual` is y less the typical prediction. `pit` is the distribution function at y, and
-     `z` its normal score.
-    """
-
-    scores: Scores
-    residual: Array
-    pit: Array
-    z: Array
 
 
 def leave_each_out(posterior: Posterior, refits: int = REFITS) -> LeaveOneOut:
@@ -76,7 +39,7 @@ def leave_each_out(posterior: Posterior, refits: int = REFITS) -> LeaveOneOut:
     require_count(refits, "refits", least=0)
     if ("loo", refits) not in posterior.memo:
         draws = max(_FEWEST_DRAWS, _HELD // len(posterior.data.y))
-        posterior.memo["loo", refits] = _leave_each_out(posterior, draws, refits)
+        posterior.memo["loo", refits] = _leave_each_out(posterior, draws, refits, FINE)
     result: LeaveOneOut = posterior.memo["loo", refits]
     return result
 
@@ -84,24 +47,27 @@ def leave_each_out(posterior: Posterior, refits: int = REFITS) -> LeaveOneOut:
 def rough_leave_one_out(posterior: Posterior) -> LeaveOneOut:
     """Return them from few draws and no refits: enough for residuals, though not for a score."""
     if "rough loo" not in posterior.memo:
-        posterior.memo["rough loo"] = _leave_each_out(posterior, _FEWEST_DRAWS, 0)
+        posterior.memo["rough loo"] = _leave_each_out(posterior, _FEWEST_DRAWS, 0, ROUGH)
     result: LeaveOneOut = posterior.memo["rough loo"]
     return result
 
 
-def _leave_each_out(posterior: Posterior, draws: int, refits: int) -> LeaveOneOut:
+def _leave_each_out(posterior: Posterior, draws: int, refits: int, tolerance: float) -> LeaveOneOut:
     y, likelihood = posterior.data.y, posterior.likelihood
     draws = min(len(posterior.thetas), draws)
-    if draws == len(posterior.thetas) and (marginals := leave_one_out.held(posterior)):
-        averages, elpd, fitted, k = _smoothed(posterior, marginals, y)
-    elif draws < len(posterior.thetas) and draws * len(y) <= _HELD // 2:
-        marginals = _marginals_at(posterior, posterior.thinned(draws))
-        averages, elpd, fitted, k = _smoothed(posterior, marginals, y)
-    else:
-        averages, elpd, fitted, k = _streamed(posterior, posterior.thinned(draws))
+    marginals, thinned = None, posterior.thinned(draws)
+    if draws == len(posterior.thetas) and not can_interpolate(posterior):
+        marginals = leave_one_out.held(posterior)
+    elif draws * len(y) <= (_HELD if draws == len(posterior.thetas) else _HELD // 2):
+        marginals = left_out_at(posterior, thinned, tolerance)
+    averages, elpd, fitted, k = (
+        _smoothed(posterior, marginals, y, tolerance)
+        if marginals
+        else _streamed(posterior, thinned, tolerance)
+    )
     scores = Scores(posterior.data.rows, elpd, fitted, k, np.zeros(len(k), bool), draws)
     for row, thetas in refit_doubtful(posterior, scores, lambda row: np.array([row]), refits):
-        cavities = likelihood.map(partial(_refit_cavities, likelihood, row), list(thetas), 2)
+        cavities = likelihood.map(partial(_refit_cavities, likelihood, row), list(thetas))
         marginals = stacked(posterior, thetas, np.array(cavities), posterior.data.X[[row]])
         averages[:, [row]] = _quantities(marginals, y[[row]]).mean(axis=1)
     residual, below, above = averages
@@ -114,14 +80,8 @@ def _leave_each_out(posterior: Posterior, draws: int, refits: int) -> LeaveOneOu
     return LeaveOneOut(scores, residual, np.clip(below, 0, 1), z)
 
 
-def _marginals_at(posterior: Posterior, draws: Indices) -> Marginals:
-    batches = posterior.each(lambda i: posterior.given_y(i).cavities(), draws, "Leaving one out", 2)
-    cavities = np.array(list(chain.from_iterable(batches)))
-    return stacked(posterior, posterior.thetas[draws], cavities, posterior.data.X)
-
-
 def _refit_cavities(likelihood: Likelihood, row: int, theta: Array) -> Array:
-    return np.array(likelihood.condition(theta).cavities())[:, [row]]
+    return np.array(likelihood.condition(theta).cavities(row))
 
 
 def _quantities(marginals: Marginals, y: Array) -> Array:
@@ -134,27 +94,32 @@ def log_mean_exp(values: Array) -> Array:
     return np.asarray(logsumexp(values, axis=0) - np.log(len(values)))
 
 
-def _smoothed(posterior: Posterior, marginals: Marginals, y: Array) -> tuple[Array, ...]:
+def _smoothed(
+    posterior: Posterior, marginals: Marginals, y: Array, tolerance: float
+) -> tuple[Array, ...]:
     if marginals.mean.size > _SMOOTHED_AT_ONCE and len(y) > 1:
         halves = slice(len(y) // 2), slice(len(y) // 2, None)
-        results = [_smoothed(posterior, marginals.take(half), y[half]) for half in halves]
+        results = [
+            _smoothed(posterior, marginals.take(half), y[half], tolerance) for half in halves
+        ]
         return tuple(np.concatenate(pair, axis=-1) for pair in zip(*results, strict=True))
     densities = marginals.log_density(y)
-    log_weights, k = smoothed_weights(posterior, densities, len(posterior.thetas) // len(densities))
+    every = len(posterior.thetas) // len(densities)
+    log_weights, k = smoothed_weights(posterior, densities, every, rough=tolerance == ROUGH)
     averages = np.einsum("qdn,dn->qn", _quantities(marginals, y), np.exp(log_weights))
     return averages, logsumexp(log_weights + densities, axis=0), log_mean_exp(densities), k
 
 
-def _streamed(posterior: Posterior, draws: Indices) -> tuple[Array, ...]:
+def _streamed(posterior: Posterior, draws: Indices, tolerance: float) -> tuple[Array, ...]:
     """Weight the draws one at a time, then smooth only the points whose weights vary most.
 
-    With this many observations, one of them hardly moves theta. The others' k is NaN.
+    With this many observations, one of them hardly moves theta, so a few balanced draws serve for
+    the others. Their k is NaN.
     """
     likelihood, y = posterior.likelihood, posterior.data.y
-
-    def each(function: Callable[[int], Array]) -> Iterator[Array]:
-        return chain.from_iterable(posterior.each(function, draws, "Leaving one out", 3, batch=1))
-
+    few, count = Selection(draws), _BALANCED_DRAWS[tolerance]
+    if can_interpolate(posterior) and count < len(draws):
+        few = balanced_draws(posterior, count)
     reference = left_out(likelihood, posterior.given_y(0)).log_density(y)
 
     def weighted(draw: int) -> Array:
@@ -162,17 +127,17 @@ def _streamed(posterior: Posterior, draws: Indices) -> tuple[Array, ...]:
         weights = np.exp(np.clip(reference - marginals.log_density(y), -200, 200))
         return np.vstack([weights * _quantities(marginals, y), weights, weights**2, 1 / weights])
 
-    means = np.asarray(sum(each(weighted))) / len(draws)
+    each = chain.from_iterable(posterior.each(weighted, few.draws, "Leaving one out", 3, batch=1))
+    means = np.asarray(sum(share * sums for share, sums in zip(few.shares, each, strict=True)))
     averages, elpd, fitted = (
         means[:3] / means[3],
         reference - np.log(means[3]),
         reference + np.log(means[5]),
     )
     k, worst = np.full(len(elpd), np.nan), np.argsort(means[3] ** 2 / means[4])[:_MOST_SMOOTHED]
-    cavities = np.array(list(each(lambda i: np.array(posterior.given_y(i).cavities())[:, worst])))
-    marginals = stacked(posterior, posterior.thetas[draws], cavities, posterior.data.X[worst])
+    marginals = left_out_at(posterior, draws, tolerance, worst)
     averages[:, worst], elpd[worst], fitted[worst], k[worst] = _smoothed(
-        posterior, marginals, y[worst]
+        posterior, marginals, y[worst], tolerance
     )
     return averages, elpd, fitted, k
 
@@ -188,9 +153,9 @@ def refit_doubtful(
         if len(rows_of(unit)) == len(posterior.data.y):
             continue
         if result := refit(posterior, rows_of(unit), scores.pareto_k[unit]):
-            again, scores.elpd[unit] = result
+            thetas, scores.elpd[unit] = result
             scores.pareto_k[unit], scores.refitted[unit] = 0.0, True
-            mended.append((unit, again.thetas[again.thinned(_REFIT_DRAWS)]))
+            mended.append((unit, evenly(thetas, _REFIT_DRAWS)))
     return mended
 
 

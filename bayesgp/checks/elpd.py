@@ -13,7 +13,7 @@ from bayesgp.arrays import Array
 from bayesgp.checks.backtest import backtest, censoring, summarised
 from bayesgp.checks.cross_validation import leave_each_out, refit_remedy
 from bayesgp.checks.groups import leave_groups_out
-from bayesgp.checks.importance import largest_good_k
+from bayesgp.checks.scores import largest_good_k
 from bayesgp.checks.stacking import stacking_weights
 from bayesgp.errors import InputError, ReliabilityWarning, warn
 from bayesgp.posterior.draws import Posterior

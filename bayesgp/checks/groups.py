@@ -9,9 +9,10 @@ from scipy.special import logsumexp
 
 from bayesgp.arrays import Array, Indices
 from bayesgp.checks import REFITS
-from bayesgp.checks.cross_validation import Scores, log_mean_exp, refit_doubtful
+from bayesgp.checks.cross_validation import log_mean_exp, refit_doubtful
 from bayesgp.checks.importance import smoothed_weights
 from bayesgp.checks.refit import without
+from bayesgp.checks.scores import Scores
 from bayesgp.data.cells import is_missing
 from bayesgp.data.frames import select
 from bayesgp.data.labels import spelled_alike

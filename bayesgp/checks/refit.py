@@ -12,6 +12,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from bayesgp.arrays import Array, Indices
+from bayesgp.checks.shifting import by_shifting
 from bayesgp.data.table import Data
 from bayesgp.fitting.infer import infer
 from bayesgp.inference.density import Density
@@ -28,7 +29,7 @@ _DRAWS = 600
 _APPROXIMATE_DRAWS = 100
 _MILD_K = 1.5
 _COSTLY = 4e-4
-"""Seconds a factorisation. Above this, a mildly influential unit first gets a short refit."""
+"""Seconds a factorisation. Above this, shifted draws and a short refit are tried first."""
 _LEAST_OVERLAP = 40
 """In draws. The standard error of a bridge is about one over the square root of its overlap."""
 
@@ -40,29 +41,31 @@ def without(posterior: Posterior, rows: Indices) -> tuple[Likelihood, Data]:
         return posterior.likelihood.of_rows(rest), posterior.data.subset(rest)
 
 
-def refit(posterior: Posterior, rows: Indices, pareto_k: float) -> tuple[Posterior, float] | None:
-    """Fit again without `rows`. Return that fit and log p(rows | the rest), if it converges."""
+def refit(posterior: Posterior, rows: Indices, pareto_k: float) -> tuple[Array, float] | None:
+    """Fit again without `rows`. Return its thetas and log p(rows | the rest), if it converges."""
     (likelihood, rest), seed = without(posterior, rows), posterior.record.seed + 1 + int(rows[0])
     if not likelihood.solver.is_exact:
         return _approximate_refit(posterior, rows, _short_refit(posterior, likelihood, rest, seed))
-    mild = pareto_k < _MILD_K and likelihood.solver.seconds > _COSTLY
-    short_first = mild or likelihood.cavities is not None
+    is_costly = likelihood.solver.seconds > _COSTLY
+    if is_costly and (shifted := by_shifting(posterior, likelihood)):
+        return shifted
+    short_first = (is_costly and pareto_k < _MILD_K) or likelihood.cavities is not None
     if short_first and (part := _short_refit(posterior, likelihood, rest, seed)):
         ratio, overlap = _log_ratio(posterior, part, _DRAWS // 3)
         if overlap >= _LEAST_OVERLAP:
-            return part, ratio
+            return part.thetas, ratio
     part = infer(likelihood, rest, Options(progress=posterior.record.progress), seed, [])
     if part.record.shortfalls:
         return None
     ratio, overlap = _log_ratio(posterior, part, _DRAWS)
-    return part, ratio if overlap >= _LEAST_OVERLAP else _log_evidence(posterior) - _log_evidence(
-        part
-    )
+    if overlap < _LEAST_OVERLAP:
+        ratio = _log_evidence(posterior) - _log_evidence(part)
+    return part.thetas, ratio
 
 
 def _approximate_refit(
     whole: Posterior, rows: Indices, part: Posterior | None
-) -> tuple[Posterior, float] | None:
+) -> tuple[Array, float] | None:
     """Score a short refit, less the error by which its layout and the whole's differ."""
     if part is None:
         return None
@@ -76,7 +79,7 @@ def _approximate_refit(
         return rest - part.likelihood.value(theta)
 
     mismatches = whole.likelihood.map(mismatch, list(part.thetas[part.thinned(8)]), 4)
-    return part, ratio - float(np.mean(mismatches))
+    return part.thetas, ratio - float(np.mean(mismatches))
 
 
 def _short_refit(

@@ -15,10 +15,10 @@ from scipy.special import ndtr, ndtri
 from bayesgp.arrays import Array, Indices
 from bayesgp.checks import remedies
 from bayesgp.checks.afresh import inputs_at
-from bayesgp.checks.cross_validation import LeaveOneOut
 from bayesgp.checks.findings import Finding, severity
 from bayesgp.checks.parameters import imitates_noise
 from bayesgp.checks.remedies import as_code
+from bayesgp.checks.scores import LeaveOneOut
 from bayesgp.model.families import Binomial, Marginals, Poisson
 from bayesgp.model.kernels import Matern32
 from bayesgp.model.noise import MOST_NOISE_LEVELS

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import stats
 
 from bayesgp.arrays import Array
-from bayesgp.checks.cross_validation import LeaveOneOut
 from bayesgp.checks.remedies import with_term
 from bayesgp.checks.residuals import size_changes
+from bayesgp.checks.scores import LeaveOneOut
 from bayesgp.choosing.cycles import calendar_cycles, other_cycles
 from bayesgp.choosing.parts import Cycle
 from bayesgp.choosing.survey import Survey

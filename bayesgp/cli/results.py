@@ -45,10 +45,10 @@ def write_results(fit: Fit, folder: Path, inputs: pd.DataFrame | None = None) ->
         inputs = training_inputs(posterior_of(fit), MOST_FITTED_ROWS)
     predictions = prediction_table(fit, inputs)
     with staged(folder) as staging:
-        fit.save(staging / "fit.nc")
         write_table(summary.rename_axis("parameter"), staging / "summary.csv", index=True)
         write_table(predictions, staging / "predictions.csv")
         fit.report(staging / "report.html")
+        fit.save(staging / "fit.nc")  # Last, so that it holds the report's checks.
     # Nothing is printed until now, so that a closed pipe cannot cost the results.
     print(fit, summary.iloc[:, :7].to_string(float_format="{:.4g}".format), sep="\n\n")
     print(f"\n{fit.diagnose()}\n")

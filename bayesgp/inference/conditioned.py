@@ -176,20 +176,30 @@ class Conditioned:
         """The log likelihood's gradient in a known shift of each row's mean, (n,)."""
         return self._rows[2]
 
-    def leave_one_out(self) -> tuple[Array, Array]:
-        """Return each z's residual from its mean given all the others, and its variance."""
-        precision, share, solved = self._rows
-        U = self._corrections[:-1]
-        at_sites = self.factorisation.inverse_diagonal() - (U * U).sum(axis=0)
-        diagonal = precision * (1 - share) + share**2 * at_sites[self.replicates.site_of_row]
+    def leave_one_out(self, row: int | None = None) -> tuple[Array, Array]:
+        """Return each z's residual from its mean given all the others, and its variance.
+
+        For a single `row`, one solve does in place of the whole inverse.
+        """
+        rows = slice(None) if row is None else slice(row, row + 1)
+        precision, share, solved = (values[rows] for values in self._rows)
+        sites, U = self.replicates.site_of_row[rows], self._corrections[:-1]
+        if row is None:
+            at_sites = self.factorisation.inverse_diagonal() - (U * U).sum(axis=0)
+        else:
+            at_sites = self.solve(np.eye(1, U.shape[1], sites[0])[0])
+        diagonal = precision * (1 - share) + share**2 * at_sites[sites]
         return solved / diagonal, 1 / diagonal
 
-    def cavities(self) -> tuple[Array, Array]:
+    def cavities(self, row: int | None = None) -> tuple[Array, Array]:
         """Return the mean and the variance of f, plus any extra, at each row given the others."""
-        residuals, variances = self.leave_one_out()
+        rows = slice(None) if row is None else slice(row, row + 1)
+        residuals, variances = self.leave_one_out(row)
         z = self.data.z[self.data.rows] + self.likelihood.offset[self.replicates.site_of_row]
         z += self.likelihood.extra
-        return z - residuals, np.maximum(variances - 1 / self._rows[0], 1e-12 * variances)
+        return z[rows] - residuals, np.maximum(
+            variances - 1 / self._rows[0][rows], 1e-12 * variances
+        )
 
     def leave_out(self, groups: Sequence[Indices]) -> list[float]:
         """Return the joint log density of y at each group of rows, given all the other rows."""

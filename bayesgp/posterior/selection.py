@@ -142,16 +142,23 @@ def _chosen(posterior: Posterior, count: int) -> Selection:
         return _thinned(posterior, count)
     if more := _points_for_tails(posterior):
         return _with_tails(posterior, count, more)
-    places = evenly(np.arange(len(posterior.complete)), _POOL)
-    thetas = posterior.thetas[posterior.complete[places]]
-    weights = np.full(len(places), 1 / len(places))
-    points = _coordinates(posterior, thetas, weights)
-    if posterior.latent is not None:
-        F = posterior.latent.reshape(len(posterior.complete), -1)
-        F = evenly(F.T, 2 * _TRIAL_ROWS).T[places]
+    return balanced_draws(posterior, count, with_latent=posterior.latent is not None)
+
+
+def balanced_draws(posterior: Posterior, count: int, with_latent: bool = False) -> Selection:
+    """Return about `count` of the fit's own draws, weighted to stand for theta, and maybe F."""
+    usable = posterior.complete if with_latent else np.arange(len(posterior.thetas))
+    places = evenly(np.arange(len(usable)), _POOL)
+    thetas = posterior.thetas[usable[places]]
+    points = coordinates(posterior, thetas)
+    if with_latent and posterior.latent is not None:
+        F = evenly(posterior.latent.reshape(len(usable), -1).T, 2 * _TRIAL_ROWS).T[places]
         points = np.hstack([points, (F - F.mean(axis=0)) / np.maximum(F.std(axis=0), 1e-300)])
-    picked, weights = balanced(points, weights, _sizes(posterior, thetas), count)
-    return Selection(posterior.complete[places[picked]], weights)
+    with one_blas_thread():
+        picked, weights = balanced(
+            points, np.full(len(places), 1 / len(places)), _sizes(posterior, thetas), count
+        )
+    return Selection(usable[places[picked]], weights)
 
 
 def _points_for_tails(posterior: Posterior) -> int:
@@ -170,16 +177,17 @@ def _with_tails(posterior: Posterior, count: int, more: int) -> Selection:
     if "tails" not in posterior.memo:
         posterior.memo["tails"] = with_tails(posterior, partial(_sizes, posterior), more)
     thetas, weights, sizes = posterior.memo["tails"]
-    points = _coordinates(posterior, thetas, weights)
+    points = coordinates(posterior, thetas, weights)
     picked, weights = balanced(points, weights, sizes, count, reach=0.5)
     return Selection(np.arange(len(picked)), weights, thetas[picked])
 
 
-def _coordinates(posterior: Posterior, thetas: Array, weights: Array) -> Array:
+def coordinates(posterior: Posterior, thetas: Array, weights: Array | None = None) -> Array:
+    """Return the free parameters, or the logarithms of positive ones, whitened."""
     free = posterior.model.free
     values, is_positive = thetas[:, free], ~posterior.model.signed[free]
     values[:, is_positive] = np.log(np.maximum(values[:, is_positive], 1e-300))
-    return whitened(values, weights)
+    return whitened(values, np.full(len(values), 1 / len(values)) if weights is None else weights)
 
 
 def _sizes(posterior: Posterior, thetas: Array) -> Array:

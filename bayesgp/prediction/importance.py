@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import qmc
 
-from bayesgp.arrays import Array, Indices
+from bayesgp.arrays import Array
 from bayesgp.data.columns import Column
 from bayesgp.errors import InputError
 from bayesgp.posterior.draws import evenly
@@ -61,18 +61,19 @@ def _shares(quantity: Quantity) -> Array:
     thetas = _THETAS if posterior.latent is None else _THETAS_WITH_F
     paths = Paths(CentralSurface(quantity), anchors, _PATHS, thetas)
 
-    def values(f: Array, draws: Indices) -> Array:
-        return in_units(quantity, f, draws).reshape(len(f), len(design), -1)
+    def values(f: Array, thetas: Array) -> Array:
+        return in_units(quantity, f, thetas).reshape(len(f), len(design), -1)
 
     examples, index = distinct_rows(points)
-    drawn = values(paths(points[examples])[:, index], paths.draws)
+    drawn = values(paths(points[examples])[:, index], paths.thetas)
     if np.ptp(drawn[:, 0], axis=1).mean() <= _ROUNDING * np.abs(drawn[:, 0]).mean():
         raise InputError("This does not vary over the inputs, so there is nothing to share out.")
     parts = _with_sampling_error(drawn, shares)
     # The paths lack the finest part of the uncertainty, such as that of each of many labels.
     few = design[:, : max(8, _TRIAL_POINTS // len(design))].reshape(-1, points.shape[1])
     exact, interpolated = (
-        _variances(values(f, central_draw(posterior)), 0.0) for f in paths.trial(few, _TRIAL_PAIRS)
+        _variances(values(f, posterior.thetas[central_draw(posterior)]), 0.0)
+        for f in paths.trial(few, _TRIAL_PAIRS)
     )
     whole, *rest = parts + (exact - interpolated).mean(axis=(1, 2))[:, None]
     main, total = np.split(np.clip(rest / np.maximum(whole, 1e-300), 0, 1), 2)

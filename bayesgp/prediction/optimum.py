@@ -40,9 +40,9 @@ def optimum(quantity: Quantity, goal: str = "max", at: Any = None) -> pd.DataFra
         anchors = np.vstack([anchors, pilot])
     # Where F is sampled, draws that share a theta are nearly the same.
     thetas = _THETAS if quantity.posterior.latent is None else _THETAS_WITH_F
-    points, f, draws = search.peaks(anchors[distinct_rows(anchors)[0]], PEAKS, thetas)
+    points, f, drawn = search.peaks(anchors[distinct_rows(anchors)[0]], PEAKS, thetas)
     table = region.table(points).rename(columns={"value": "value_input"})
-    table["value"] = in_units(quantity, f[:, None], draws)[:, 0]
+    table["value"] = in_units(quantity, f[:, None], drawn)[:, 0]
     return table.sample(frac=1, random_state=0, ignore_index=True)
 
 
@@ -71,8 +71,8 @@ class _Search:
             )
         return points[self._spread(points, mean, sd, _ANCHORS * (1 if region.numbers else 4))]
 
-    def peaks(self, anchors: Array, count: int, thetas: int) -> tuple[Array, Array, Indices]:
-        """Return some functions' peaks, their values of f there, and their posterior draws."""
+    def peaks(self, anchors: Array, count: int, thetas: int) -> tuple[Array, Array, Array]:
+        """Return some functions' peaks, their values of f there, and their thetas."""
         paths = Paths(self._surface, anchors, count, thetas)
         best = (self._sign * paths.at_anchors).argmax(axis=1)
         points, f = anchors[best], paths.at_anchors[np.arange(count), best]
@@ -81,7 +81,7 @@ class _Search:
             tops, gain = self._climb(paths.each_at, points, spacing / 2, _PEAK_STEPS)
             trusted = paths.are_faithful()
             points[trusted], f[trusted] = tops[trusted], (f + self._sign * gain)[trusted]
-        return points, f, paths.draws
+        return points, f, paths.thetas
 
     def _central(self, points: Array) -> Array:
         return self._surface(points.reshape(-1, points.shape[-1])).reshape(points.shape[:-1])

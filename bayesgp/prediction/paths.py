@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesgp.arrays import Array, Mask
 from bayesgp.errors import InputError
+from bayesgp.posterior.selection import AtMost
 from bayesgp.prediction.quantity import Quantity
 from bayesgp.prediction.surface import CentralSurface, values_at
 from bayesgp.solvers.functional import Part
@@ -37,16 +38,18 @@ class Paths:
     ----------
     at_anchors
         Their exact values, (count, anchors).
-    draws
-        The number of the posterior draw that each came from.
+    thetas
+        The theta that each came from.
     """
 
     def __init__(self, surface: CentralSurface, anchors: Array, count: int, thetas: int) -> None:
         self._surface, self._quantity, self._anchors = surface, surface.quantity, anchors
-        numbered = values_at(self._quantity, anchors, thetas).draws_of_f(
+        source = values_at(self._quantity, anchors, AtMost(thetas))
+        numbered = source.draws_of_f(
             count, np.random.default_rng(0), lambda f, draw, _: np.insert(f, 0, draw, axis=1)
         )
-        self.draws, self.at_anchors = numbered[:, 0].astype(np.intp), numbered[:, 1:]
+        self._draws, self.at_anchors = numbered[:, 0].astype(np.intp), numbered[:, 1:]
+        self.thetas = source.mixed.thetas[self._draws]
         departures = self.at_anchors - surface(anchors) - self._own_means(anchors)
         self._variance = float(self._part(anchors).alongside(*self._against).mean()) or 1.0
         self._inverse = _best_inverse(self._similarity(anchors), departures)
@@ -75,9 +78,10 @@ class Paths:
         mean, along = self._quantity.mean, self._quantity.along
         if mean.signal is None:
             return 0.0
-        result = np.empty((len(self.draws), points.shape[-2]))
-        for draw in np.unique(self.draws):
-            rows, theta = self.draws == draw, self._quantity.posterior.thetas[draw]
+        result = np.empty((len(self._draws), points.shape[-2]))
+        for draw in np.unique(self._draws):
+            rows = self._draws == draw
+            theta = self.thetas[rows.argmax()]
             result[rows] = mean.offset(points if points.ndim == 2 else points[rows], theta, along)
         return result - mean.offset(points, self._surface.conditioned.theta, along)
 

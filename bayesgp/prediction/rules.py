@@ -169,4 +169,5 @@ class Means:
     def _surface(self) -> Array:
         quantity = self.quantity.link if self.quantity.along else self.quantity
         f = CentralSurface(quantity)(self.points)
-        return np.asarray(in_units(quantity, f[None], central_draw(quantity.posterior))[0])
+        theta = quantity.posterior.thetas[central_draw(quantity.posterior)]
+        return np.asarray(in_units(quantity, f[None], theta)[0])

@@ -52,12 +52,12 @@ class CentralSurface:
         return np.concatenate([self.conditional(points[rows]).mean for rows in chunks])[index]
 
 
-def in_units(quantity: Quantity, f: Array, draws: Indices) -> Array:
-    """Take values of f, with a row for each of `draws`, through any link that a quantity has."""
+def in_units(quantity: Quantity, f: Array, thetas: Array) -> Array:
+    """Take values of f, with a row for each of `thetas`, through any link that a quantity has."""
     if not quantity.is_past_link:
         return f
     model = quantity.posterior.model
-    return np.asarray(model.family.link.inverse(f, model.given(quantity.posterior.thetas[draws])))
+    return np.asarray(model.family.link.inverse(f, model.given(thetas)))
 
 
 def feature_sizes(quantity: Quantity) -> Array:

@@ -1,18 +1,16 @@
 """How uncertain a prediction is for an observation that the fit has not seen."""
 
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from bayesgp.arrays import Array, Indices
+from bayesgp.arrays import Array
 from bayesgp.checks.importance import smoothed_weights
-from bayesgp.model.families import Marginals
 from bayesgp.plots.canvas import shown_rows
+from bayesgp.posterior.cavities import ROUGH, left_out_at
 from bayesgp.posterior.draws import Posterior
-from bayesgp.posterior.leave_one_out import stacked
 
-_DRAWS = 100
+_DRAWS = 200
 
 
 @dataclass(frozen=True)
@@ -36,21 +34,24 @@ def left_out_spread(posterior: Posterior) -> Spread | None:
     A prediction at the training inputs would not do: it has seen the answers, and with little
     noise it claims almost no uncertainty.
     """
+    if "spread" not in posterior.memo:
+        spread = _spread(posterior)
+        posterior.memo["spread"] = spread and asdict(spread)
+    return Spread(**parts) if (parts := posterior.memo["spread"]) else None
+
+
+def _spread(posterior: Posterior) -> Spread | None:
     rows, draws = shown_rows(len(posterior.data.y)), posterior.thinned(_DRAWS)
-    X, y = posterior.data.X[rows], posterior.data.y[rows]
-
-    def at_draw(draw: int) -> Array:
-        return np.array([values[rows] for values in posterior.given_y(draw).cavities()])
-
-    def at_draws(draws: Indices) -> Marginals:
-        cavities = chain.from_iterable(posterior.each(at_draw, draws, "Leaving one out", 2))
-        return stacked(posterior, posterior.thetas[draws], np.array(list(cavities)), X)
-
-    marginals, every = at_draws(draws), len(posterior.thetas) // len(draws)
+    marginals, every = (
+        left_out_at(posterior, draws, ROUGH, rows),
+        len(posterior.thetas) // len(draws),
+    )
     means, variances = marginals.moments()
     if not np.isfinite(variances).all():
         return None
-    weights = np.exp(smoothed_weights(posterior, marginals.log_density(y), every)[0])
+    densities = marginals.log_density(posterior.data.y[rows])
+    weights = np.exp(smoothed_weights(posterior, densities, every, rough=True)[0])
+    best = left_out_at(posterior, posterior.log_likelihood.argmax(keepdims=True), ROUGH, rows)
 
     def average(values: Array) -> float:
         return float((weights * values).sum(axis=0).mean())
@@ -60,5 +61,5 @@ def left_out_spread(posterior: Posterior) -> Spread | None:
         noise=average(noise),
         function=average(np.maximum(variances - noise, 0)),
         hyperparameters=average((means - (weights * means).sum(axis=0)) ** 2),
-        plug_in=float(at_draws(posterior.log_likelihood.argmax(keepdims=True)).moments()[1].mean()),
+        plug_in=float(best.moments()[1].mean()),
     )

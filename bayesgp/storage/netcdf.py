@@ -22,6 +22,7 @@ from bayesgp.posterior.inference_data import dataset, has_whole_latent, posterio
 from bayesgp.posterior.reading import read_coefficients, read_latent, read_theta
 from bayesgp.posterior.surroundings import Surroundings
 from bayesgp.runtime.memory import require_memory
+from bayesgp.storage import results
 from bayesgp.storage.atomic import replacing
 from bayesgp.storage.description import describe, rebuild
 from bayesgp.storage.seal import is_safe_to_parse, seal
@@ -31,7 +32,15 @@ FORMAT = "bayesgp fit"
 VERSION = 4
 _LAST_THINNED_VERSION, _THINNED_DRAWS = 2, 400
 """The releases that wrote these versions mixed so many evenly thinned draws."""
-_GROUPS = ("posterior", "sample_stats", "training_data", "cavities", "latent", "surroundings")
+_GROUPS = (
+    "posterior",
+    "sample_stats",
+    "training_data",
+    "cavities",
+    "latent",
+    "surroundings",
+    "results",
+)
 _CAVITIES = {
     "table": ("anchor", "term", "moment", "cell"),
     "centres": ("anchor", "parameter"),
@@ -59,6 +68,7 @@ def write(posterior: Posterior, path: Path, fingerprint: str = "") -> None:
             "sample_stats": dataset(posterior.model, posterior.statistics),
             "training_data": xr.Dataset(training),
             **_family_groups(posterior),
+            **({"results": group} if (group := results.as_group(posterior.memo)) else {}),
         }
     )
     tree.attrs = {
@@ -191,13 +201,18 @@ def _posterior(tree: xr.DataTree, function: Codes) -> Posterior:
     if tree.attrs["format_version"] <= _LAST_THINNED_VERSION:
         plain["mixed_draws"] = _THINNED_DRAWS
     record = Record(**plain, approximation=outcome and Approximation.from_plain(outcome))
-    return Posterior(
+    posterior = Posterior(
         model, data, theta, coefficients, latent, statistics, record, cavities, kept, surroundings
     )
+    if "results" in tree:
+        posterior.memo.update(results.from_group(tree["results"].to_dataset()))
+    return posterior
 
 
 def _checksum(tree: xr.DataTree) -> str:
     digest = hashlib.sha256((tree.attrs["model"] + tree.attrs["record"]).encode())
+    if "results" in tree:
+        digest.update(tree["results"].attrs["layout"].encode())
     for group in filter(tree.__contains__, _GROUPS):
         for name, variable in sorted(tree[group].data_vars.items()):
             digest.update(str(name).encode() + variable.values.astype("<f8").tobytes())

@@ -81,9 +81,10 @@ def test_leave_group_out_equals_deleting_and_integrating(small, fit):
 
 def test_a_short_refit_is_as_right_as_a_whole_one(small, monkeypatch):
     monkeypatch.setattr("bayesgp.checks.refit._COSTLY", 0)
+    monkeypatch.setattr("bayesgp.checks.refit.by_shifting", lambda *_: None)
     posterior = GP.fit(small, "y", seed=1)._draws
-    again, score = refit(posterior, np.array([12]), 0.8)
-    assert again.theta.shape[1] == 100
+    thetas, score = refit(posterior, np.array([12]), 0.8)
+    assert len(thetas) == 4 * 100
     # At least 40 overlapping draws leave a standard error of at most 0.16.
     assert score == pytest.approx(by_deletion(small, [12])[0], abs=0.16)
 

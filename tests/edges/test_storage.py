@@ -133,3 +133,29 @@ def test_a_pipe_is_refused_and_left_in_place(wave_fit, tmp_path, write):
         write(wave_fit, pipe)
     assert pipe.is_fifo()
     assert list(tmp_path.iterdir()) == [pipe]
+
+
+def test_a_loaded_fit_repeats_none_of_its_checks(seasons_fit, tmp_path, monkeypatch):
+    def results(fit):
+        return fit.loo().elpd_i.to_numpy(), fit.diagnose(), fit.backtest(12), fit.loo_pit()
+
+    elpd, diagnosis, backtest, pit = results(seasons_fit)
+    seasons_fit.report(tmp_path / "before.html")
+    seasons_fit.save(tmp_path / "fit.nc")
+    loaded = bg.load(tmp_path / "fit.nc")
+    monkeypatch.delattr("bayesgp.inference.conditioned.Conditioned.cavities")
+    monkeypatch.delattr("bayesgp.checks.afresh.sketch")
+    again = results(loaded)
+    assert_array_equal([again[0], again[3]], [elpd, pit])
+    assert again[1] == diagnosis
+    pd.testing.assert_frame_equal(again[2], backtest)
+    loaded.report(tmp_path / "after.html")
+    assert (tmp_path / "after.html").read_bytes() == (tmp_path / "before.html").read_bytes()
+
+
+def test_the_checks_of_another_release_are_made_again(wave_fit, tmp_path, monkeypatch):
+    wave_fit.loo()
+    with monkeypatch.context() as patch:
+        patch.setattr("bayesgp.storage.results.__version__", "0.0.1")
+        wave_fit.save(tmp_path / "fit.nc")
+    assert not bg.load(tmp_path / "fit.nc")._draws.memo

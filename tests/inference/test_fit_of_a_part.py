@@ -15,6 +15,7 @@ from scipy.special import logsumexp
 import bayesgp as bg
 from bayesgp.checks import cross_validation, groups
 from bayesgp.fitted import posterior_of
+from bayesgp.posterior.cavities import FINE
 from tests import oracle
 from tests.inference.parts import DATA, GP, WAVE, K, some_draws, with_sine
 
@@ -94,7 +95,7 @@ def test_cross_validation_is_of_y_with_the_offset(fit, draws, monkeypatch):
     assert_allclose(fit.idata.log_likelihood["Y"][0, :, 5], left_out(draws, [5]), atol=1e-6)
     posterior, expected = posterior_of(fit), logsumexp(left_out(draws, [5])) - np.log(60)
     assert_allclose(cross_validation.leave_each_out(posterior).scores.fitted[5], expected)
-    assert_allclose(cross_validation._streamed(posterior, np.arange(60))[2][5], expected)
+    assert_allclose(cross_validation._streamed(posterior, np.arange(60), FINE)[2][5], expected)
     assert not fit.loo().elpd_i.refitted.any()
     for largest in (300, 2):
         monkeypatch.setattr(groups, "_LARGEST_BLOCK", largest)
