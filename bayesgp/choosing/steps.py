@@ -18,6 +18,12 @@ _SIMPLER = -1.0
 """The margin by which a simpler model must win: it may lose by this much."""
 _PLAIN_OVER_DATES = 0.0
 """Dates are there to be forecast, at which the plain model is poor even where it fits as well."""
+_FEWEST_TO_SETTLE = 50
+"""A shorter series cannot show that it returns to its level."""
+_NEAR_ZERO = -4.0
+"""A transform rules out values below zero, which may be absent from the data only by chance."""
+_PLAIN_OVER_A_GRID = -3.0
+"""Even numbers are as often a design, between whose points a rough trend would guess poorly."""
 _MOST_WIDENED_COLUMNS = 14
 _FEWEST_TO_WIDEN, _ROWS_A_COLUMN = 40, 6
 """On fewer rows, some wide model always fits by chance."""
@@ -48,7 +54,8 @@ class Steps:
         if trials.has(Gain.TREND):
             self._find_cycles()
             self._finish_series()
-        trials.consider(drop=self._transform())
+        margin = _NEAR_ZERO if self.survey.grazes_zero else 0.0
+        trials.take_best([trials.best.parts.difference(self._transform())], margin)
         if self.any_family and self.survey.may_be_counts:
             self._try_counts()
         self._try_plain()
@@ -184,11 +191,18 @@ class Steps:
         trials = self.trials
         if trials.budget.refuses_plain:
             return
-        is_dated = trials.has(Gain.TREND) and self.survey.column(*self.time).kind == "date"
-        margin = _PLAIN_OVER_DATES if is_dated else _SIMPLER
+        margin = self._margin_over_trend() if trials.has(Gain.TREND) else _SIMPLER
         if not trials.has(Gain.GROWTH):
             trials.take_best([trials.plain.parts.union(families(trials.best.parts))], margin)
         trials.take_best([trials.plain.parts], margin)
+
+    def _margin_over_trend(self) -> float:
+        """A series that goes nowhere must earn its parts: their low prices are for forecasts."""
+        is_dated = self.survey.column(*self.time).kind == "date"
+        if self.survey.keeps_its_way or (is_dated and len(self.survey.data.y) < _FEWEST_TO_SETTLE):
+            return _PLAIN_OVER_DATES if is_dated else _SIMPLER
+        favour = min(0.0, sum(part.price for part in self.trials.best.parts))
+        return favour + (_SIMPLER if is_dated else _PLAIN_OVER_A_GRID)
 
     def _hold_lengthscales(self) -> None:
         """Fix each single-column term's lengthscale at the nearest power of two of the width.

@@ -21,6 +21,8 @@ _MOST_SKEW_FREE = 1.3
 """A transform can do nothing for values whose largest is less than this times the least."""
 _LARGE_COUNT = 500
 _MOST_TIED = 0.3
+_STEADY = 0.75
+"""A correlation with time."""
 _JUMP = 5.0
 """A jump is this many times the size that nine in ten of a series' changes stay within."""
 _MOST_NUMBERED = 12
@@ -135,6 +137,19 @@ class Survey:
         middle = changes[1:-1]
         lasting = np.abs([middle, middle + changes[:-2], middle + changes[2:]]).min(axis=0)
         return bool(lasting.max() > _JUMP * np.quantile(np.abs(changes), 0.9, method="lower"))
+
+    @property
+    def grazes_zero(self) -> bool:
+        """Whether a series comes within one typical change of zero."""
+        changes = np.abs(self._changes)
+        return bool(len(changes) and self.data.y.min() < np.median(changes))
+
+    @property
+    def keeps_its_way(self) -> bool:
+        """Whether a series mostly rises, or mostly falls."""
+        assert self.spacing is not None
+        t, y = (v - v.mean() for v in (self.values(self.spacing.column.name), self.data.y))
+        return bool(abs(t @ y) > _STEADY * np.linalg.norm(t) * np.linalg.norm(y))
 
     @cached_property
     def _changes(self) -> Array:

@@ -14,6 +14,7 @@ from bayesgp.choosing import choose, survey
 from bayesgp.choosing.evidence import climb
 from bayesgp.model.kernels import Periodic
 from bayesgp.solvers.choice import has_state_form
+from benchmarks import no_harm
 from tests.cases import density_of
 
 MONTHS = pd.date_range("2001-01-01", periods=96, freq="MS")
@@ -267,3 +268,15 @@ def test_a_forecast_starts_from_a_new_level_but_not_from_a_spike(rng):
     assert abs(fit.forecast(1).mean[0] - 15) < 1
     written, _ = chosen({"date": MONTHS[:60], "y": 10 + 5 * (t == 30) + noise})
     assert written.family == bg.StudentT()
+
+
+@pytest.mark.parametrize(("seed", "number"), [(1, 13), (2, 8), (2, 61)])
+def test_an_even_design_that_goes_nowhere_is_predicted_as_by_the_plain_model(seed, number):
+    """A trend guesses poorly between these points, and a transform denies the last any below 0."""
+    design = no_harm.DESIGNS[number % len(no_harm.DESIGNS)]
+    train, test = no_harm.drawn(design, np.random.default_rng([seed, number]))
+    own, plain = (
+        gp.fit(train, "y", seed=1).predict_y(test).log_density(test.y).mean()
+        for gp in (bg.GP(), bg.GP(bg.Matern52()))
+    )
+    assert own > plain - 0.05

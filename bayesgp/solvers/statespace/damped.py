@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from bayesgp.arrays import Array
 from bayesgp.model.kernels.markov import Damped
 from bayesgp.solvers.compiled import compiled
