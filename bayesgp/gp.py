@@ -126,8 +126,8 @@ class GP:
         Parameters
         ----------
         draws
-            Draws a chain. By default 500, doubled until R-hat < 1.01 and both ESS reach 400,
-            up to 16,000 (4,000 for NUTS).
+            Draws a chain. By default, as many as it takes for R-hat < 1.01 and both ESS to reach
+            400, up to 16,000 (4,000 for NUTS).
         seed
             The same seed and `cores` give the same draws.
         sampler

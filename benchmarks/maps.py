@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import bayesgp as bg
 from bayesgp.fitting.infer import prepare
+from bayesgp.inference.coefficients import draw_coefficients
 from bayesgp.inference.density import Density
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.solvers.vecchia.grain import Grain
@@ -77,7 +78,7 @@ def exact_posterior(fit):
     weights = special.softmax(Density(prior, dense).values(u) - proposal.logpdf(u))
     places = (np.arange(2000) + 0.5) / 2000
     theta = prior.theta(u)[weights.cumsum().searchsorted(places)]
-    coefficients = dense.draw_coefficients(theta, rng)
+    coefficients = draw_coefficients(dense, theta, rng)
     record = replace(draws.record, solver="dense", approximation=None)
     exact = replace(draws, theta=theta[None], coefficients=coefficients[None], record=record)
     return bg.Fit(exact.using(dense)), 1 / (weights @ weights)

@@ -13,6 +13,7 @@ from bayesgp.fitting.infer import checking, concluded
 from bayesgp.fitting.one_run import completed, floor_notes, versions
 from bayesgp.fitting.refinement import Refinement
 from bayesgp.inference.anchors import anchored
+from bayesgp.inference.coefficients import draw_coefficients
 from bayesgp.inference.fingerprint import Fingerprint, Form
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.inference.likelihood import Likelihood
@@ -125,11 +126,11 @@ def _coefficients(posterior: Posterior) -> Array:
     if not likelihood.model.mean.size:
         return np.empty(shape)
     if offsets is None:
-        return likelihood.draw_coefficients(thetas, rng).reshape(shape)
+        return draw_coefficients(likelihood, thetas, rng).reshape(shape)
     streams = rng.spawn(len(thetas))
 
     def one(draw: int) -> Array:
-        return likelihood.offset_by(offsets[draw]).draw_coefficients(thetas[[draw]], streams[draw])
+        return draw_coefficients(likelihood.offset_by(offsets[draw]), thetas[[draw]], streams[draw])
 
     batches = posterior.each(one, np.arange(len(thetas)), "Drawing the mean", 1)
     return np.concatenate(list(batches)).reshape(shape)

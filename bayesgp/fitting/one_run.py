@@ -10,6 +10,7 @@ from bayesgp.arrays import Array
 from bayesgp.data.table import Data
 from bayesgp.errors import InputError
 from bayesgp.inference.anchors import anchored
+from bayesgp.inference.coefficients import draw_coefficients
 from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.inference.latent_chains import LatentDraws
 from bayesgp.inference.likelihood import Likelihood
@@ -56,9 +57,16 @@ def run_once(
         theta = prior.theta(draws.u.reshape(chains * length, d)).reshape(chains, length, -1)
         return theta, *_judged(likelihood, theta, draws, seed)
 
+    def is_good(draws: Draws) -> bool:
+        if not likelihood.remembers:  # Its coefficients cost a factorisation a draw, so wait.
+            scalars = {str(place): draws.u[..., place] for place in range(prior.size)}
+            if shortfalls(scalars):
+                return False
+        return not judge(draws)[2]
+
     if prior.size or options.latent or likelihood.needs_latent:
         density = density_of(prior, likelihood)
-        outcome = sample(density, options, rng, lambda draws: not judge(draws)[2], starts)
+        outcome = sample(density, options, rng, is_good, starts)
     else:
         outcome = Outcome(Draws(np.empty((1, 1, 0)), {}), "none", [])
     draws = outcome.draws
@@ -116,7 +124,7 @@ def completed(
     model, thetas = likelihood.model, theta.reshape(-1, theta.shape[-1])
     # A lone draw stands for the whole posterior, so it is the coefficients' mean.
     rng = np.random.default_rng([seed, 1]) if len(thetas) > 1 else None
-    coefficients = likelihood.draw_coefficients(thetas, rng).reshape(
+    coefficients = draw_coefficients(likelihood, thetas, rng).reshape(
         *theta.shape[:2], model.mean.size
     )
     scalars = sampled_scalars(model, theta, coefficients)

@@ -5,8 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from bayesgp.arrays import Array, Indices, Mask, starts_run
-from bayesgp.errors import InputError
+from bayesgp.arrays import Array, Indices, Mask
 from bayesgp.inference.conditioned import Conditioned, log_density
 from bayesgp.inference.differences import gradient_by_differences
 from bayesgp.inference.process import Process
@@ -14,14 +13,13 @@ from bayesgp.inference.pseudo_data import Cavities, Match, PseudoData, matched
 from bayesgp.model.families import Given, Marginals
 from bayesgp.model.mean_setup import tamed
 from bayesgp.model.model import Model
-from bayesgp.solvers.base import Batching, Differentiable
-from bayesgp.solvers.linear import covariance_root, integrate_out
-from bayesgp.solvers.replicates import Collapsed, Replicates
+from bayesgp.solvers.base import Differentiable
+from bayesgp.solvers.linear import integrate_out
+from bayesgp.solvers.replicates import Replicates
 from bayesgp.solvers.vecchia.grain import Grain
 
 _BATCH_ENTRIES = 1 << 22
 _MOST_REMEMBERED = 32
-"""With more coefficients than this, their precision for every theta would fill the memory."""
 _STEP = 3e-4
 """Relative. The log density of a count of a billion has only six decimals."""
 
@@ -88,7 +86,8 @@ class Likelihood(Process):
                 centre = (self.on_link - self.unexplained)[self.replicates.examples]
             cavities = Cavities.frozen(centre, np.full(cells, model.scale.sd**2))
         self.cavities = cavities
-        self._coefficients: dict[bytes, tuple[Array, Array]] = {}
+        self.remembered: dict[bytes, tuple[Array, Array]] = {}
+        """The mean and the precision of the mean's coefficients, at each theta seen."""
         self._fixed: PseudoData | None = None
         self._fixed_vectors: Array | None = None
         if not len(self.moving_slots) and (cavities is None or cavities.is_frozen):
@@ -144,6 +143,11 @@ class Likelihood(Process):
     def needs_latent(self) -> bool:
         """Whether f is sampled too. An approximate solver stops at the stand-in."""
         return self.cavities is not None and self.solver.is_exact
+
+    @property
+    def remembers(self) -> bool:
+        """Whether the mean's coefficients are few enough to keep their precision at every theta."""
+        return self.model.mean.size <= _MOST_REMEMBERED
 
     @property
     def moving_slots(self) -> Indices:
@@ -253,8 +257,8 @@ class Likelihood(Process):
         """Return the log likelihood; −∞ where it cannot be computed."""
         try:
             conditioned = self.condition(theta)
-            if (size := self.model.mean.size) <= _MOST_REMEMBERED:
-                self._coefficients[theta.tobytes()] = conditioned.b.leading(size)
+            if self.remembers:
+                self.remembered[theta.tobytes()] = conditioned.b.leading(self.model.mean.size)
         except np.linalg.LinAlgError:
             return -np.inf
         return value if np.isfinite(value := conditioned.log_likelihood) else -np.inf
@@ -271,47 +275,20 @@ class Likelihood(Process):
         data = self.pseudo_data(thetas)
         noise = np.tile(data.noise, (len(thetas), 1)) if self.cavities else data.noise
         collapsed = self.replicates.collapse(data.means, data.squares, noise)
-        log_determinants, grams = self._factorise_each(thetas, collapsed)
+
+        def vectors(i: int) -> Array:
+            return self.vectors(thetas[i], collapsed.z if collapsed.z.ndim == 1 else collapsed.z[i])
+
+        log_determinants, grams = self.factorise_each(thetas, collapsed.noise, vectors)
         try:
             b = integrate_out(grams, -self.shift)
         except np.linalg.LinAlgError:  # One wild theta must not spoil the others.
             return np.array(list(map(self.value, thetas)))
         values = log_density(log_determinants, b, collapsed) + data.log_ratio
         known = np.isfinite(values)
-        for i in known.nonzero()[0] if size - 1 <= _MOST_REMEMBERED else ():
-            self._coefficients[thetas[i].tobytes()] = b.mean[i], b.precision[i]
+        for i in known.nonzero()[0] if self.remembers else ():
+            self.remembered[thetas[i].tobytes()] = b.mean[i], b.precision[i]
         return np.where(known, values, -np.inf)
-
-    def _factorise_each(self, thetas: Array, collapsed: Collapsed) -> tuple[Array, Array]:
-        """Return log |C| and the Gram matrix for each theta, or ∞ and zeros where that fails."""
-        solver, size = self.solver, self.model.mean.size + 1
-        log_determinants, grams = np.full(len(thetas), np.inf), np.zeros((len(thetas), size, size))
-
-        def vectors(i: int) -> Array:
-            return self.vectors(thetas[i], collapsed.z if collapsed.z.ndim == 1 else collapsed.z[i])
-
-        def one(i: int) -> None:
-            try:
-                factorisation = solver.factorise(thetas[i], collapsed.noise[i], vectors(i))
-            except np.linalg.LinAlgError:
-                return
-            log_determinants[i], grams[i] = factorisation.log_determinant, factorisation.gram
-
-        def several(rows: Indices) -> None:
-            assert isinstance(solver, Batching)
-            R = np.array([vectors(i) for i in rows.tolist()])
-            log_determinants[rows], grams[rows] = solver.grams(
-                thetas[rows], collapsed.noise[rows], R
-            )
-
-        # A mean function may fail at some thetas, which only `one` allows for.
-        if isinstance(solver, Batching) and solver.batch > 1 and not self.signal_at:
-            count = self.cores * -(-len(thetas) // (self.cores * solver.batch))
-            batches = np.array_split(np.arange(len(thetas)), min(count, len(thetas)))
-            self.map(several, batches, len(batches[0]))
-        else:
-            self.map(one, range(len(thetas)))
-        return log_determinants, grams
 
     def value_and_gradient(self, theta: Array, *, rough: bool = False) -> tuple[float, Array]:
         """Return the log likelihood and its gradient; −∞ and zeros where there is none.
@@ -377,47 +354,6 @@ class Likelihood(Process):
             )
             gradient[slot] += (up - down) / (2 * step[slot])
         return gradient
-
-    def draw_coefficients(self, thetas: Array, rng: np.random.Generator | None) -> Array:
-        """Draw the mean's coefficients given y and each theta, in the data's units.
-
-        Without `rng`, return their means. A theta that `values` has seen is not factorised again.
-        """
-        if self.model.mean.size > _MOST_REMEMBERED:
-            return self.model.mean.coefficients(self._many_coefficients(thetas, rng) + self.shift)
-        keys = [theta.tobytes() for theta in thetas]
-        if unseen := [i for i, key in enumerate(keys) if key not in self._coefficients]:
-            self.values(np.unique(thetas[unseen], axis=0))
-        if not all(key in self._coefficients for key in keys):
-            raise self._failure(thetas)
-        self._coefficients = {key: self._coefficients[key] for key in keys}  # Forget rejections.
-        b, precision = map(np.array, zip(*map(self._coefficients.__getitem__, keys), strict=True))
-        if rng is not None:
-            b += np.vecmat(rng.standard_normal(b.shape), covariance_root(precision))
-        return self.model.mean.coefficients(b + self.shift)
-
-    def _many_coefficients(self, thetas: Array, rng: np.random.Generator | None) -> Array:
-        """Draw b for each theta by a factorisation of its own."""
-        size = self.model.mean.size
-        b = rng.standard_normal((len(thetas), size)) if rng else np.zeros((len(thetas), size))
-
-        def draw(run: Indices) -> None:
-            mean, precision = self.condition(thetas[run[0]]).b.leading(size)
-            b[run] = mean + b[run] @ covariance_root(precision)
-
-        try:
-            self.map(draw, np.split(np.arange(len(b)), np.flatnonzero(starts_run(thetas))[1:]))
-        except np.linalg.LinAlgError as error:
-            raise self._failure(thetas) from error
-        return b
-
-    def _failure(self, thetas: Array) -> InputError:
-        for theta in thetas:
-            self.signal(theta)  # A mean function that fails says so itself.
-        return InputError(
-            "The covariance cannot be factorised at these parameter values. Check that they are "
-            "positive and in the data's units, or allow more noise."
-        )
 
     def simulate(self, theta: Array, rng: np.random.Generator, f: Array | None = None) -> Array:
         """Draw y at the training inputs given theta, and given f unless that is to be drawn too."""

@@ -1,14 +1,16 @@
 """The Gaussian process at the training inputs, prepared for a solver. It never sees y."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from bayesgp.arrays import Array
+from bayesgp.arrays import Array, Indices
 from bayesgp.errors import InputError
 from bayesgp.model.function import FunctionError
 from bayesgp.model.model import Model
 from bayesgp.runtime.cores import parallel_map
+from bayesgp.solvers.base import Batching
 from bayesgp.solvers.choice import CAP_REMEDY, beyond_cap, choose_solver
 from bayesgp.solvers.linear import LinearTerms
 from bayesgp.solvers.replicates import Replicates
@@ -75,6 +77,34 @@ class Process:
         return parallel_map(
             function, items, self.cores, work * solver.seconds, solver.splits_across_threads
         )
+
+    def factorise_each(
+        self, thetas: Array, noise: Array, vectors: Callable[[int], Array]
+    ) -> tuple[Array, Array]:
+        """Return each theta's log |C| and the Gram matrix of its `vectors`, or else ∞ and zeros."""
+        solver, size = self.solver, self.model.mean.size + 1
+        log_determinants, grams = np.full(len(thetas), np.inf), np.zeros((len(thetas), size, size))
+
+        def one(i: int) -> None:
+            try:
+                factorisation = solver.factorise(thetas[i], noise[i], vectors(i))
+            except np.linalg.LinAlgError:
+                return
+            log_determinants[i], grams[i] = factorisation.log_determinant, factorisation.gram
+
+        def several(rows: Indices) -> None:
+            assert isinstance(solver, Batching)
+            R = np.array([vectors(i) for i in rows.tolist()], order="C")
+            log_determinants[rows], grams[rows] = solver.grams(thetas[rows], noise[rows], R)
+
+        # A mean function may fail at some thetas, which only `one` allows for.
+        if isinstance(solver, Batching) and solver.batch > 1 and not self.signal_at:
+            count = self.cores * math.ceil(len(thetas) / (self.cores * solver.batch))
+            batches = np.array_split(np.arange(len(thetas)), min(count, len(thetas)))
+            self.map(several, batches, len(batches[0]))
+        else:
+            self.map(one, range(len(thetas)))
+        return log_determinants, grams
 
     def draw_f(self, theta: Array, rng: np.random.Generator) -> Array:
         """Draw f at the training rows from its prior given theta."""
