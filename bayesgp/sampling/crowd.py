@@ -60,6 +60,7 @@ class Crowd:
 
     def __init__(self, pen: Pen, glides: int, u: Array) -> None:
         self.pen, self.glides, self.u = pen, glides, u
+        self._last_trade = np.empty(0), np.empty(0)
 
     @classmethod
     def gather(
@@ -99,9 +100,12 @@ class Crowd:
 
         Each row can be offered once after each stirring.
         """
-        before, offered = chains.u, self.u[row]
-        change = value - chains.value + self.pen.log_density(before) - self._own[row]
-        log_ratio = np.fmax(change, -np.inf)
+        before, offered, own = chains.u, self.u[row], self._own[row]
+        last, here = self._last_trade
+        if last is not before:  # Another kind of move has come between.
+            here = self.pen.log_density(before)
+        log_ratio = np.fmax(value - chains.value + here - own, -np.inf)
         moved = chains.consider(offered, value, log_ratio, rng)
         np.copyto(offered, before, where=moved[:, None])
+        self._last_trade = chains.u, np.where(moved, own, here)
         return np.asarray(log_ratio)
