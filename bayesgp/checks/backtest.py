@@ -1,5 +1,6 @@
 """Leave-future-out: forecasts from past origins, each made from the rows up to it alone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from bayesgp.arrays import Array, Indices
 from bayesgp.card import counted
-from bayesgp.checks.afresh import afresh, inputs_at, without_data_warnings
+from bayesgp.checks.afresh import afresh, carried_on, inputs_at, without_data_warnings
 from bayesgp.data.spacing import Spacing
 from bayesgp.errors import InputError, require_count
 from bayesgp.posterior.draws import Posterior
@@ -29,6 +30,8 @@ FEWEST_TIMES = 8
 """An origin has at least this many times up to it, and half of all."""
 FEWEST_ORIGINS, FEWEST_FORECASTS, MOST_ORIGINS = 4, 12, 1000
 MOST_UNASKED_ROWS = 20_000
+_FEWEST_ROWS_TO_CARRY, _MOST_GROWTH = 1000, 1.05
+"""So few more rows hardly move theta, so an origin keeps the model and the draws of one before."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,8 +130,23 @@ def _forecasts(
     origins = _origins(times, positions, horizon, count)
     reasons = dict.fromkeys(origins, f"Nothing was observed within {horizon} steps of an origin.")
     progress = progress_bar("Backtesting", len(origins), posterior.record.progress)
+    runs = _runs(times, origins)
+    solver, cores = EXACT if likelihood.solver.is_exact else "auto", likelihood.cores // len(runs)
 
-    def forecast(origin: int) -> pd.DataFrame:
+    def forecasts(run: list[int]) -> list[pd.DataFrame]:
+        fits: list[Posterior] = []
+
+        def fitted(past: Indices) -> Posterior:
+            if fits and (carried := carried_on(posterior, fits[-1], past)):
+                return carried
+            fits.append(
+                afresh(posterior, posterior.model.asked, past, solver, cores or 1).posterior
+            )
+            return fits[-1]
+
+        return [forecast(origin, fitted) for origin in run]
+
+    def forecast(origin: int, fitted: Callable[[Indices], Posterior]) -> pd.DataFrame:
         past, offsets = np.flatnonzero(times <= times[origin]), positions - positions[origin]
         steps = np.maximum(offsets.round(), 1).astype(int)
         ahead = np.flatnonzero((times > times[origin]) & (steps <= horizon))
@@ -137,7 +155,7 @@ def _forecasts(
         ahead, naive = ahead[~np.isnan(naive)], naive[~np.isnan(naive)]
         where = {"origin": origin, "step": steps[ahead], "row": ahead}
         try:
-            results = _scored(posterior, past, ahead) if len(ahead) else {}
+            results = _scored(posterior, fitted(past), ahead) if len(ahead) else {}
         except InputError as error:  # Nobody could have forecast from there: say, all is zero.
             when = inputs_at(posterior, np.array([origin]))[spacing.column.name]
             reasons[origin] = f"The rows up to {when[0]} cannot be fitted. {error}"
@@ -146,8 +164,8 @@ def _forecasts(
         return pd.DataFrame(where | results | {"naive": naive} if results else {})
 
     with progress as bar, without_data_warnings():
-        frames = parallel_map(forecast, origins, likelihood.cores, likelihood.solver.seconds)
-    if not (frames := [frame for frame in frames if len(frame)]):
+        made = parallel_map(forecasts, runs, likelihood.cores, likelihood.solver.seconds)
+    if not (frames := [frame for run in made for frame in run if len(frame)]):
         raise InputError(reasons[origins[-1]])
     return {str(name): values.to_numpy() for name, values in pd.concat(frames).items()}
 
@@ -171,11 +189,22 @@ def _origins(times: Array, positions: Array, horizon: int, count: int) -> list[i
     return [int(row) for row in rows[np.unique(np.clip(places, first, len(rows) - 2))]]
 
 
-def _scored(posterior: Posterior, past: Indices, ahead: Indices) -> dict[str, Array]:
-    """Fit to the `past` rows, and score the forecast of those `ahead`."""
-    model, y = posterior.model, posterior.data.y[ahead]
-    solver = EXACT if posterior.likelihood.solver.is_exact else "auto"
-    earlier = afresh(posterior, model.asked, past, solver).posterior
+def _runs(times: Array, origins: list[int]) -> list[list[int]]:
+    """Group the origins that can share the fit of the earliest among them."""
+    runs: list[list[int]] = []
+    first = 0
+    for origin in origins:
+        rows = int(np.sum(times <= times[origin]))
+        if first < _FEWEST_ROWS_TO_CARRY or rows > _MOST_GROWTH * first:
+            runs.append([])
+            first = rows
+        runs[-1].append(origin)
+    return runs
+
+
+def _scored(posterior: Posterior, earlier: Posterior, ahead: Indices) -> dict[str, Array]:
+    """Score an `earlier` fit's forecast of the rows `ahead`."""
+    y = posterior.data.y[ahead]
     forecast = Quantity(earlier).predict(inputs_at(posterior, ahead), noisy=True)
     lower, median, upper = forecast.quantile([0.025, 0.5, 0.975])
     side = censoring(posterior)[ahead]

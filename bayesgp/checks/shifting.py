@@ -19,7 +19,8 @@ _SETTLED, _FARTHEST = 0.6, 6.0
 """In posterior sds: a step that is the last, and a shift beyond which another mode may matter."""
 _BATCH, _BATCHES = 64, 8
 _LEAST_EFFECTIVE, _HOPELESS = 40, 0.04
-_LARGEST_ERROR = 0.1
+_STRETCH = 1.4
+_LARGEST_ERROR = 0.12
 """The standard error allowed in the log density."""
 
 
@@ -44,18 +45,23 @@ def by_shifting(posterior: Posterior, rest: Likelihood) -> tuple[Array, float] |
             shift += covariance @ slope
             if slope @ covariance @ slope < _SETTLED**2:
                 break
-        if shift @ np.linalg.solve(covariance, shift) > _FARTHEST**2:
+        pull = np.linalg.solve(covariance, shift)
+        if not 0 < shift @ pull < _FARTHEST**2:
             return None
+        # The posterior without the rows usually has a longer tail in the direction that it moved.
+        along = (u - u.mean(axis=0)) @ pull / (shift @ pull)
+        moved = u + np.outer(1 + (_STRETCH - 1) * along, shift)
+        heights = heights - np.log(_STRETCH)
         log_weights = np.empty(0)
         for end in range(_BATCH, _BATCH * _BATCHES + 1, _BATCH):
             batch = others[len(log_weights) : end]
             if not len(batch):
                 break
-            log_weights = np.append(log_weights, density.values(u[batch] + shift) - heights[batch])
+            log_weights = np.append(log_weights, density.values(moved[batch]) - heights[batch])
             weights = softmax(log_weights)
             squares = weights @ weights
             if 1 / squares >= _LEAST_EFFECTIVE and squares - 1 / len(weights) < _LARGEST_ERROR**2:
-                thetas = prior.theta(u[others[resampled(weights, _LEAST_EFFECTIVE)]] + shift)
+                thetas = prior.theta(moved[others[resampled(weights, _LEAST_EFFECTIVE)]])
                 return thetas, float(np.log(len(weights)) - logsumexp(log_weights))
             if 1 / squares < _HOPELESS * len(weights) and end > _BATCH:
                 break

@@ -39,9 +39,9 @@ class Sketch:
     log_evidence: float
 
 
-def sketch(model: Model, data: Data, solver: str, seed: int) -> Sketch:
+def sketch(model: Model, data: Data, solver: str, seed: int, cores: int = 1) -> Sketch:
     """Search for the modes from a few starts, and resample weighted draws from around them."""
-    likelihood, prior = prepare(model, data, solver, 1), Hyperprior(model)
+    likelihood, prior = prepare(model, data, solver, cores), Hyperprior(model)
     if not likelihood.solver.is_exact:  # Only a whole fit checks an approximation.
         options = Options(draws=DRAWS, progress=False)
         return Sketch(infer(likelihood, data, options, seed, []), np.nan)
@@ -70,7 +70,7 @@ def sketch(model: Model, data: Data, solver: str, seed: int) -> Sketch:
     weights = softmax(np.minimum(log_weights, log_evidence + np.log(len(u)) / 2))
     count = min(DRAWS, len(u))
     theta = prior.theta(u[weights.cumsum().searchsorted((np.arange(count) + 0.5) / count)])[None]
-    record = Record(likelihood.solver.name, "importance", seed, 1, {}, progress=False)
+    record = Record(likelihood.solver.name, "importance", seed, cores, {}, progress=False)
     posterior = Posterior(model, data, theta, theta[..., :0], None, {}, record, likelihood.cavities)
     return Sketch(posterior.using(likelihood), log_evidence)
 

@@ -14,7 +14,7 @@ from bayesgp.posterior.draws import Posterior
 from bayesgp.posterior.selection import AtMost
 from bayesgp.prediction.quantity import Quantity
 
-DRAWS = AtMost(100)
+DRAWS = AtMost(32, share=1 / 4)
 """Posterior draws mixed in a picture. More would change it by less than a line's width."""
 
 MOST_FEATURES = 1200

@@ -31,9 +31,14 @@ _POOL = 4000
 
 @dataclass(frozen=True)
 class AtMost:
-    """Asks for the fit's own choice of draws, but for no more than `count`."""
+    """Asks for the fit's own choice of draws, but for no more than `count` or a `share` of them."""
 
     count: int
+    share: float = 0.0
+
+    def of(self, needed: int) -> int:
+        """Return how many to take where a result would take `needed`."""
+        return min(needed, max(self.count, int(self.share * needed)))
 
 
 type Mixed = int | AtMost | None
@@ -83,14 +88,14 @@ def selected(posterior: Posterior, draws: Mixed = None) -> Selection:
     if not isinstance(draws, AtMost | None):
         require_count(draws, "draws")
         return _thinned(posterior, draws)
-    most = draws.count if draws else _MOST_DRAWS
+    limit = draws or AtMost(_MOST_DRAWS)
     if count := posterior.record.mixed_draws:
-        return _thinned(posterior, min(count, most))
+        return _thinned(posterior, limit.of(count))
     memo = posterior.memo
     with one_blas_thread():
         if "draws needed" not in memo:
             memo["draws needed"] = _needed(posterior)
-        key = "selection", min(memo["draws needed"], most)
+        key = "selection", limit.of(memo["draws needed"])
         if key not in memo:
             memo[key] = _chosen(posterior, key[1])
     selection: Selection = memo[key]

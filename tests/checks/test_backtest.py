@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 
 import bayesgp as bg
+from bayesgp.checks import afresh
 from bayesgp.checks.backtest import backtest
 from bayesgp.fitted import posterior_of
+from bayesgp.fitting.sketch import sketch
 
 QUICK = {"seed": 1, "cores": 1}
 PLAIN = bg.GP(bg.Matern52())
@@ -131,3 +133,15 @@ def test_a_number_with_a_series_at_each_value_tells_them_apart():
     assert np.abs(ahead.mean - np.repeat([3.5, 19.5, 1.5], 2)).max() < 0.2
     assert list(fit.forecast(2, at={"shop": 2}).inputs.shop) == [2, 2]
     assert fit.backtest(2).naive_rmse.max() == 0
+
+
+def test_close_origins_of_a_long_series_share_a_fit(monkeypatch):
+    rng, t = np.random.default_rng(0), np.arange(1200)
+    data = pd.DataFrame({"t": t, "y": np.sin(t / 20) + rng.normal(0, 0.3, 1200)})
+    fit, calls = bg.GP(bg.Matern32()).fit(data, "y", **QUICK), []
+    monkeypatch.setattr(afresh, "sketch", lambda *given: calls.append(1) or sketch(*given))
+    last = forecasts(fit, 5).tail(5)
+    whole = bg.GP(bg.Matern32()).fit(data[:1195], "y", **QUICK).forecast(5)
+    assert len(calls) == 1
+    assert np.abs((last["mean"] - whole.mean) / whole.sd).max() < 0.1
+    assert last["upper"].to_numpy() == pytest.approx(whole.interval()[1], abs=0.03)

@@ -17,7 +17,7 @@ def table_fit():
     rng = np.random.default_rng(0)
     X = rng.random((200, 4))
     y = np.sin(4 * X[:, 0]) + X[:, 1] * X[:, 2] + rng.normal(0, 0.2, 200)
-    return bg.GP(bg.Matern52()).fit(X, y, seed=1, draws=200)
+    return bg.GP(bg.Matern52()).fit(X, y, seed=1)
 
 
 def test_balanced_points_give_the_means_of_all():
@@ -47,7 +47,7 @@ def test_sds_from_few_rows_are_those_of_quadrature(rows):
 
 def test_few_costly_draws_keep_within_the_stated_error(table_fit):
     new = np.random.default_rng(1).uniform(-0.05, 1.05, (30, 4))
-    few, every = table_fit.predict(new), table_fit.predict(new, draws=800)
+    few, every = table_fit.predict(new), table_fit.predict(new, draws=4000)
     assert len(selected(table_fit._draws)) < 100
     assert (np.abs(few.mean - every.mean) < few.monte_carlo_error).all()
     assert np.mean(few.monte_carlo_error / few.sd) < ERROR
@@ -76,6 +76,6 @@ def test_a_fit_in_an_old_format_keeps_its_400_draws(wave_fit, tmp_path, monkeypa
 def test_the_likelihood_of_a_draw_leaves_out_the_coordinates_of_a_jump():
     rng, x = np.random.default_rng(0), np.arange(20.0)
     gp = bg.GP(bg.Step("x0"))
-    posterior = gp.fit(x, (x > 9) + rng.normal(0, 0.5, 20), seed=1, draws=300)._draws
+    posterior = gp.fit(x, (x > 9) + rng.normal(0, 0.5, 20), seed=1)._draws
     expected = posterior.likelihood.values(posterior.thetas[::100])
     assert_allclose(posterior.log_likelihood[::100], expected)
