@@ -8,10 +8,10 @@ import numpy as np
 from bayesgp.arrays import Array
 from bayesgp.data.table import Data
 from bayesgp.errors import InputError, ReliabilityWarning, warn
+from bayesgp.fitting.by_patches import PatchRefinement
 from bayesgp.fitting.discrepancy import reference_for
 from bayesgp.fitting.infer import checking, concluded
 from bayesgp.fitting.one_run import completed, floor_notes, versions
-from bayesgp.fitting.refinement import Refinement
 from bayesgp.inference.anchors import anchored
 from bayesgp.inference.coefficients import draw_coefficients
 from bayesgp.inference.fingerprint import Fingerprint, Form
@@ -42,7 +42,7 @@ def ready_to_sample(likelihood: Likelihood, *, with_offset: bool = False) -> Lik
     if likelihood.solver.is_exact:
         return likelihood
     with one_blas_thread(), checking(True) as tick:
-        refinement = Refinement(likelihood, 0, tick)
+        refinement = PatchRefinement(likelihood, 0, tick)
         if not len(likelihood.model.free):
             likelihood = refinement.conclude(likelihood.model.fixed[None], 0.0)[0]
         else:
@@ -89,7 +89,7 @@ def adopt(likelihood: Likelihood, data: Data, idata: Any, name: str, notes: list
             wrapped(ready_to_sample(likelihood, with_offset=True)), likelihood
         )
     with one_blas_thread(), checking(True) as tick:
-        refinement = Refinement(likelihood, 0, tick)
+        refinement = PatchRefinement(likelihood, 0, tick)
         posterior = wrapped(refinement.likelihood)
         return concluded(posterior, refinement, refinement.check(posterior.thetas))
 
@@ -151,7 +151,7 @@ def _checked_with_offsets(posterior: Posterior, pilot: Likelihood) -> Posterior:
             posterior.log_likelihood_by(each, draws) for each in (sampled, reference_for(sampled))
         )
         error = float(np.std(true - given, ddof=1))  # See `Evaluations.error`.
-        refinement = Refinement(pilot.offset_by(offsets.mean(axis=0)), 0, tick)
+        refinement = PatchRefinement(pilot.offset_by(offsets.mean(axis=0)), 0, tick)
         likelihood, outcome = refinement.conclude(posterior.thetas, error)
     errors = outcome.errors | {"parameters": error}
     outcome = replace(outcome, neighbours=sampled.grain.neighbours, errors=errors)

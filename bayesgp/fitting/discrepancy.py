@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from bayesgp.arrays import Array
+from bayesgp.inference.interpolated import Interpolated
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.model.covariance import Covariance
 from bayesgp.posterior.leave_one_out import left_out
@@ -67,6 +68,8 @@ class Evaluations:
         """Factorise at each of `thetas`."""
 
         def one(theta: Array) -> tuple[float, Array, Array]:
+            if isinstance(likelihood, Interpolated):
+                return likelihood.value(theta), *likelihood.mean_coefficients(theta)
             conditioned = likelihood.condition(theta)
             return conditioned.log_likelihood, *conditioned.mean_coefficients()
 
@@ -94,12 +97,12 @@ def probes(likelihood: Likelihood, theta: Array, rng: np.random.Generator) -> li
     """Return f at a few test points, f at many, and differences in each term that is linear."""
     from bayesgp.solvers.vecchia.solver import Vecchia
 
-    assert isinstance(likelihood.solver, Vecchia)
+    solver = likelihood.solver
     model, sites = likelihood.model, likelihood.replicates.sites
-    Z, *_ = spaces(likelihood.solver.covariance, sites, theta)
+    Z, *_ = spaces(solver.covariance, sites, theta)
     cluster = np.linalg.norm(Z - rng.choice(Z), axis=1).argsort()[:_CLUSTERED]
     # A point with a neighbourhood of its own costs a reference as much as fifty that share one.
-    fewer = 1 + int(8 * likelihood.solver.regions.unshared)
+    fewer = 1 + (int(8 * solver.regions.unshared) if isinstance(solver, Vecchia) else 0)
     near = np.vstack([sites[cluster[: _CLUSTERED // fewer]], rng.choice(sites, _AMONG // fewer)])
     numeric = np.array([column.kind != "label" for column in model.schema.columns])
     share = len(sites) ** (-1 / max(1, numeric.sum())) / 2

@@ -9,13 +9,14 @@ import numpy as np
 
 from bayesgp.data.table import Data
 from bayesgp.errors import InputError, require_count
+from bayesgp.fitting.layouts import Layouts
 from bayesgp.fitting.one_run import completed, run_once
 from bayesgp.fitting.refinement import Refinement
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.inference.sample import Options
 from bayesgp.model.model import Model
 from bayesgp.posterior.answering import MOST_EXACT_SITES
-from bayesgp.posterior.approximation import TOLERANCE
+from bayesgp.posterior.approximation import TOLERANCE, shortfall
 from bayesgp.posterior.draws import Posterior
 from bayesgp.runtime.cores import available_cores, one_blas_thread
 from bayesgp.runtime.progress import progress_bar
@@ -57,37 +58,58 @@ def infer(
 def _sample_approximately(
     pilot: Likelihood, data: Data, options: Options, seed: int, notes: list[str]
 ) -> Posterior:
-    """Sample, check and refine. If that fails and the choice was ours, sample exactly instead."""
-    with checking(options.progress) as tick:
-        refinement = Refinement(pilot, seed, tick)
-    may_give_up = pilot.choice == "auto" and dense_is_affordable(
-        pilot.model, len(pilot.replicates.sites), pilot.cores, MOST_EXACT_SITES
-    )
-    if not (may_give_up and refinement.is_hopeless):
+    """Try each layout. If all fail and the choice was ours, sample exactly instead, or refuse."""
+    is_ours, sites = pilot.choice == "auto", len(pilot.replicates.sites)
+    may_give_up = is_ours and dense_is_affordable(pilot.model, sites, pilot.cores, MOST_EXACT_SITES)
+
+    def sampled(refinement: Refinement) -> tuple[Posterior, float]:
         for attempt in range(1, _MOST_ATTEMPTS + 1):
             likelihood = refinement.likelihood
             posterior = run_once(likelihood, data, options, seed, notes, refinement.starts)
             with checking(options.progress) as refinement.tick:
                 error = refinement.check(posterior.thetas)
-                if error < TOLERANCE or attempt == _MOST_ATTEMPTS:
+                is_over = error < TOLERANCE or attempt == _MOST_ATTEMPTS
+                if is_over or not refinement.mend(posterior.thetas, finer=attempt > 1):
                     break
-                if not refinement.mend(posterior.thetas, finer=attempt > 1):
-                    break
-        if error < TOLERANCE or not may_give_up:
-            with checking(options.progress) as refinement.tick:
-                posterior = concluded(posterior, refinement, error)
-            outcome = posterior.record.approximation
-            failed = outcome.shortfalls if outcome and pilot.choice == "auto" else []
-            if failed and not may_give_up:
-                raise InputError(
-                    f"These data are too many for the exact solver, and {failed[0]}. Fit fewer "
-                    'rows or a simpler kernel. With solver="vecchia" you get the fit anyway, '
-                    "marked as not converged."
-                )
-            # Without an outcome it ended on the dense solver, where a stand-in is not the answer.
-            if not failed and (outcome or pilot.cavities is None):
-                return posterior
-    return run_once(pilot.solved_by("dense"), data, options, seed, [*notes, _GAVE_UP])
+        return posterior, error
+
+    def finished(refinement: Refinement, posterior: Posterior, error: float) -> Posterior:
+        with checking(options.progress) as refinement.tick:
+            return concluded(posterior, refinement, error)
+
+    layouts, failed, obstacle = Layouts(pilot, seed), None, ""
+    while True:
+        with checking(options.progress) as tick:
+            if (refinement := layouts.next(tick)) is None:
+                break
+        if refinement.is_hopeless:
+            obstacle = refinement.obstacle
+            continue
+        posterior, error = sampled(refinement)
+        if is_ours and not error < TOLERANCE:
+            obstacle = shortfall("parameters", error)
+            continue
+        posterior = finished(refinement, posterior, error)
+        outcome = posterior.record.approximation
+        if outcome and outcome.shortfalls:
+            failed, obstacle = posterior, outcome.shortfalls[0]
+        elif outcome or pilot.cavities is None:
+            return posterior
+        else:  # It ended on the dense solver, where a stand-in is not the answer.
+            may_give_up = True
+            break
+    if may_give_up:
+        return run_once(pilot.solved_by("dense"), data, options, seed, [*notes, _GAVE_UP])
+    if is_ours:
+        raise InputError(
+            f"These data are too many for the exact solver, and {obstacle}. Fit fewer rows or a "
+            'simpler kernel. With solver="vecchia" you get the fit anyway, marked as not converged.'
+        )
+    if failed:
+        return failed
+    with checking(options.progress) as tick:
+        refinement = layouts.patches(tick)
+    return finished(refinement, *sampled(refinement))
 
 
 @contextmanager

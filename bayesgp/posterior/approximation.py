@@ -14,6 +14,14 @@ REMEDY = (
 )
 
 
+def shortfall(what: str, error: float) -> str:
+    """Describe an error that is too large."""
+    return (
+        f"the Vecchia approximation's error in the {what} is {error:.2f} sd "
+        f"(wanted below {TOLERANCE})"
+    )
+
+
 @dataclass(frozen=True)
 class Approximation:
     """The outcome of the self-check.
@@ -23,17 +31,20 @@ class Approximation:
     grain
         That of predictions and cross-validation; None if they needed the exact solver.
     neighbours
-        Those of the likelihood that was sampled.
+        Those of the likelihood that was sampled; zero if that was the exact one.
     exact_reference
         Whether the errors are against the exact solver, and not a much finer approximation.
     errors
         For the parameters, the predictions and cross-validation, in their own sds.
+    knots
+        Between which that likelihood was interpolated, if it was.
     """
 
     grain: Grain | None
     neighbours: int
     exact_reference: bool
     errors: dict[str, float]
+    knots: int = 0
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Self:
@@ -44,23 +55,20 @@ class Approximation:
     @property
     def shortfalls(self) -> list[str]:
         """Describe each error that is too large."""
-        return [
-            f"the Vecchia approximation's error in the {what} is {error:.2f} sd "
-            f"(wanted below {TOLERANCE})"
-            for what, error in self.errors.items()
-            if not error < TOLERANCE
-        ]
+        errors = self.errors.items()
+        return [shortfall(what, error) for what, error in errors if not error < TOLERANCE]
 
     def __str__(self) -> str:
+        kind = "shared pivots" if self.grain and self.grain.rank else "neighbours"
+        used = f"the Vecchia approximation, with {self.neighbours} {kind}"
+        used = used if self.neighbours else "the exact likelihood"
+        used += f", interpolated between {self.knots} knots" if self.knots else ""
         if self.grain is None:
             return (
-                f"Sampling used the Vecchia approximation, with {self.neighbours} neighbours and "
-                f"an error of {self.errors['parameters']:.2f} posterior sds. It was too poor for "
-                "predictions and checks, which use the exact solver and are slow."
+                f"Sampling used {used}. Its error is {self.errors['parameters']:.2f} posterior "
+                "sds. No approximation was good enough for predictions and checks, which use the "
+                "exact solver and are slow."
             )
         reference = "the exact solver" if self.exact_reference else "a much finer one"
         errors = ", ".join(f"{error:.2f} in the {what}" for what, error in self.errors.items())
-        return (
-            f"This fit uses the Vecchia approximation, with {self.neighbours} neighbours. Against "
-            f"{reference}, its error in posterior sds is {errors}."
-        )
+        return f"This fit uses {used}. Against {reference}, its error in posterior sds is {errors}."

@@ -84,7 +84,7 @@ class Means:
         is_large = len(likelihood.replicates.sites) > _MOST_DENSE_SITES
         functional = quantity.functional(self.points[:2, None], np.ones(1))
         is_local = functional.is_local(likelihood.solver.covariance) and quantity.part is None
-        return is_large and is_local and not likelihood.solver.is_exact
+        return is_large and is_local and likelihood.grain is not None and not likelihood.grain.rank
 
     @property
     def _is_drawn(self) -> bool:

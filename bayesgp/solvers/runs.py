@@ -20,14 +20,15 @@ _WORTH_COMPILING = 128
 
 def fused_terms(covariance: Covariance, sites: int = 0) -> Covariance:
     """Return the terms to compile. There are none unless they repay the loading of Numba."""
-    able = covariance.only(filter(_can_fuse, covariance.terms))
+    able = covariance.only(filter(can_fuse, covariance.terms))
     curves = [factor for factor in able.factors if not factor.kernel.separates]
     is_wide = len(curves) > 2 and len({factor.places for factor in curves}) > 1
     is_whole = sites >= _WORTH_COMPILING and curves and len(able.terms) == len(covariance.terms)
     return able if able.moves or is_wide or is_whole else Covariance(())
 
 
-def _can_fuse(term: Term) -> bool:
+def can_fuse(term: Term) -> bool:
+    """Say whether the compiled pass can take a term."""
     curves = [factor for factor in term.factors if not factor.kernel.separates]
     return len(curves) < 2 and all(factor.kernel.exponential for factor in curves)
 

@@ -25,7 +25,14 @@ def fits():
 
 
 @pytest.fixture
-def crude(monkeypatch):
+def no_cells(monkeypatch):
+    """Too few shared pivots for any problem, and no exact solver behind them."""
+    monkeypatch.setattr("bayesgp.fitting.by_cells.RANKS", (1, 2, 3))
+    monkeypatch.setattr("bayesgp.fitting.by_cells.MOST_EXACT_SITES", 0)
+
+
+@pytest.fixture
+def crude(monkeypatch, no_cells):
     """Only grains that are far too coarse, as the real ones are for a hard enough problem."""
     monkeypatch.setattr(grain, "LEVELS", ((8, 1, 0.0, 16),) * 6)
     monkeypatch.setattr(grain, "ALL_NEIGHBOURS", 0)
@@ -92,11 +99,15 @@ GLOBAL = [
 
 
 @pytest.mark.parametrize("ask", GLOBAL)
-def test_what_depends_on_distant_data_is_exact_or_refused(ask, monkeypatch):
+def test_what_depends_on_distant_data_is_exact_iterative_or_refused(ask, monkeypatch):
     frame, new = field(700), field(3, seed=1)
     ours, exact = (ask(FIXED.fit(frame, "z", solver=s), new) for s in ("vecchia", "dense"))
     assert_allclose([ours.mean, ours.sd], [exact.mean, exact.sd], rtol=1e-9, atol=1e-7)
     monkeypatch.setattr("bayesgp.posterior.answering.MOST_EXACT_SITES", 500)
+    ours = ask(FIXED.fit(frame, "z", solver="vecchia"), new)
+    assert (abs(ours.mean - exact.mean) <= TOLERANCE * exact.sd).all()
+    assert_allclose(ours.sd, exact.sd, rtol=TOLERANCE / 2)
+    monkeypatch.setattr("bayesgp.posterior.answering._MOST_SECONDS", 1e-3)
     with pytest.raises(bg.InputError, match=r"distant data.*700 distinct inputs"):
         ask(FIXED.fit(frame, "z", solver="vecchia"), new)
 
@@ -132,14 +143,14 @@ def test_an_outlier_is_refitted_as_with_the_exact_solver():
 
 def test_without_an_exact_reference_a_finer_approximation_serves(monkeypatch):
     monkeypatch.setattr("bayesgp.fitting.discrepancy.EXACT_REFERENCE", 0)
-    monkeypatch.setattr("bayesgp.fitting.refinement._SEARCHED_SITES", 512)
+    monkeypatch.setattr("bayesgp.fitting.by_patches._SEARCHED_SITES", 512)
     fit = bg.GP(bg.RBF(ard=False)).fit(field(2000), "z", seed=1, solver="vecchia")
     assert fit.converged
     assert "a much finer one" in fit.notes[0]
     assert abs(fit.posterior.noise_sd.mean() - 0.5) < 0.03
 
 
-def test_additive_terms_on_many_columns_defeat_it_and_are_caught(monkeypatch):
+def test_additive_terms_on_many_columns_defeat_patches_and_are_caught(monkeypatch, no_cells):
     """Each term's information lies along one column, far outside any neighbourhood."""
     monkeypatch.setattr("bayesgp.fitting.discrepancy.EXACT_REFERENCE", 0)
     rng = np.random.default_rng(0)

@@ -28,9 +28,10 @@ def _factor_each(potrf: Any, letter: Any, matrices: Any) -> bool:
 @compiled()
 def _solve_each(trsm: Any, letters: Any, sizes: Any, one: Any, factors: Any, vectors: Any) -> None:
     option, size, count = letters.ctypes.data, sizes.ctypes.data, sizes[1:].ctypes.data
+    order = count if letters[0] == ord("R") else size
     for i in range(len(factors)):
         L, B, alpha = factors[i].ctypes.data, vectors[i].ctypes.data, one.ctypes.data
-        trsm(option, option + 1, option + 2, option + 3, size, count, alpha, L, size, B, size)
+        trsm(option, option + 1, option + 2, option + 3, size, count, alpha, L, order, B, size)
 
 
 def cholesky(matrices: Array) -> Array:
@@ -55,3 +56,34 @@ def solve(factors: Array, vectors: Array, *, transposed: bool = False) -> Array:
 def log_determinant(factors: Array, first: int = 0) -> float:
     """Return Σ log |LLᵀ|, counting only the rows from `first` on."""
     return 2 * float(np.log(np.diagonal(factors, axis1=1, axis2=2)[:, first:]).sum())
+
+
+class Root:
+    """The Cholesky factor L of a symmetric matrix, which it overwrites."""
+
+    def __init__(self, matrix: Array) -> None:
+        self._factor = cholesky(matrix[None])
+        self.log_determinant = log_determinant(self._factor)
+
+    def solve(self, rows: Array, *, transposed: bool = False) -> Array:
+        """Return L⁻¹v, or L⁻ᵀv, for each row v. Contiguous rows are overwritten."""
+        return np.asarray(solve(self._factor, rows[None], transposed=transposed)[0])
+
+    def solve_both(self, rows: Array) -> Array:
+        """Return (LLᵀ)⁻¹v for each row v. Contiguous rows are overwritten."""
+        return self.solve(self.solve(rows), transposed=True)
+
+    def solve_columns(self, matrix: Array, *, transposed: bool = False) -> None:
+        """Overwrite each column v of a contiguous matrix with L⁻¹v, or L⁻ᵀv."""
+        assert matrix.flags.c_contiguous
+        letters = np.frombuffer(b"RLNN" if transposed else b"RLTN", np.uint8)
+        sizes = np.array(matrix.shape[::-1], np.intc)
+        _solve_each(_TRSM, letters, sizes, np.ones(1), self._factor, matrix[None])
+
+    def lower(self) -> Array:
+        """Return L."""
+        return np.asarray(np.triu(self._factor[0]).T)
+
+    def inverse(self) -> Array:
+        """Return L⁻¹."""
+        return self.solve(np.eye(self._factor.shape[1]), transposed=True)

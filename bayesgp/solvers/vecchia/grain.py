@@ -17,6 +17,9 @@ LEVELS = (
 )
 """Pivots, parents, leftover and reach, from coarse to fine. Each step triples the cost."""
 
+RANKS = (64, 128, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144)
+"""The shared pivots of each level of cells. From the third on, each step doubles the cost."""
+
 _PILOT = (16, 2, 0.0, 256)
 """Nothing is pooled until the data have shown how smooth f is. Pooling hides what is finer."""
 
@@ -78,6 +81,9 @@ class Grain:
         The pivots that a prediction is conditioned on.
     tilt
         A correction, which matters only for sampling.
+    rank
+        If not zero, the sites form cells of size `pivots`, which are all conditioned on the same
+        pivots, this many. A prediction's variance is conditioned on those, and on `reach` sites.
     """
 
     theta: list[float]
@@ -86,6 +92,7 @@ class Grain:
     leftover: float
     reach: int
     tilt: Tilt | None = None
+    rank: int = 0
 
     @classmethod
     def at(cls, level: int | None, theta: Array, sites: int) -> Self:
@@ -94,12 +101,20 @@ class Grain:
             return cls(theta.tolist(), 16, ALL_NEIGHBOURS // 16, 0.0, ALL_NEIGHBOURS)
         return cls(theta.tolist(), *(_PILOT if level is None else LEVELS[level]))
 
+    @classmethod
+    def of_cells(cls, rank: int, theta: Array) -> Self:
+        """Return cells that share `rank` pivots."""
+        cell, reach = min(rank, max(128, min(rank // 6, 512))), min(max(64, rank // 8), 256)
+        return cls(theta.tolist(), cell, 0, 0.0, reach, rank=rank)
+
     def much_finer(self) -> "Grain":
         """Return a grain to check this one by: it has at least twice the neighbours, and 512."""
+        if self.rank:
+            return Grain.of_cells(max(2 * self.rank, 512), np.array(self.theta))
         level = sum(pivots * parents < self.neighbours for pivots, parents, *_ in LEVELS)
         return Grain(self.theta, *LEVELS[min(max(level + 2, 3), len(LEVELS) - 1)])
 
     @property
     def neighbours(self) -> int:
         """The fewest pivots that a pivot is conditioned on, once there are that many before it."""
-        return self.pivots * self.parents
+        return self.rank or self.pivots * self.parents

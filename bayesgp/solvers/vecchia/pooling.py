@@ -78,6 +78,11 @@ class Pooled:
             self.log_determinant += pool.log_determinant
             self.gram += pool.gram
 
+    @property
+    def observed(self) -> tuple[Array, Array]:
+        """The sites' noise and R, as they were given."""
+        return self._noise[:-1], self._R[:-1].T
+
     def pool(self, sites: Indices) -> Pool:
         """Pool one batch."""
         layout = self.layout

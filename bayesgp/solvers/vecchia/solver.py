@@ -7,7 +7,6 @@ C⁻¹ = N⁻¹(I − AG) + GᵀWᵀWG.
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NoReturn
 
 import numpy as np
 from scipy import sparse
@@ -15,10 +14,11 @@ from scipy import sparse
 from bayesgp.arrays import Array, Indices
 from bayesgp.model.covariance import Covariance
 from bayesgp.runtime.memory import require_memory
-from bayesgp.solvers.dense import Dense
+from bayesgp.solvers.base import Projection
 from bayesgp.solvers.functional import Functional
-from bayesgp.solvers.normal import correlated_normals
+from bayesgp.solvers.iterative import IterativeProjection, System
 from bayesgp.solvers.vecchia import batched
+from bayesgp.solvers.vecchia.approximate import Approximate
 from bayesgp.solvers.vecchia.blocks import Blocks
 from bayesgp.solvers.vecchia.geometry import clusters
 from bayesgp.solvers.vecchia.grain import Grain
@@ -29,16 +29,13 @@ from bayesgp.solvers.vecchia.projection import LocalProjection
 from bayesgp.solvers.vecchia.regions import Regions
 
 
-class Vecchia:
+class Vecchia(Approximate):
     """The sites X, with noise variance `noise` at the grain's theta, laid out at that grain."""
 
-    name = "vecchia"
-    is_exact, has_cap = False, False
-    most_nodes = Dense.most_nodes
     splits_across_threads = False
 
     def __init__(self, covariance: Covariance, X: Array, noise: Array, grain: Grain) -> None:
-        self.covariance, self.grain = covariance, grain
+        super().__init__(covariance, X, grain)
         self.layout = Layout(covariance, X, noise, grain)
         self.neighbours = Neighbours(self.layout)
         self.regions = Regions(self.neighbours)
@@ -62,15 +59,6 @@ class Vecchia:
 
     def factorise(self, theta: Array, noise: Array, R: Array) -> "VecchiaFactorisation":
         return VecchiaFactorisation(self, Pooled(self.layout, theta, noise, R))
-
-    def simulate(self, theta: Array, rng: np.random.Generator) -> Array:
-        sites = self.layout.X[:-1]
-        require_memory(40 * len(sites) ** 2, f"A prior draw at {len(sites):,} points", "Use fewer.")
-        K = self.covariance.among(sites[:, None], sites, theta)
-        return np.asarray(correlated_normals(K, 1, rng)[0])
-
-    def prior_root(self, theta: Array) -> NoReturn:
-        raise NotImplementedError("Without noise, the Vecchia approximation does not hold.")
 
 
 class VecchiaFactorisation:
@@ -193,5 +181,10 @@ class VecchiaFactorisation:
         WG = sparse.csc_array((columns.data, rows, columns.indptr)) @ G[used]
         return np.asarray(within + WG.T @ WG)
 
-    def project(self, functional: Functional) -> LocalProjection:
-        return LocalProjection(self._solver.regions, self._pooled, functional)
+    def project(self, functional: Functional) -> Projection:
+        solver, pooled = self._solver, self._pooled
+        if functional.is_local(solver.covariance):
+            return LocalProjection(solver.regions, pooled, functional)
+        noise, R = pooled.observed
+        system = System(solver.covariance, solver.sites, pooled.theta, noise, self.solve)
+        return IterativeProjection(system, R, functional)

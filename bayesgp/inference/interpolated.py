@@ -1,0 +1,260 @@
+"""A costly likelihood, interpolated between the few dozen *knots* where its gradient is known.
+
+With many rows the log likelihood is nearly quadratic over the posterior, and a Gaussian process
+supplies the rest. Where that is not enough, a cheap likelihood takes the quadratic's place.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import linalg
+
+from bayesgp.arrays import Array, Indices, Mask
+from bayesgp.inference.likelihood import Likelihood
+from bayesgp.model.model import Model
+from bayesgp.solvers.linear import covariance_root
+from bayesgp.solvers.vecchia.grain import Grain
+
+_LENGTH, _LOG_LENGTH = 15.0, 4.0
+"""Over which the difference changes its form: in posterior sds, and in a parameter's log."""
+_VARIANCE, _FLAT, _NUGGET = 3e3, 1e4, 1e-4
+_REACH = 4.0
+"""How far from the nearest knot it is believed: in sds, beyond the root of the dimension."""
+_WALL = 2.0
+_AT_ONCE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Coordinates z = (v − centre)·root⁻¹, in which the posterior is about a standard normal.
+
+    v is theta at `slots`, or its log where `positive`.
+    """
+
+    slots: Indices
+    positive: Mask
+    centre: Array
+    root: Array
+
+    @classmethod
+    def around(cls, model: Model, thetas: Array, widened: float) -> Self:
+        """Return the frame of some points, whose spread is to be `widened`."""
+        positive, p = ~model.signed[model.free], len(model.free)
+        v = cls(model.free, positive, np.zeros(p), np.eye(p)).z(thetas)
+        root = widened * np.linalg.qr(v - v.mean(axis=0), mode="r") / np.sqrt(len(v))
+        return cls(model.free, positive, v.mean(axis=0), root)
+
+    def z(self, thetas: Array) -> Array:
+        """Place each row of `thetas`."""
+        v = thetas[:, self.slots]
+        np.log(v, out=v, where=self.positive)
+        return np.asarray((v - self.centre) @ np.linalg.inv(self.root))
+
+    def by_z(self, thetas: Array, by_theta: Array) -> Array:
+        """Turn gradients in theta into gradients in z."""
+        scale = np.where(self.positive, thetas[..., self.slots], 1)
+        return np.asarray((by_theta[..., self.slots] * scale) @ self.root.T)
+
+    def by_theta(self, theta: Array, by_z: Array) -> Array:
+        """Undo `by_z`, at one theta."""
+        result = np.zeros_like(theta)
+        scale = np.where(self.positive, theta[self.slots], 1)
+        result[self.slots] = np.linalg.solve(self.root, by_z) / scale
+        return result
+
+
+@dataclass(frozen=True)
+class Knot:
+    """At one theta: a log likelihood, its gradient, and the posterior of the mean's coefficients.
+
+    That has the covariance rootᵀ·root, for a lower triangular root.
+    """
+
+    theta: Array
+    value: float
+    gradient: Array
+    mean: Array
+    root: Array
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, theta: Array) -> Self:
+        """Factorise at `theta`."""
+        conditioned = likelihood.condition(theta)
+        mean, precision = conditioned.b.leading(likelihood.model.mean.size)
+        gradient = likelihood.gradient(conditioned, rough=True)
+        root = covariance_root(precision)
+        return cls(theta, conditioned.log_likelihood, gradient, mean + likelihood.shift, root)
+
+    def tilted(self, frame: Frame, slope: Array) -> Self:
+        """Add the plane slope·z to the log likelihood."""
+        value = self.value + float(frame.z(self.theta[None])[0] @ slope)
+        return replace(
+            self, value=value, gradient=self.gradient + frame.by_theta(self.theta, slope)
+        )
+
+
+class Interpolant:
+    """The log likelihood at `knots`, as a multiple of a rough shape plus a smooth function.
+
+    The shape is the `cheap` likelihood, at the same knots, or else −|z|²/2.
+
+    Attributes
+    ----------
+    power
+        The multiple of the cheap likelihood.
+    """
+
+    def __init__(self, frame: Frame, knots: list[Knot], cheap: list[Knot] | None) -> None:
+        self.frame, thetas = frame, np.array([knot.theta for knot in knots])
+        z = self._knots = frame.z(thetas)
+        count, p = z.shape
+        logs = frame.root[:, frame.positive] / _LOG_LENGTH
+        self._metric = np.eye(p) / _LENGTH**2 + logs @ logs.T
+
+        def observed(knots: list[Knot]) -> Array:
+            slopes = frame.by_z(thetas, np.array([knot.gradient for knot in knots]))
+            return np.column_stack([[knot.value for knot in knots], slopes])
+
+        true = observed(knots)
+        shape = observed(cheap) if cheap else np.column_stack([-np.vecdot(z, z) / 2, -z])
+        means = true[:, 0].mean(), shape[:, 0].mean()
+        true[:, 0] -= means[0]
+        shape[:, 0] -= means[1]
+        # A few knots could not tell the multiple from the smooth function.
+        free = shape.ravel() * (count > p)
+        inverse = linalg.inv(self._among(z) + np.outer(free, free))
+        self._weights = (inverse @ (true - shape).ravel()).reshape(count, p + 1)
+        multiple = 1 + float(free @ self._weights.ravel())
+        self.power, self._bowl = (multiple, 0.0) if cheap else (0.0, multiple)
+        self._level = means[0] - multiple * means[1]
+        # How each knot's value is missed by the others, against how they expect to miss it.
+        spreads = np.linalg.inv(np.einsum("iaib->iab", inverse.reshape(count, p + 1, count, -1)))
+        misses = np.vecdot(spreads[:, 0], self._weights)
+        self._scale = float(np.mean(misses**2 / np.abs(spreads[:, 0, 0])))
+        self._regress_coefficients(knots)
+
+    def _covariance(self, a: Array, b: Array, *, slopes: bool = True) -> Array:
+        """Return that of the value, and maybe the `slopes`, at each of `a` with both at `b`."""
+        gaps, p = a[:, None] - b, a.shape[1]
+        pulls = gaps @ self._metric
+        near = _VARIANCE * np.exp(-np.vecdot(gaps, pulls) / 2)[..., None]
+        K = np.empty((len(a), 1 + p * slopes, len(b), 1 + p))
+        # The second terms leave a plane free.
+        K[:, 0, :, 0] = near[..., 0] + _FLAT * (1 + a @ b.T)
+        K[:, 0, :, 1:] = near * pulls + _FLAT * a[:, None]
+        if slopes:
+            bends = self._metric - pulls[..., None] * pulls[..., None, :]
+            K[:, 1:, :, 0] = (_FLAT * b - near * pulls).mT
+            K[:, 1:, :, 1:] = (near[..., None] * bends + _FLAT * np.eye(p)).swapaxes(1, 2)
+        return K.reshape(-1, len(b) * (1 + p))
+
+    def _among(self, z: Array) -> Array:
+        K = self._covariance(z, z)
+        return K + _NUGGET * np.eye(len(K))
+
+    def _doubt(self, z: Array, knots: Array) -> Array:
+        """Return the covariance of the errors at z, up to a scale, given these knots."""
+        root = linalg.cholesky(self._among(knots), lower=True)
+        V = linalg.solve_triangular(root, self._covariance(z, knots, slopes=False).T, lower=True)
+        return np.asarray(self._covariance(z, z, slopes=False)[:, :: 1 + z.shape[1]] - V.T @ V)
+
+    def error(self, thetas: Array) -> float:
+        """Estimate the root mean square error over some posterior draws."""
+        variances = self._doubt(self.frame.z(thetas), self._knots).diagonal()
+        return float(np.sqrt(self._scale * np.abs(variances).mean()))
+
+    def most_telling(self, thetas: Array, count: int) -> Array:
+        """Return the draws that, as knots, would most reduce the error over all of them."""
+        z, chosen = self.frame.z(thetas), list[int]()
+        for _ in range(min(count, len(z))):
+            doubt = self._doubt(z, np.vstack([self._knots, z[chosen]]))
+            gains = np.vecdot(doubt, doubt) / (np.abs(doubt.diagonal()) + _NUGGET)
+            gains[chosen] = -1
+            chosen.append(int(gains.argmax()))
+        return thetas[chosen]
+
+    def beyond(self, z: Array) -> Array:
+        """Return the step by which each z lies out of the nearest knot's reach."""
+        gaps = z[:, None] - self._knots
+        gaps = gaps[np.arange(len(z)), np.vecdot(gaps, gaps).argmin(axis=1)]
+        reach = _REACH + np.sqrt(z.shape[1])
+        return np.asarray(
+            gaps * (1 - reach / np.maximum(reach, np.linalg.norm(gaps, axis=1)))[:, None]
+        )
+
+    def values(self, thetas: Array) -> Array:
+        """Return all but the cheap likelihood's part. Out of reach, it falls steeply."""
+        z = self.frame.z(thetas)
+        smooth = self._covariance(z, self._knots, slopes=False) @ self._weights.ravel()
+        beyond = self.beyond(z)
+        bowl = self._bowl * np.vecdot(z, z) / 2 + _WALL * np.vecdot(beyond, beyond)
+        return np.asarray(self._level + smooth - bowl)
+
+    def gradient(self, theta: Array) -> Array:
+        """Return the gradient of `values`."""
+        z = self.frame.z(theta[None])
+        smooth = self._covariance(z, self._knots)[1:] @ self._weights.ravel()
+        return self.frame.by_theta(theta, smooth - (self._bowl * z + 2 * _WALL * self.beyond(z))[0])
+
+    def _regress_coefficients(self, knots: list[Knot]) -> None:
+        """Make their mean, the logs of their root's diagonal and the rest of it linear in z."""
+        roots = np.array([knot.root for knot in knots])
+        sds = np.diagonal(roots, axis1=1, axis2=2)
+        shapes = (roots / sds[..., None]).reshape(len(roots), -1)
+        table = np.hstack([[knot.mean for knot in knots], np.log(sds), shapes])
+        self._typical, middle = table.mean(axis=0), self._knots.mean(axis=0)
+        z = self._knots - middle
+        self._slopes = np.linalg.solve(z.T @ z + 0.1 * np.eye(len(middle)), z.T @ table)
+        self._typical -= middle @ self._slopes
+        self._size = sds.shape[1]
+
+    def coefficients(self, theta: Array) -> tuple[Array, Array]:
+        """Return a `Knot`'s mean and root at any theta."""
+        row, k = self._typical + self.frame.z(theta[None])[0] @ self._slopes, self._size
+        return row[:k], np.exp(row[k : 2 * k, None]) * row[2 * k :].reshape(k, k)
+
+
+class Interpolated(Likelihood):
+    """`cheap`, with the `interpolant` in its place for all that a sampler asks."""
+
+    def __init__(self, cheap: Likelihood, interpolant: Interpolant) -> None:
+        vars(self).update(vars(cheap))
+        self.cheap, self.interpolant = cheap, interpolant
+
+    def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
+        return type(self), (self.cheap, self.interpolant)
+
+    def solved_by(self, solver: str | Grain) -> Any:
+        return self.cheap.solved_by(solver)
+
+    def of_rows(self, rows: Indices | Mask) -> Any:
+        return self.cheap.of_rows(rows)
+
+    def value(self, theta: Array) -> float:
+        return float(self.values(theta[None])[0])
+
+    def values(self, thetas: Array) -> Array:
+        some = np.array_split(thetas, 1 + len(thetas) // _AT_ONCE)
+        values = np.concatenate(list(map(self.interpolant.values, some)))
+        if power := self.interpolant.power:
+            values += power * self.cheap.values(thetas)
+        return np.where(np.isfinite(values), values, -np.inf)
+
+    def value_and_gradient(self, theta: Array, *, rough: bool = False) -> tuple[float, Array]:
+        value, gradient = self.interpolant.values(theta[None])[0], self.interpolant.gradient(theta)
+        if power := self.interpolant.power:
+            more, steeper = self.cheap.value_and_gradient(theta, rough=rough)
+            value, gradient = value + power * more, gradient + power * steeper
+        return (float(value), gradient) if np.isfinite(value) else (-np.inf, np.zeros_like(theta))
+
+    def mean_coefficients(self, theta: Array) -> tuple[Array, Array]:
+        """Return the posterior means and variances of the mean's coefficients."""
+        (b, root), mean = self.interpolant.coefficients(theta), self.model.mean
+        spread = mean.root @ root.T
+        return mean.coefficients(b), np.vecdot(spread, spread)
+
+    def draw_coefficients(self, thetas: Array, rng: np.random.Generator | None) -> Array:
+        each = map(self.interpolant.coefficients, thetas)
+        draws = [b + rng.standard_normal(len(b)) @ root if rng else b for b, root in each]
+        return self.model.mean.coefficients(np.array(draws))

@@ -1,0 +1,107 @@
+"""Cells that share their pivots, and the iterative solves, against the matrices written out."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import bayesgp as bg
+from bayesgp.solvers.functional import Functional, Part, values_at
+from bayesgp.solvers.vecchia.grain import Grain
+from bayesgp.solvers.vecchia.polished import Polished
+from tests.cases import fixed, likelihood_of
+
+KERNELS = [
+    bg.Matern52(amplitude=2, lengthscale=[0.7, 1, 1.5, 2]),
+    bg.Matern32(["x0", "x1"], amplitude=1, lengthscale=[1, 2])
+    + bg.RBF("x2", amplitude=1, lengthscale=1) * bg.Periodic("x3", period=0.6, lengthscale=2),
+]
+
+
+@pytest.fixture(params=KERNELS, ids=["compiled", "sum"])
+def case(request):
+    rng = np.random.default_rng(0)
+    X = rng.random((600, 4))
+    y = np.sin(3 * X).sum(axis=1) + rng.normal(0, 0.3, 600)
+    return likelihood_of(fixed(request.param, 0.3, mean="constant"), X, y, "dense")
+
+
+def cells(dense, rank):
+    return dense.solved_by(Grain(dense.model.fixed.tolist(), 50, 0, 0.0, 64, rank=rank))
+
+
+def written_out(solver, theta, noise):
+    def k(a, b):
+        return solver.covariance.among(a[:, None], b, theta)
+
+    X, Z = solver.sites, solver.pivots
+    C = k(X, Z) @ np.linalg.solve(k(Z, Z), k(Z, X))
+    for cell in (solver.order[span] for span in solver.spans):
+        C[np.ix_(cell, cell)] = k(X[cell], X[cell])
+    return C + np.diag(noise)
+
+
+def test_the_factorisation_is_that_of_its_covariance(case):
+    solver, theta, rng = cells(case, 30).solver, 1.1 * case.model.fixed, np.random.default_rng(1)
+    noise, R, some = rng.uniform(0.1, 1, 600), rng.normal(size=(3, 600)), rng.permutation(600)[:40]
+    C, ours = written_out(solver, theta, noise), solver.factorise(theta, noise, R[:2])
+    P, whitened = np.linalg.inv(C), np.vstack(list(ours.whitened_rows()))
+    assert ours.log_determinant == pytest.approx(np.linalg.slogdet(C).logabsdet)
+    assert_allclose([ours.gram, whitened.T @ whitened], [R[:2] @ P @ R[:2].T] * 2, rtol=1e-6)
+    assert_allclose(np.vstack([ours.solved, ours.solve(R[2:])]), R @ P, atol=1e-6)
+    assert_allclose(ours.inverse_diagonal(), P.diagonal(), rtol=1e-6)
+    assert_allclose(ours.inverse_block(some), P[np.ix_(some, some)], atol=1e-6)
+
+
+@pytest.mark.parametrize("rank", [30, 300])
+def test_the_gradient_is_that_of_the_value(case, rank):
+    ours, theta = cells(case, rank), 1.1 * case.model.fixed
+    changes = [ours.value(theta + h) - ours.value(theta - h) for h in np.diag(1e-4 * theta)]
+    assert_allclose(ours.value_and_gradient(theta)[1] * theta, np.divide(changes, 2e-4), atol=2e-3)
+
+
+def test_probes_remove_most_of_the_gradients_error(case):
+    rough, polished = cells(case, 20), cells(case, 20)
+    polished.solver = Polished(polished.solver)
+    thetas = case.model.fixed * np.linspace(1, 1.05, 6)[:, None]
+    exact, *others = (
+        np.array([each.value_and_gradient(theta)[1] * theta for theta in thetas])
+        for each in (case, rough, polished)
+    )
+    before, after = (np.linalg.norm((other - exact).mean(axis=0)) for other in others)
+    assert after < before / 5
+
+
+def test_means_are_exact_with_few_pivots_and_spreads_right_with_more(case):
+    theta, rng = case.model.fixed, np.random.default_rng(2)
+    new = np.vstack([rng.uniform(-0.2, 1.2, (40, 4)), rng.uniform(0.5, 0.6, (20, 4))])
+    values = Functional((values_at(new, case.model.covariance),), len(new))
+    exact, few, more = (
+        each.condition(theta).factorisation.project(values)
+        for each in (case, cells(case, 10), cells(case, 200))
+    )
+    assert (0.05 * exact.variance**0.5 > abs(few.means - exact.means).T).all()
+    assert_allclose(more.variance, exact.variance, rtol=0.05)
+    for weights in (np.eye(60), np.diff(np.eye(60), axis=0)):
+        spreads = (np.diag(weights @ p.covariance() @ weights.T) for p in (more, exact))
+        assert_allclose(*spreads, rtol=0.07)
+
+
+@pytest.mark.parametrize("layout", ["cells", "patches"])
+def test_any_functional_is_solved_iteratively(case, layout):
+    theta, covariance, rng = case.model.fixed, case.model.covariance, np.random.default_rng(3)
+    rough = cells(case, 20) if layout == "cells" else case.solved_by(Grain.at(0, theta, 600))
+    points, both = rng.random((5, 7, 4)), [e.condition(theta).factorisation for e in (rough, case)]
+    for parts in [
+        [Part(points, rng.normal(size=(5, 7)), covariance)],
+        [Part(points[:, :1], np.ones((5, 1)), covariance, along=(1,))],
+        [values_at(points[:, i], covariance.only(covariance.terms[:1])) for i in (0, 1)],
+    ]:
+        functional = Functional(tuple(parts), 5)
+        ours, exact = (factorisation.project(functional) for factorisation in both)
+        assert (0.05 * exact.variance**0.5 > abs(ours.means - exact.means).T).all()
+        assert_allclose(ours.variance, exact.variance, rtol=0.01)
+        assert_allclose(ours.covariance(), exact.covariance(), atol=0.01 * exact.variance.max())
+        alone = both[0].project(functional.take(np.array([3])))
+        assert_allclose(
+            [*alone.means[0], *alone.variance], [*ours.means[3], ours.variance[3]], 1e-6
+        )
