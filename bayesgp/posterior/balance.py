@@ -37,7 +37,7 @@ def balanced(
     their due, and weigh less.
     """
     sizes = sizes / (weights @ sizes)
-    rows = np.unique(resampled(weights * (1 + sizes), max(_CANDIDATES, 3 * count)))
+    rows = np.unique(resampled(weights * (1 + sizes), max(_CANDIDATES, 4 * count)))
     scaled = points / (reach * np.sqrt(weights @ np.vecdot(points, points)) or 1.0)
     halves = np.vecdot(scaled, scaled) / 2
     products = scaled[rows] @ scaled.T

@@ -26,6 +26,8 @@ _BEYOND = 0.05
 _FREE_SECONDS, _TAIL_SECONDS = 0.04, 0.045
 """What is spent on more draws than the error needs, and on the posterior's tails."""
 _FEWEST_FOR_TAILS, _MOST_ROWS_FOR_TAILS = 700, 50
+_FEW_PARAMETERS = 4
+"""With no more than this, evenly spread points are nearly a quadrature, and repay more time."""
 _POOL = 4000
 
 
@@ -109,6 +111,8 @@ def _needed(posterior: Posterior) -> int:
     # F, an offset or a mean function can hold all of the uncertainty, and not only near the data.
     if posterior.latent is not None or posterior.surroundings or posterior.model.mean.signal:
         return _MOST_DRAWS
+    if len(posterior.model.free) <= _FEW_PARAMETERS and _points_for_tails(posterior):
+        return _MOST_DRAWS
     return min(max(free, int(np.ceil(_MOST_DRAWS * _share_between(posterior)))), _MOST_DRAWS)
 
 
@@ -169,6 +173,7 @@ def balanced_draws(posterior: Posterior, count: int, with_latent: bool = False) 
 def _points_for_tails(posterior: Posterior) -> int:
     """Return how many more points to weigh: none unless the rows are few and the density exact."""
     record, count = posterior.record, int(_TAIL_SECONDS / _seconds(posterior))
+    count *= 2 if len(posterior.model.free) <= _FEW_PARAMETERS else 1
     is_exact = posterior.latent is None and not (posterior.cavities or record.approximation)
     is_sound = record.sampler != "external" and not record.shortfalls
     is_small = len(posterior.data.y) <= _MOST_ROWS_FOR_TAILS and count >= _FEWEST_FOR_TAILS

@@ -15,16 +15,21 @@ from scipy.stats import qmc
 from bayesgp.arrays import Array
 from bayesgp.inference.density import Density
 from bayesgp.inference.hyperprior import Hyperprior
+from bayesgp.inference.landmarks import landmarks
 from bayesgp.posterior.balance import resampled
 from bayesgp.posterior.draws import Posterior
-from bayesgp.sampling.mixture import Component, Mixture, upper_root
+from bayesgp.sampling.jumps import ridge_components
+from bayesgp.sampling.mixture import Component, Mixture, bend, upper_root
+from bayesgp.sampling.modes import Mode
 from bayesgp.sampling.training import prior_shape
 
-_DRAWS, _WORTH = 1000, 200
+_DRAWS, _WORTH = 1000, 100
 """So many draws are used, and count as so many of the evenly spread points."""
 _ROUNDS = (0.2, 0.2, 0.6)
 _COMPONENTS, _FITTED_POINTS, _REFITS = 6, 512, 4
 _WIDENING, _WIDE_SHARE = 1.1, 0.15
+_FAR_SHARE = 3.0
+"""In the first round, beside a share of one for what covers the draws."""
 _TEMPERING, _MOST_LOG = 0.7, 10.0
 _NEGLIGIBLE = 1e-10
 
@@ -52,10 +57,11 @@ def with_tails(
 
     for share in _ROUNDS:
         proposal = _covering(u, weights * (1 + sizes()), rng)
-        if not components:  # The draws may have missed a far plain, where all is noise.
-            proposal = Mixture(
-                [*proposal.components, prior_shape(density)], np.append(proposal.weights, 1)
-            )
+        if not components:
+            mode = Mode(u[heights.argmax()], proposal.components[-1].root / 2, heights.max())
+            far = _far_shapes(density, mode, rng)
+            shares = np.append(proposal.weights, np.full(len(far), _FAR_SHARE / len(far)))
+            proposal = Mixture([*proposal.components, *far], shares)
         added = _spread_over(proposal, int(share * count), rng)
         components += proposal.components
         counts += list(len(added) * proposal.weights)
@@ -65,6 +71,14 @@ def with_tails(
         weights = _pooled_weights(log_ratios, len(draws))
     kept = weights > _NEGLIGIBLE
     return prior.theta(u[kept]), weights[kept] / weights[kept].sum(), sizes()[kept]
+
+
+def _far_shapes(density: Density, mode: Mode, rng: np.random.Generator) -> list[Component]:
+    """Cover what the draws may have missed: the prior, and where signal and noise look alike."""
+    with np.errstate(all="ignore"):
+        ridges = landmarks(density, rng).ridges
+        shapes = [shape for ridge in ridges for shape in ridge_components(density, mode, ridge)]
+    return [prior_shape(density), *(replace(shape, root=1.5 * shape.root) for shape in shapes)]
 
 
 def _pooled_weights(log_ratios: Array, draws: int) -> Array:
@@ -100,12 +114,14 @@ def _covering(u: Array, weights: Array, rng: np.random.Generator) -> Mixture:
 
 
 def _spread_over(mixture: Mixture, count: int, rng: np.random.Generator) -> Array:
-    """Return Sobol's points of a mixture that has no ridges."""
+    """Return Sobol's points of a mixture."""
     sobol = qmc.Sobol(mixture.dimension + 2, seed=rng)
     levels = sobol.random_base2(count.bit_length())[:count].clip(1e-12, 1 - 1e-12)
     squares = 2 * gammaincinv(mixture.freedom / 2, levels[:, -1:]) / mixture.freedom
     u = ndtri(levels[:, 1:-1]) / np.sqrt(squares)
     chosen = mixture.weights.cumsum()[:-1].searchsorted(levels[:, 0])
     for number, component in enumerate(mixture.components):
-        u[chosen == number] = component.centre + u[chosen == number] @ component.root
+        u[chosen == number] = bend(
+            component.centre + u[chosen == number] @ component.root, component.ridge
+        )
     return np.asarray(u)

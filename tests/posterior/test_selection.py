@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayesgp as bg
+from bayesgp.inference.hyperprior import Hyperprior
 from bayesgp.posterior.balance import balanced
 from bayesgp.posterior.selection import ERROR, selected
 from tests import oracle
@@ -43,6 +44,17 @@ def test_sds_from_few_rows_are_those_of_quadrature(rows):
     assert_allclose(fit.predict(NEW).sd, sd, rtol=0.03)
     assert_allclose(fit.predict_y(NEW).sd, noisy_sd, rtol=0.03)
     assert (np.abs(fit.predict(NEW).mean - mean) < ERROR * sd).all()
+
+
+def test_sds_allow_for_a_signal_that_imitates_the_noise():
+    rng = np.random.default_rng(137)
+    x, y = np.sort(rng.uniform(0, 10, 40)), rng.normal(0, 1, 40)
+    fit = bg.GP(bg.RBF()).fit(x, y, seed=137)
+    prior, priors = Hyperprior(fit._draws.model), oracle.default_priors(x, y)
+    priors[0] = prior.centre[1], prior.spread[1]  # Clustered inputs move the lengthscale's.
+    ranges = [(mean - 6 * sd, mean + 6 * sd) for mean, sd in priors]
+    _, sd, _ = oracle.Grid(x, y, oracle.rbf, priors, 10 * y.std(), ranges).predictive(NEW)
+    assert_allclose(fit.predict(NEW).sd, sd, rtol=0.03)
 
 
 def test_few_costly_draws_keep_within_the_stated_error(table_fit):
