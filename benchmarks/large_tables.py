@@ -20,7 +20,7 @@ import bayesgp as bg
 from benchmarks.fields import field
 from benchmarks.timing import finish, peak_gigabytes
 
-HELD_OUT = 1000
+HELD_OUT, DRAWS = 1000, 6
 
 
 def simulated(function, ranges, noise, rows):
@@ -82,7 +82,7 @@ CASES = {
 def ours(train):
     fit = bg.GP(bg.Matern52()).fit(train, "y", seed=1, progress=False)
     note = f"converged {fit.converged}. {fit.notes[-1]}"
-    return lambda test: fit.predict_y(test).log_density(test.y), fit.converged, note
+    return lambda test: fit.predict_y(test, draws=DRAWS).log_density(test.y), fit.converged, note
 
 
 def peer(train):

@@ -7,17 +7,16 @@ sample. So it is interpolated, and held to the exact one by a few estimates of t
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from bayesgp.arrays import Array
 from bayesgp.fitting.discrepancy import Evaluations
-from bayesgp.fitting.knots import Knots
+from bayesgp.fitting.knots import Knots, knots_at, plausible
 from bayesgp.fitting.refinement import Refinement, evenly
 from bayesgp.fitting.stand_in_error import with_enough_sweeps
 from bayesgp.inference.density import Density
-from bayesgp.inference.interpolated import Knot
+from bayesgp.inference.interpolated import Plane
 from bayesgp.inference.landmarks import landmarks
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.posterior.answering import MOST_EXACT_SITES
@@ -29,14 +28,18 @@ from bayesgp.solvers.choice import dense_is_affordable
 from bayesgp.solvers.dense import Dense
 from bayesgp.solvers.vecchia.cells import Cells
 from bayesgp.solvers.vecchia.grain import RANKS, Grain
-from bayesgp.solvers.vecchia.polished import Polished
+from bayesgp.solvers.vecchia.polished import PROBES, Polished
 
 _FIRST_LEVEL = 2
-_PIVOTS_A_FREEDOM = 1.5
+_PIVOTS_A_FREEDOM = 2.0
 _MOST_ENTRIES = 1.6e8
 """Sites times pivots. The reference for results holds four times as many numbers."""
 _SEARCHED_SITES, _DOUBTED_SITES = 1000, 8000
 _RIVALS = 3
+_MOST_LAYOUTS, _SIMILAR = 3, 0.7
+"""A layout serves for a mode whose parameters' logs are within this of its own."""
+_NEAR, _GUIDE_AIM = 2.5, 0.4
+"""In posterior sds: how far off a guide's mode may be, and its interpolant."""
 _LEVEL_AIM, _KNOTS_AIM = 0.65 * TOLERANCE, 0.5 * TOLERANCE
 """For the two independent errors: that of the level, and that of its interpolant."""
 _MOST_SAMPLED_SECONDS = 0.5
@@ -121,7 +124,7 @@ class CellRefinement(Refinement):
         self._level = _FIRST_LEVEL
         while self._level <= self._last_level:
             rank = RANKS[self._level]
-            if self._plain.cavities:
+            if self._plain.cavities and (self._level == _FIRST_LEVEL or not self._prior.size):
                 self._anchor(self._level)
                 self._plain = self.likelihood
             conditioned = self._at(self._level).condition(self.theta)
@@ -139,7 +142,7 @@ class CellRefinement(Refinement):
     @property
     def is_quick(self) -> bool:
         """Whether so few pivots serve that patches could not be much quicker."""
-        return self._level <= min(self._last_level, _FIRST_LEVEL + 2)
+        return self._level <= min(self._last_level, _FIRST_LEVEL + 4)
 
     @property
     def obstacle(self) -> str:
@@ -156,48 +159,65 @@ class CellRefinement(Refinement):
         """Make the likelihood to sample."""
         if not self._prior.size:
             return
-        costly = self._at(self._level)
-        self._knots = Knots(costly, self._at(0), self._modes, self._rng, self.tick)
-        self._centre_on(self._knots.modes[0])
+        if self._plain.cavities and self._level > _FIRST_LEVEL:
+            self._anchor(min(self._level, self._last_level))
+            self._plain = self.likelihood
+        # A much cheaper level shows where the knots belong, if its mode is near enough.
+        top, prior = min(self._level, self._last_level + 1), self._prior
+        for level in (max(1, top - 3), top - 1, top):
+            rough = self._settle(level)
+            costly, mode = self._at(self._level), self._modes[0]
+            gradient = Density(prior, costly).gradients(mode.centre[None])[1][0]
+            if np.linalg.norm(shift := mode.root @ gradient) < _NEAR + np.sqrt(prior.size) / 2:
+                break
+        thetas = plausible(Density(prior, rough), self._modes, prior.size + 2, self._rng, 3)
         if self._plain.cavities:
-            self._plain = with_enough_sweeps(costly, self._knots.draws(self._prior.size + 2))
-            self._renew_knots()
-        self._hold_to_exact()
+            self._plain = costly = with_enough_sweeps(costly, thetas)
+        self._knots = Knots(rough, knots_at(rough, thetas), self._modes, self._rng, self.tick)
+        self._knots.extend_until(_GUIDE_AIM)
+        step = prior.theta(mode.centre + np.array([[0], [0.01]]) * (shift @ mode.root))
+        frame = self._knots.plane.frame
+        self._knots.tilt(Plane(frame, np.diff(frame.z(step), axis=0)[0] / 0.01))
+        self._hold_to_exact(costly)
         self._add_knots()
 
-    def _renew_knots(self) -> None:
-        costly, cheap = self._at(self._level), self._at(0)
-        self._knots = Knots(costly, cheap, self._knots.modes, self._rng, self.tick)
+    def _settle(self, level: int) -> Likelihood:
+        """Climb a level, and lay it out again for its mode, until that makes little difference."""
+        for _ in range(_MOST_LAYOUTS):
+            before = self._modes[0].centre
+            self._centre_on(self._climb(likelihood := self._at(level))[0])
+            if (
+                likelihood.solver.is_exact
+                or np.abs(self._modes[0].centre - before).max() < _SIMILAR
+            ):
+                break
+        return likelihood
 
-    def _hold_to_exact(self) -> None:
-        """Go finer until the exact gradient differs by the same amount at the mode and near it."""
-        self._remainders, exact = [], None
-        thetas = np.vstack(
-            [self._prior.theta(self._knots.modes[0].centre[None]), self._knots.draws(2)]
-        )
-        while not (knots := self._knots).costly.solver.is_exact:
-            exact = self._exact_gradients(thetas) if exact is None else exact
-            own = np.array([knot.gradient for knot in knots.add(thetas)])
-            knots.slope, *others = knots.frame.by_z(thetas, exact - own)
-            self._remainders = [self._remainder(gap) for gap in others]
-            if self._level_error < _LEVEL_AIM or not self._can_go_finer():
-                return
-            self._level, self._remainders = self._level + 1, []
-            self._renew_knots()
+    def _hold_to_exact(self, costly: Likelihood) -> None:
+        """Go finer until the exact gradient differs by the same amount at the mode and near it.
 
-    def _exact_gradients(self, thetas: Array) -> Array:
-        exact = self._knots.costly.standing_in(self._plain.cavities)
-        assert isinstance(exact.solver, Cells)
-        exact.solver = Polished(exact.solver)
-        self.tick()
-        return np.array([k.gradient for k in exact.map(partial(Knot.of, exact), list(thetas), 6)])
-
-    def _remainder(self, gap: Array) -> float:
-        """Estimate the variance of what the plane leaves, from one draw's `gap` in the gradient.
-
-        Under a standard normal, a quadratic's variance is half the mean square of its gradient.
+        The knots so far serve as a guide, and are then replaced by that level's.
         """
-        return float(np.sum((gap - self._knots.slope) ** 2) / 2)
+        guide, probe_error = self._knots, np.inf
+        thetas, frame = np.vstack([guide.centre, guide.draws(2)]), guide.plane.frame
+        while True:
+            own, plane, self._remainders = knots_at(costly, thetas), None, []
+            if costly.solver.is_exact:
+                break
+            if is_probed := probe_error > _LEVEL_AIM / 2:
+                self._exact_by_probes = _polished(costly)
+                exact = np.array([k.gradient for k in knots_at(self._exact_by_probes, thetas)])
+            slope, *others = frame.by_z(thetas, exact - [knot.gradient for knot in own])
+            plane, self._remainders = Plane(frame, slope), [_remainder(g - slope) for g in others]
+            probe_error = np.linalg.norm(slope) / np.sqrt(PROBES) if is_probed else probe_error
+            if self._level_error < _LEVEL_AIM or not self._can_go_finer():
+                break
+            self._level += 1
+            costly = self._at(self._level)
+        spread = guide.likelihood.interpolant.most_telling
+        more = spread(guide.draws(), self._prior.size + 2, np.array([k.theta for k in own]))
+        own += knots_at(costly, more)
+        self._knots = Knots(costly, own, guide.modes, self._rng, self.tick, plane)
 
     @property
     def _level_error(self) -> float:
@@ -208,11 +228,7 @@ class CellRefinement(Refinement):
 
     def _add_knots(self) -> None:
         """Add knots until they predict each other. Past a limit, take the shape from a level."""
-        knots, size = self._knots, self._prior.size
-        knots.refit()
-        if len(knots) <= size + 2:
-            knots.extend(size + 4 - len(knots))
-            knots.reshape(None)
+        knots = self._knots
         for grain in map(self._grain, range(1, self._level + 1, 2)):
             too_slow = Cells.cost(self._sites, grain) > _MOST_SAMPLED_SECONDS
             if knots.extend_until(_KNOTS_AIM) or too_slow or knots.error < _LEVEL_AIM:
@@ -232,9 +248,11 @@ class CellRefinement(Refinement):
             error = given.error(Evaluations.of(self._reference(knots.costly), chosen))
         else:
             true = Evaluations.of(knots.costly, chosen)
-            fresh = chosen[:1]
-            gap = self._exact_gradients(fresh)[0] - Knot.of(knots.costly, fresh[0]).gradient
-            self._remainders.append(self._remainder(knots.frame.by_z(fresh[0], gap)))
+            (exact,), (own,) = (
+                knots_at(e, chosen[:1]) for e in (self._exact_by_probes, knots.costly)
+            )
+            gap = knots.plane.frame.by_z(own.theta, exact.gradient - own.gradient)
+            self._remainders.append(_remainder(gap - knots.plane.slope))
             true = replace(true, values=true.values + knots.plane(chosen))
             error = math.hypot(given.error(true), self._level_error)
         # Draws that press on the interpolant's limit show that it cuts the posterior short.
@@ -247,8 +265,23 @@ class CellRefinement(Refinement):
         self._knots.tick = self.tick
         if (finer or self._level_error > 0.75 * TOLERANCE) and self._can_go_finer():
             self._level += 1
-            self._renew_knots()
-            self._hold_to_exact()
+            self._hold_to_exact(self._at(self._level))
         self._knots.extend(self._prior.size + 2, evenly(thetas, 400))
         self._add_knots()
         return True
+
+
+def _polished(likelihood: Likelihood) -> Likelihood:
+    """Return a copy whose gradient estimates the exact one."""
+    assert isinstance(likelihood.solver, Cells)
+    copy = likelihood.standing_in(likelihood.cavities)
+    copy.solver = Polished(likelihood.solver)
+    return copy
+
+
+def _remainder(change: Array) -> float:
+    """Estimate the variance of what a plane leaves, from the `change` in a gradient at one draw.
+
+    Under a standard normal, a quadratic's variance is half the mean square of its gradient.
+    """
+    return float(change @ change / 2)

@@ -9,7 +9,7 @@ from bayesgp.arrays import Array
 from bayesgp.fitting.discrepancy import (
     Evaluations,
 )
-from bayesgp.fitting.knots import Knots, plausible
+from bayesgp.fitting.knots import Knots, knots_at, plausible
 from bayesgp.fitting.refinement import SPARE_DRAWS, Refinement, evenly
 from bayesgp.fitting.stand_in_error import with_enough_sweeps
 from bayesgp.inference.density import Density
@@ -115,7 +115,7 @@ class PatchRefinement(Refinement):
             if self.likelihood.cavities:
                 self._anchor(self._level)
             plain = self._at(self._level)
-            thetas = draws(plain)
+            thetas = self._tried = draws(plain)
             if plain.cavities:
                 self.likelihood = plain = with_enough_sweeps(plain, thetas)
             given, true = (Evaluations.of(each, thetas) for each in (plain, reference(plain)))
@@ -139,7 +139,8 @@ class PatchRefinement(Refinement):
     def interpolate(self) -> None:
         """Sample an interpolant in place of a costly likelihood, if its error is negligible."""
         if len(self._modes) == 1 and self.likelihood.solver.seconds > _WORTH_INTERPOLATING:
-            knots = Knots(self.likelihood, None, self._modes, self._rng, self.tick)
+            first = knots_at(self.likelihood, self._tried[: self._prior.size + 2])
+            knots = Knots(self.likelihood, first, self._modes, self._rng, self.tick)
             if knots.extend_until(_NEGLIGIBLE_ERROR):
                 self.likelihood, self._knots = knots.likelihood, knots
                 self._start_from(knots.modes)

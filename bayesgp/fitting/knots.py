@@ -1,8 +1,7 @@
-"""Placing the knots of an `Interpolant`: first at the modes, then across the posterior."""
+"""Placing the knots of an `Interpolant` across the posterior, until it is accurate there."""
 
 from collections.abc import Callable
 from functools import partial
-from itertools import compress
 
 import numpy as np
 
@@ -10,20 +9,14 @@ from bayesgp.arrays import Array
 from bayesgp.inference.anchors import start_at
 from bayesgp.inference.density import Density
 from bayesgp.inference.hyperprior import Hyperprior
-from bayesgp.inference.interpolated import Frame, Interpolant, Interpolated, Knot
+from bayesgp.inference.interpolated import Frame, Interpolant, Interpolated, Knot, Plane
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.sampling.mixture import Mixture
 from bayesgp.sampling.modes import Mode, find_modes
 
-_MOST_APPROACHES = 12
-_ARRIVED = 1.5
-"""A mode that is this many sds from a knot needs no other."""
-_MOST_MODES = 3
 _KNOTS_A_PARAMETER = 5
 _POOL, _SMALL_POOL = 300, 40
 """Draws to judge by and to choose knots from: fewer if each takes a factorisation."""
-_UNLIKELY = 12.0
-"""With the dimension, how far below the highest knot's log density the others may be."""
 
 
 def plausible(
@@ -41,10 +34,15 @@ def plausible(
     return density.prior.theta(u[np.argsort(-log_weights - rng.gumbel(size=len(u)))[:count]])
 
 
-class Knots:
-    """The likelihood `costly` at a growing set of thetas, and its interpolant.
+def knots_at(likelihood: Likelihood, thetas: Array) -> list[Knot]:
+    """Find the value and the gradient at each of `thetas`."""
+    return likelihood.map(partial(Knot.of, likelihood), list(thetas), 3)
 
-    Any `cheap` one gives that its shape until `reshape` says otherwise.
+
+class Knots:
+    """The likelihood `costly` at a growing set of knots, and its interpolant.
+
+    The `first` knots must outnumber the free parameters, and lie around the `modes`.
 
     Attributes
     ----------
@@ -52,45 +50,33 @@ class Knots:
         The one to sample.
     modes
         Its modes.
-    slope
-        Of a plane in `frame` that is added to `costly`, to bring it nearer to the exact likelihood.
+    plane
+        What is added to `costly` to bring it nearer to the exact likelihood.
     """
 
     def __init__(
         self,
         costly: Likelihood,
-        cheap: Likelihood | None,
+        first: list[Knot],
         modes: list[Mode],
         rng: np.random.Generator,
         tick: Callable[[], object],
+        plane: Plane | None = None,
     ) -> None:
-        self.costly, self._cheap = costly, cheap or costly
+        self.costly, self._cheap, self._knots = costly, costly, first
         self.modes, self._rng, self.tick = modes, rng, tick
-        self._prior, self._knots = Hyperprior(costly.model), list[Knot]()
-        self._shapes: list[Knot] | None = [] if cheap else None
+        self._prior = Hyperprior(costly.model)
+        self._shapes: list[Knot] | None = None
         self._pool: Array | None = None
-        self.frame, self.slope = self._frame(), np.zeros(self._prior.size)
-        self._approach()
+        self.tilt(plane or Plane(self._frame(), np.zeros(self._prior.size)))
 
     def __len__(self) -> int:
         return len(self._knots)
 
-    def _approach(self) -> None:
-        """Put a knot at each mode, and again wherever that moves it, until none moves."""
-        prior, u = self._prior, np.empty((0, self._prior.size))
-        for _ in range(_MOST_APPROACHES):
-            modes = self.modes[:_MOST_MODES]
-            new = [m.centre for m in modes if all(m.distance(known) > _ARRIVED for known in u)]
-            if not new:
-                break
-            u = np.vstack([u, new])
-            self.add(prior.theta(np.array(new)))
-        # The way there says nothing of the posterior, and would only bend the interpolant.
-        heights = prior.log_density(u) + [knot.value for knot in self._knots]
-        near = heights > heights.max() - _UNLIKELY - prior.size
-        self._knots = list(compress(self._knots, near))
-        self._shapes = self._shapes and list(compress(self._shapes, near))
-        self.frame = self._frame()
+    @property
+    def centre(self) -> Array:
+        """Theta at the heaviest mode."""
+        return np.asarray(self._prior.theta(self.modes[0].centre[None])[0])
 
     def draws(self, count: int | None = None) -> Array:
         """Return rough posterior draws."""
@@ -117,38 +103,29 @@ class Knots:
     def extend(self, count: int, thetas: Array | None = None) -> None:
         """Add knots where they tell most, among posterior draws."""
         thetas = self.draws() if thetas is None else thetas
-        self.add(self.likelihood.interpolant.most_telling(thetas, count))
+        thetas = self.likelihood.interpolant.most_telling(thetas, count)
+        self._knots += knots_at(self.costly, thetas)
+        if self._shapes:
+            self._shapes += knots_at(self._cheap, thetas)
+        self._refit()
 
-    def add(self, thetas: Array) -> list[Knot]:
-        """Put knots at `thetas`, and return them."""
-        knots = self._at(self.costly, thetas)
-        self._knots += knots
-        if self._shapes is not None:
-            self._shapes += self._at(self._cheap, thetas)
-        self.refit()
-        return knots
-
-    def reshape(self, cheap: Likelihood | None) -> None:
-        """Take the shape from another likelihood, or from none."""
+    def reshape(self, cheap: Likelihood) -> None:
+        """Take the interpolant's rough shape from a cheap likelihood."""
         thetas = np.array([knot.theta for knot in self._knots])
-        self._cheap, self._shapes = cheap or self._cheap, self._at(cheap, thetas) if cheap else None
-        self.refit()
+        self._cheap, self._shapes = cheap, knots_at(cheap, thetas)
+        self._refit()
 
-    def plane(self, thetas: Array) -> Array:
-        """Return what `slope` adds to `costly` at each of `thetas`."""
-        return np.asarray(self.frame.z(thetas) @ self.slope)
+    def tilt(self, plane: Plane) -> None:
+        """Replace the plane."""
+        self.plane = plane
+        self._refit()
 
-    def refit(self) -> None:
-        """Interpolate again, and find the modes."""
-        knots = [knot.tilted(self.frame, self.slope) for knot in self._knots]
+    def _refit(self) -> None:
+        knots = list(map(self.plane.added_to, self._knots))
         self.likelihood = Interpolated(self._cheap, Interpolant(self._frame(), knots, self._shapes))
         starts = [start_at(mode, self._prior) for mode in self.modes]
         self.modes = find_modes(Density(self._prior, self.likelihood), starts, [], self.tick)
         self._pool = None
-
-    def _at(self, likelihood: Likelihood, thetas: Array) -> list[Knot]:
-        self.tick()
-        return likelihood.map(partial(Knot.of, likelihood), list(thetas), 3)
 
     def _frame(self) -> Frame:
         """Return that of the normal approximation at the heaviest mode."""

@@ -6,11 +6,10 @@ import numpy as np
 
 from bayesgp.arrays import Array
 from bayesgp.fitting.by_patches import PatchRefinement
-from bayesgp.fitting.discrepancy import score_error
+from bayesgp.fitting.discrepancy import Normals, normal_errors
 from bayesgp.fitting.refinement import Refinement
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.posterior.approximation import TOLERANCE
-from bayesgp.posterior.leave_one_out import left_out
 from bayesgp.sampling.hints import Start
 from bayesgp.solvers.vecchia.grain import ALL_NEIGHBOURS, Grain
 
@@ -58,12 +57,11 @@ class Layouts:
 
 
 def _patches_agree(likelihood: Likelihood, theta: Array) -> bool:
-    """Say whether few neighbours and many give the same leave-one-out score at `theta`."""
+    """Say whether few neighbours and many predict nearly every left-out row alike, at `theta`."""
     sites = len(likelihood.replicates.sites)
 
-    def scores(level: int) -> Array:
-        patches = likelihood.solved_by(Grain.at(level, theta, sites))
-        return np.asarray(left_out(patches, patches.condition(theta)).log_density(patches.y))
+    def left_out(level: int) -> Normals:
+        return likelihood.solved_by(Grain.at(level, theta, sites)).condition(theta).cavities()
 
-    few, many = likelihood.map(scores, _TRIED_LEVELS, 10)
-    return score_error(few, many, len(many)) < TOLERANCE
+    errors = normal_errors(*likelihood.map(left_out, _TRIED_LEVELS, 10))
+    return bool(np.quantile(errors, 0.99) < 3 * TOLERANCE)

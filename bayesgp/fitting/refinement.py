@@ -7,6 +7,7 @@ needs only differences in the log likelihood, most of which a fitted correction 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -92,7 +93,10 @@ class Refinement(ABC):
         self.theta = self._prior.theta(mode.centre[None])[0]
 
     def _start_from(self, modes: list[Mode]) -> None:
-        self.starts = [start_at(mode, self._prior) for mode in modes]
+        self.starts = [
+            replace(start_at(mode, self._prior), covariance=mode.root.T @ mode.root)
+            for mode in modes
+        ]
 
     def _climb(self, likelihood: Likelihood) -> list[Mode]:
         self._modes = find_modes(density_of(self._prior, likelihood), self.starts, [], self.tick)

@@ -86,12 +86,21 @@ class Knot:
         root = covariance_root(precision)
         return cls(theta, conditioned.log_likelihood, gradient, mean + likelihood.shift, root)
 
-    def tilted(self, frame: Frame, slope: Array) -> Self:
-        """Add the plane slope·z to the log likelihood."""
-        value = self.value + float(frame.z(self.theta[None])[0] @ slope)
-        return replace(
-            self, value=value, gradient=self.gradient + frame.by_theta(self.theta, slope)
-        )
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    """The function slope·z."""
+
+    frame: Frame
+    slope: Array
+
+    def __call__(self, thetas: Array) -> Array:
+        return np.asarray(self.frame.z(thetas) @ self.slope)
+
+    def added_to(self, knot: Knot) -> Knot:
+        """Add it to a log likelihood."""
+        gradient = knot.gradient + self.frame.by_theta(knot.theta, self.slope)
+        return replace(knot, value=knot.value + self(knot.theta[None])[0], gradient=gradient)
 
 
 class Interpolant:
@@ -121,11 +130,9 @@ class Interpolant:
         means = true[:, 0].mean(), shape[:, 0].mean()
         true[:, 0] -= means[0]
         shape[:, 0] -= means[1]
-        # A few knots could not tell the multiple from the smooth function.
-        free = shape.ravel() * (count > p)
-        inverse = linalg.inv(self._among(z) + np.outer(free, free))
+        inverse = linalg.inv(self._among(z) + np.outer(shape, shape))
         self._weights = (inverse @ (true - shape).ravel()).reshape(count, p + 1)
-        multiple = 1 + float(free @ self._weights.ravel())
+        multiple = 1 + float(shape.ravel() @ self._weights.ravel())
         self.power, self._bowl = (multiple, 0.0) if cheap else (0.0, multiple)
         self._level = means[0] - multiple * means[1]
         # How each knot's value is missed by the others, against how they expect to miss it.
@@ -164,11 +171,15 @@ class Interpolant:
         variances = self._doubt(self.frame.z(thetas), self._knots).diagonal()
         return float(np.sqrt(self._scale * np.abs(variances).mean()))
 
-    def most_telling(self, thetas: Array, count: int) -> Array:
-        """Return the draws that, as knots, would most reduce the error over all of them."""
+    def most_telling(self, thetas: Array, count: int, known: Array | None = None) -> Array:
+        """Return the draws that, as knots, would most reduce the error over all of them.
+
+        They are to join its own knots, or else the `known` ones.
+        """
+        knots = self._knots if known is None else self.frame.z(known)
         z, chosen = self.frame.z(thetas), list[int]()
         for _ in range(min(count, len(z))):
-            doubt = self._doubt(z, np.vstack([self._knots, z[chosen]]))
+            doubt = self._doubt(z, np.vstack([knots, z[chosen]]))
             gains = np.vecdot(doubt, doubt) / (np.abs(doubt.diagonal()) + _NUGGET)
             gains[chosen] = -1
             chosen.append(int(gains.argmax()))

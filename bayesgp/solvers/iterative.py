@@ -100,14 +100,14 @@ class System:
             "noise."
         )
 
-    def weights(self, R: Array) -> Array:
-        """Return RC⁻¹, closely enough for the mean of any functional.
+    def weights(self, R: Array, error: float = _MEAN_ERROR) -> Array:
+        """Return RC⁻¹, so closely that no functional's mean is off by `error` sds.
 
         A residual e moves that mean by wᵀe, and wᵀNw is at most its variance, for the noise N.
         """
 
         def is_done(_: Array, E: Array, __: Array) -> Mask:
-            return np.asarray(np.vecdot(E / self.noise, E) < _MEAN_ERROR**2)
+            return np.asarray(np.vecdot(E / self.noise, E) < error**2)
 
         return self.solve(R, is_done)[0]
 

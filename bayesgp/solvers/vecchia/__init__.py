@@ -8,5 +8,7 @@
 4. `projection` predicts from the patches near a point, and `joint` correlates those predictions,
    in a chain that `spreads` chooses and checks.
 
-How fine all this is, is a `Grain`. `bayesgp.fitting.refinement` chooses and checks it.
+In many columns, `cells` takes the place of all four: every cell has the same `pivots` as parents.
+
+Which layout, and how fine, is a `Grain`. `bayesgp.fitting.refinement` chooses and checks it.
 """

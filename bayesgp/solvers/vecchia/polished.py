@@ -10,7 +10,9 @@ import numpy as np
 from bayesgp.arrays import Array
 from bayesgp.solvers.vecchia.cells import Cells, CellsFactorisation
 
-PROBES = 32
+PROBES = 64
+_ROUGHLY = 0.2
+"""The solves' bound. It is for the worst direction, and a gradient feels far less of it."""
 
 
 class Polished(Cells):
@@ -32,7 +34,9 @@ class PolishedFactorisation(CellsFactorisation):
         rng = np.random.default_rng(theta.view(np.uint64).tolist())
         Z = self.prior_draws(PROBES, rng) / np.sqrt(PROBES)
         self._rough = self.solve(Z)
-        self.solved, self._exact = np.split(self.system.weights(np.vstack([R, Z])), [len(R)])
+        self.solved, self._exact = np.split(
+            self.system.weights(np.vstack([R, Z]), _ROUGHLY), [len(R)]
+        )
         self.gram = (R @ self.solved.T + self.solved @ R.T) / 2
 
     def gradient(self, vectors: Array) -> tuple[Array, Array]:

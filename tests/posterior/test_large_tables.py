@@ -1,0 +1,119 @@
+"""Fits by cells, on tables that are small enough for the exact solver to judge them."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import bayesgp as bg
+from bayesgp.fitting.discrepancy import Evaluations
+from bayesgp.fitting.knots import Knots, knots_at, plausible
+from bayesgp.inference.density import Density
+from bayesgp.inference.hyperprior import Hyperprior
+from bayesgp.posterior.approximation import TOLERANCE
+from bayesgp.sampling.hints import Start
+from bayesgp.sampling.modes import find_modes
+from tests.cases import fixed, likelihood_of
+
+FIXED = fixed(bg.Matern52(amplitude=2, lengthscale=[1, 1.5, 2, 3, 9]), 0.3, mean="constant")
+
+
+def table(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.random((rows, 5)), columns=list("abcde"))
+    truth = np.sin(3 * frame.a * frame.b) + frame.c**2 + frame.d / 2
+    return frame.assign(y=truth + rng.normal(0, 0.3, rows))
+
+
+@pytest.fixture
+def large(monkeypatch):
+    """Treat every table as too large for the exact solver."""
+    monkeypatch.setattr("bayesgp.solvers.choice.PRACTICAL_DENSE", 100)
+    monkeypatch.setattr("bayesgp.fitting.discrepancy.EXACT_REFERENCE", 0)
+    for module in ("fitting.by_cells", "fitting.infer", "posterior.answering"):
+        monkeypatch.setattr(f"bayesgp.{module}.MOST_EXACT_SITES", 0)
+
+
+def assert_close(ours, exact):
+    assert (abs(ours.mean - exact.mean) < TOLERANCE * exact.sd).all()
+    assert_allclose(ours.sd, exact.sd, rtol=TOLERANCE / 2)
+
+
+@pytest.mark.parametrize("shaped", [False, True])
+def test_an_interpolant_is_as_accurate_as_it_says(shaped):
+    frame, rng = table(250), np.random.default_rng(0)
+    gp = bg.GP(bg.Matern52(), mean="linear")
+    exact = likelihood_of(gp, frame[["a", "b"]].to_numpy(), frame.y.to_numpy(), "dense")
+    prior = Hyperprior(exact.model)
+    density = Density(prior, exact)
+    modes = find_modes(density, [Start(prior.centre[None], prior.spread)], [], lambda: None)
+    first = knots_at(exact, plausible(density, modes, 6, rng, 4))
+    knots = Knots(exact, first, modes, rng, lambda: None)
+    if shaped:
+        knots.reshape(exact.of_rows(np.arange(200)))
+    assert knots.extend_until(0.08)
+    thetas, ours = (
+        plausible(density, modes, 40, rng, 10),
+        pickle.loads(pickle.dumps(knots.likelihood)),
+    )
+    assert np.std(ours.values(thetas) - exact.values(thetas)) < 0.16
+    assert Evaluations.of(ours, thetas).error(Evaluations.of(exact, thetas)) < TOLERANCE
+    for theta in (thetas[0], 30 * thetas[0]):  # The second is out of reach.
+        steps = np.diag(1e-4 * theta)
+        slopes = (ours.values(theta + steps) - ours.values(theta - steps)) / 2e-4
+        assert_allclose(ours.value_and_gradient(theta)[1] * theta, slopes, rtol=1e-3, atol=0.01)
+
+
+def test_every_result_matches_the_exact_solvers_and_survives_saving(large, tmp_path):
+    frame, new = table(900), table(6, seed=1)
+    ours, exact = (FIXED.fit(frame, "y", solver=name) for name in ("vecchia", "dense"))
+    assert ours.converged
+    assert "256 shared pivots" in ours.notes[0]
+    for ask in [
+        lambda fit: fit.predict(new),
+        lambda fit: fit.derivative("a").predict(new),
+        lambda fit: fit.integral("b", 0.2, 0.7, at=new),
+        lambda fit: fit.contrast(new, new.assign(c=0.5)),
+        lambda fit: fit.average(),
+    ]:
+        assert_close(ask(ours), ask(exact))
+    groups = (20 * frame.a).astype(int)
+    assert_allclose(ours.loo(groups=groups).elpd_i, exact.loo(groups=groups).elpd_i, atol=0.1)
+    ours.save(tmp_path / "fit.nc")
+    for copy in (bg.load(tmp_path / "fit.nc"), pickle.loads(pickle.dumps(ours))):
+        a, b = copy.predict(new[:2]), ours.predict(new)
+        assert_allclose([a.mean, a.sd], [b.mean[:2], b.sd[:2]], rtol=1e-9)
+
+
+def test_too_many_degrees_of_freedom_are_refused_before_sampling(large, monkeypatch):
+    monkeypatch.setattr("bayesgp.fitting.by_cells.RANKS", (8, 16, 32))
+    monkeypatch.setattr("bayesgp.fitting.layouts._patches_agree", lambda *_: False)
+    monkeypatch.setattr("bayesgp.fitting.infer.run_once", None)
+    gp = bg.GP(bg.Matern52(amplitude=1, lengthscale=0.3))
+    with pytest.raises(bg.InputError, match=r"about \d+ degrees of freedom.*32 pivots"):
+        gp.fit(table(400), "y", seed=1)
+
+
+def test_a_costly_map_is_interpolated(monkeypatch):
+    monkeypatch.setattr("bayesgp.fitting.by_patches._WORTH_INTERPOLATING", 0)
+    gp, frame = bg.GP(bg.Matern52(ard=False, amplitude=1)), table(400)[["a", "b", "y"]]
+    ours, exact = (gp.fit(frame, "y", solver=name, seed=1) for name in ("vecchia", "dense"))
+    assert ours.converged
+    assert "neighbours, interpolated between" in ours.notes[0]
+    a, b = ours.summary(), exact.summary()
+    assert (abs(a["mean"] - b["mean"]) < TOLERANCE * b["sd"]).all()
+    assert_allclose(a["sd"], b["sd"], rtol=0.15)
+
+
+@pytest.mark.slow
+def test_the_posterior_is_the_exact_solvers(large):
+    gp, frame, new = bg.GP(bg.Matern52()), table(800), table(50, seed=1)
+    ours, exact = (gp.fit(frame, "y", seed=1, solver=s, draws=500) for s in ("auto", "dense"))
+    assert ours.converged
+    assert "shared pivots, interpolated" in ours.notes[0]
+    a, b = (np.log(fit._draws.thetas) for fit in (ours, exact))
+    assert (abs(a.mean(axis=0) - b.mean(axis=0)) < TOLERANCE * b.std(axis=0)).all()
+    assert_allclose(a.std(axis=0), b.std(axis=0), rtol=0.15)
+    assert_close(ours.predict(new), exact.predict(new))
