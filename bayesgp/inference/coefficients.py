@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesgp.arrays import Array, Indices, starts_run
 from bayesgp.errors import InputError
+from bayesgp.inference.interpolated import Interpolated
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.solvers.linear import covariance_root
 
@@ -17,6 +18,7 @@ def draw_coefficients(
     if rng is not None:
         rng.standard_normal(out=white)
     draw = _from_memory if likelihood.remembers else _afresh
+    draw = _interpolated if isinstance(likelihood, Interpolated) else draw
     try:
         return mean.coefficients(draw(likelihood, thetas, white) + likelihood.shift)
     except (KeyError, np.linalg.LinAlgError) as error:
@@ -36,6 +38,12 @@ def _from_memory(likelihood: Likelihood, thetas: Array, white: Array) -> Array:
     known = likelihood.remembered = {key: likelihood.remembered[key] for key in keys}
     b, precision = map(np.array, zip(*map(known.__getitem__, keys), strict=True))
     return np.asarray(b + np.vecmat(white, covariance_root(precision)))
+
+
+def _interpolated(likelihood: Likelihood, thetas: Array, white: Array) -> Array:
+    assert isinstance(likelihood, Interpolated)
+    b, roots = map(np.array, zip(*map(likelihood.interpolant.coefficients, thetas), strict=True))
+    return np.asarray(b + np.vecmat(white, roots))
 
 
 def _afresh(likelihood: Likelihood, thetas: Array, white: Array) -> Array:

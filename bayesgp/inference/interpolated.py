@@ -84,7 +84,7 @@ class Knot:
         mean, precision = conditioned.b.leading(likelihood.model.mean.size)
         gradient = likelihood.gradient(conditioned, rough=True)
         root = covariance_root(precision)
-        return cls(theta, conditioned.log_likelihood, gradient, mean + likelihood.shift, root)
+        return cls(theta, conditioned.log_likelihood, gradient, mean, root)
 
 
 @dataclass(frozen=True, eq=False)
@@ -263,9 +263,4 @@ class Interpolated(Likelihood):
         """Return the posterior means and variances of the mean's coefficients."""
         (b, root), mean = self.interpolant.coefficients(theta), self.model.mean
         spread = mean.root @ root.T
-        return mean.coefficients(b), np.vecdot(spread, spread)
-
-    def draw_coefficients(self, thetas: Array, rng: np.random.Generator | None) -> Array:
-        each = map(self.interpolant.coefficients, thetas)
-        draws = [b + rng.standard_normal(len(b)) @ root if rng else b for b, root in each]
-        return self.model.mean.coefficients(np.array(draws))
+        return mean.coefficients(b + self.shift), np.vecdot(spread, spread)

@@ -44,7 +44,7 @@ def assert_close(ours, exact):
 @pytest.mark.parametrize("shaped", [False, True])
 def test_an_interpolant_is_as_accurate_as_it_says(shaped):
     frame, rng = table(250), np.random.default_rng(0)
-    gp = bg.GP(bg.Matern52(), mean="linear")
+    gp = bg.GP(bg.Matern52(), mean=["x0"])
     exact = likelihood_of(gp, frame[["a", "b"]].to_numpy(), frame.y.to_numpy(), "dense")
     prior = Hyperprior(exact.model)
     density = Density(prior, exact)
@@ -76,7 +76,7 @@ def test_every_result_matches_the_exact_solvers_and_survives_saving(large, tmp_p
         lambda fit: fit.derivative("a").predict(new),
         lambda fit: fit.integral("b", 0.2, 0.7, at=new),
         lambda fit: fit.contrast(new, new.assign(c=0.5)),
-        lambda fit: fit.average(),
+        lambda fit: fit.average(frame),
     ]:
         assert_close(ask(ours), ask(exact))
     groups = (20 * frame.a).astype(int)
