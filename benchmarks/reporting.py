@@ -46,7 +46,7 @@ def main(data):
     finish(
         {
             f"loo costs at most two fits ({validating / fitting:.1f})": validating <= 2 * fitting,
-            f"the report costs at most three ({reporting / fitting:.1f})": reporting <= 3 * fitting,
+            f"the report costs at most two ({reporting / fitting:.1f})": reporting <= 2 * fitting,
             f"under 2 GB ({peak_gigabytes():.2f})": peak_gigabytes() < 2,
             f"changing noise gains over 30 in elpd on mcycle ({gain:.1f})": gain > 30,
         }
