@@ -16,7 +16,7 @@ from bayesgp.fitting.knots import Knots, knots_at, plausible
 from bayesgp.fitting.refinement import Refinement, evenly
 from bayesgp.fitting.stand_in_error import with_enough_sweeps
 from bayesgp.inference.density import Density
-from bayesgp.inference.interpolated import Plane
+from bayesgp.inference.interpolated import Frame, Interpolated, Knot, Plane
 from bayesgp.inference.landmarks import landmarks
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.posterior.answering import MOST_EXACT_SITES
@@ -38,7 +38,7 @@ _SEARCHED_SITES, _DOUBTED_SITES = 1000, 8000
 _RIVALS = 3
 _MOST_LAYOUTS, _SIMILAR = 3, 0.7
 """A layout serves for a mode whose parameters' logs are within this of its own."""
-_NEAR, _GUIDE_AIM = 2.5, 0.4
+_NEAR, _GUIDE_AIM, _USELESS = 2.5, 0.4, 1.0
 """In posterior sds: how far off a guide's mode may be, and its interpolant."""
 _LEVEL_AIM, _KNOTS_AIM = 0.65 * TOLERANCE, 0.5 * TOLERANCE
 """For the two independent errors: that of the level, and that of its interpolant."""
@@ -173,13 +173,56 @@ class CellRefinement(Refinement):
         thetas = plausible(Density(prior, rough), self._modes, prior.size + 2, self._rng, 3)
         if self._plain.cavities:
             self._plain = costly = with_enough_sweeps(costly, thetas)
-        self._knots = Knots(rough, knots_at(rough, thetas), self._modes, self._rng, self.tick)
-        self._knots.extend_until(_GUIDE_AIM)
-        step = prior.theta(mode.centre + np.array([[0], [0.01]]) * (shift @ mode.root))
-        frame = self._knots.plane.frame
-        self._knots.tilt(Plane(frame, np.diff(frame.z(step), axis=0)[0] / 0.01))
-        self._hold_to_exact(costly)
-        self._add_knots()
+        guide = Knots(rough, knots_at(rough, thetas), self._modes, self._rng, self.tick)
+        frame, self._costly = guide.plane.frame, costly
+        self._few = np.vstack([self.theta, thetas[:2]])
+        if guide.extend_until(_GUIDE_AIM) or guide.error < _USELESS:
+            step = prior.theta(mode.centre + np.array([[0], [0.01]]) * (shift @ mode.root))
+            guide.tilt(Plane(frame, np.diff(frame.z(step), axis=0)[0] / 0.01))
+            if self._interpolate(guide) or not self._is_affordable(self._level):
+                return
+        if self._is_affordable(self._level):
+            self._take_directly(frame)
+        else:
+            self._expected_error = guide.error
+
+    def _is_affordable(self, level: int) -> bool:
+        """Say whether a level could be sampled itself."""
+        if level > self._last_level:
+            return Dense.cost(self._plain.model.covariance, self._sites) < _MOST_SAMPLED_SECONDS
+        return Cells.cost(self._sites, self._grain(level)) < _MOST_SAMPLED_SECONDS
+
+    def _interpolate(self, guide: Knots) -> bool:
+        """Replace a guide's knots by those of a fine enough level. Say whether they suffice."""
+        self._few = np.vstack([guide.centre, guide.draws[:2]])
+        own = self._hold_to_exact(guide.plane.frame, lambda: self._level_error)
+        telling = guide.likelihood.interpolant.most_telling
+        own += knots_at(self._costly, telling(guide.draws, self._prior.size + 2, self._few))
+        self._knots = Knots(self._costly, own, guide.modes, self._rng, self.tick, self._plane)
+        return self._add_knots()
+
+    def _add_knots(self) -> bool:
+        knots = self._knots
+        knots.extend_until(_KNOTS_AIM)
+        self.likelihood = knots.likelihood
+        self._expected_error = math.hypot(knots.error, self._level_error)
+        self._start_from(knots.modes)
+        self._centre_on(knots.modes[0])
+        return knots.error < _LEVEL_AIM
+
+    def _take_directly(self, frame: Frame) -> None:
+        """Sample a level itself, as a posterior far from normal needs. Nothing corrects it then."""
+
+        def error() -> float:
+            return math.hypot(self._level_error, *self._plane.slope)
+
+        def shortfall() -> float:
+            return error() if self._is_affordable(self._level + 1) else 0.0
+
+        self._hold_to_exact(frame, shortfall)
+        self.likelihood, self._expected_error = self._costly, error()
+        self._start_from(self._modes)
+        self._centre_on(self._modes[0])
 
     def _settle(self, level: int) -> Likelihood:
         """Climb a level, and lay it out again for its mode, until that makes little difference."""
@@ -193,81 +236,80 @@ class CellRefinement(Refinement):
                 break
         return likelihood
 
-    def _hold_to_exact(self, costly: Likelihood) -> None:
-        """Go finer until the exact gradient differs by the same amount at the mode and near it.
+    def _hold_to_exact(self, frame: Frame, error: Callable[[], float]) -> list[Knot]:
+        """Compare gradients with the exact ones, and go finer until the `error` is small.
 
-        The knots so far serve as a guide, and are then replaced by that level's.
+        The difference at the mode makes a plane, and those at two draws show what that leaves.
         """
-        guide, probe_error = self._knots, np.inf
-        thetas, frame = np.vstack([guide.centre, guide.draws(2)]), guide.plane.frame
+        thetas, probe_error = self._few, np.inf
         while True:
-            own, plane, self._remainders = knots_at(costly, thetas), None, []
-            if costly.solver.is_exact:
-                break
+            own, self._remainders = knots_at(self._costly, thetas), []
+            if self._costly.solver.is_exact:
+                self._plane = Plane(frame, np.zeros(self._prior.size))
+                return own
             if is_probed := probe_error > _LEVEL_AIM / 2:
-                self._exact_by_probes = _polished(costly)
-                exact = np.array([k.gradient for k in knots_at(self._exact_by_probes, thetas)])
-            slope, *others = frame.by_z(thetas, exact - [knot.gradient for knot in own])
-            plane, self._remainders = Plane(frame, slope), [_remainder(g - slope) for g in others]
-            probe_error = np.linalg.norm(slope) / np.sqrt(PROBES) if is_probed else probe_error
-            if self._level_error < _LEVEL_AIM or not self._can_go_finer():
-                break
-            self._level += 1
-            costly = self._at(self._level)
-        spread = guide.likelihood.interpolant.most_telling
-        more = spread(guide.draws(), self._prior.size + 2, np.array([k.theta for k in own]))
-        own += knots_at(costly, more)
-        self._knots = Knots(costly, own, guide.modes, self._rng, self.tick, plane)
+                self._probing = _polished(self._costly)
+                exact = np.array([knot.gradient for knot in knots_at(self._probing, thetas)])
+            slope, *others = gaps = frame.by_z(thetas, exact - [knot.gradient for knot in own])
+            self._plane = Plane(frame, slope)
+            self._remainders = [_remainder(gap - slope) for gap in others]
+            if is_probed:
+                probe_error = np.linalg.norm(gaps, axis=1).max() / np.sqrt(PROBES)
+            if error() < _LEVEL_AIM or not self._go_finer():
+                return own
 
     @property
     def _level_error(self) -> float:
         return math.sqrt(sum(self._remainders) / max(1, len(self._remainders)))
 
-    def _can_go_finer(self) -> bool:
-        return self._level < self._last_level + self._may_be_exact
-
-    def _add_knots(self) -> None:
-        """Add knots until they predict each other. Past a limit, take the shape from a level."""
-        knots = self._knots
-        for grain in map(self._grain, range(1, self._level + 1, 2)):
-            too_slow = Cells.cost(self._sites, grain) > _MOST_SAMPLED_SECONDS
-            if knots.extend_until(_KNOTS_AIM) or too_slow or knots.error < _LEVEL_AIM:
-                break
-            knots.reshape(self._plain.solved_by(grain))
-        self.likelihood = knots.likelihood
-        self._expected_error = math.hypot(knots.error, self._level_error)
-        self._start_from(knots.modes)
-        self._centre_on(knots.modes[0])
+    def _go_finer(self) -> bool:
+        """Move to the next level, if there is one."""
+        if has_next := self._level < self._last_level + self._may_be_exact:
+            self._level += 1
+            self._costly = self._at(self._level)
+        return has_next
 
     def _error_of_sampling(self, thetas: Array, chosen: Array) -> float:
-        knots = self._knots
+        costly, plane = self._costly, self._plane
         given = Evaluations.of(self.likelihood, chosen)
-        if knots.costly.solver.is_exact:
-            self.exact_reference, self._exact = True, knots.costly
+        if costly.solver.is_exact:
+            self.exact_reference, self._exact = True, costly
         if self.exact_reference:
-            error = given.error(Evaluations.of(self._reference(knots.costly), chosen))
+            error = given.error(Evaluations.of(self._reference(costly), chosen))
         else:
-            true = Evaluations.of(knots.costly, chosen)
-            (exact,), (own,) = (
-                knots_at(e, chosen[:1]) for e in (self._exact_by_probes, knots.costly)
+            true = Evaluations.of(costly, chosen)
+            exact, own = costly.map(
+                lambda each: Knot.of(each, chosen[0]), [self._probing, costly], 3
             )
-            gap = knots.plane.frame.by_z(own.theta, exact.gradient - own.gradient)
-            self._remainders.append(_remainder(gap - knots.plane.slope))
-            true = replace(true, values=true.values + knots.plane(chosen))
+            gap = plane.frame.by_z(own.theta, exact.gradient - own.gradient)
+            self._remainders.append(_remainder(gap - plane.slope))
+            true = replace(true, values=true.values + plane(chosen))
             error = math.hypot(given.error(true), self._level_error)
+        if not isinstance(self.likelihood, Interpolated):
+            return error
         # Draws that press on the interpolant's limit show that it cuts the posterior short.
-        interpolant = knots.likelihood.interpolant
+        interpolant = self.likelihood.interpolant
         outside = interpolant.beyond(interpolant.frame.z(evenly(thetas, 1000))).any(axis=1)
         return math.hypot(error, _WALL_SDS * outside.mean())
 
     def mend(self, thetas: Array, *, finer: bool) -> bool:
-        """Add knots among the draws of a failed check, and go finer if that may be the cause."""
-        self._knots.tick = self.tick
-        if (finer or self._level_error > 0.75 * TOLERANCE) and self._can_go_finer():
-            self._level += 1
-            self._hold_to_exact(self._at(self._level))
-        self._knots.extend(self._prior.size + 2, evenly(thetas, 400))
-        self._add_knots()
+        """Add knots among the draws of a failed check. If that will not do, go finer or direct."""
+        is_interpolated = isinstance(self.likelihood, Interpolated)
+        if not is_interpolated or self._level_error > 0.75 * TOLERANCE:
+            if not self._go_finer():
+                return False
+        elif not (finer and self._is_affordable(self._level)):
+            self._knots.tick = self.tick
+            self._knots.extend(self._prior.size + 2, evenly(thetas, 400))
+            self._add_knots()
+            return True
+        if self._is_affordable(self._level):
+            self._take_directly(Frame.around(self._plain.model, thetas))
+        elif is_interpolated:
+            self._interpolate(self._knots)
+        else:
+            self._level -= 1
+            return False
         return True
 
 

@@ -15,8 +15,10 @@ from bayesgp.sampling.mixture import Mixture
 from bayesgp.sampling.modes import Mode, find_modes
 
 _KNOTS_A_PARAMETER = 5
-_POOL, _SMALL_POOL = 300, 40
-"""Draws to judge by and to choose knots from: fewer if each takes a factorisation."""
+_ASTRAY = 10.0
+"""With this error, its draws say nothing of where more knots belong."""
+_POOL = 300
+"""Draws to judge by, and to choose knots from."""
 
 
 def plausible(
@@ -50,6 +52,8 @@ class Knots:
         The one to sample.
     modes
         Its modes.
+    draws
+        Rough draws from its posterior.
     plane
         What is added to `costly` to bring it nearer to the exact likelihood.
     """
@@ -63,11 +67,10 @@ class Knots:
         tick: Callable[[], object],
         plane: Plane | None = None,
     ) -> None:
-        self.costly, self._cheap, self._knots = costly, costly, first
+        self.costly, self._knots = costly, first
         self.modes, self._rng, self.tick = modes, rng, tick
         self._prior = Hyperprior(costly.model)
-        self._shapes: list[Knot] | None = None
-        self._pool: Array | None = None
+        self._normal = self._prior.theta(_normal_points(modes[0]))
         self.tilt(plane or Plane(self._frame(), np.zeros(self._prior.size)))
 
     def __len__(self) -> int:
@@ -78,41 +81,26 @@ class Knots:
         """Theta at the heaviest mode."""
         return np.asarray(self._prior.theta(self.modes[0].centre[None])[0])
 
-    def draws(self, count: int | None = None) -> Array:
-        """Return rough posterior draws."""
-        if self._pool is None:
-            size, proposals = (_POOL, 10) if self._shapes is None else (_SMALL_POOL, 3)
-            density = Density(self._prior, self.likelihood)
-            self._pool = plausible(density, self.modes, size, self._rng, proposals)
-        return np.asarray(self._rng.permutation(self._pool)[:count])
-
     @property
     def error(self) -> float:
         """An estimate of the interpolant's error over the posterior."""
-        return self.likelihood.interpolant.error(self.draws())
+        return self.likelihood.interpolant.error(self.draws)
 
     def extend_until(self, aim: float) -> bool:
         """Add knots until the error is below `aim`, or there are too many. Say whether it is."""
         size = self._prior.size
-        while self.error > aim or len(self) < 2 * size + 2:
-            if len(self) >= _KNOTS_A_PARAMETER * (size + 2):
+        while not (error := self.error) < aim or len(self) < 2 * size + 2:
+            if len(self) >= _KNOTS_A_PARAMETER * (size + 2) or not error < _ASTRAY:
                 return False
             self.extend(2 * (1 + size // 8))
         return True
 
     def extend(self, count: int, thetas: Array | None = None) -> None:
         """Add knots where they tell most, among posterior draws."""
-        thetas = self.draws() if thetas is None else thetas
-        thetas = self.likelihood.interpolant.most_telling(thetas, count)
-        self._knots += knots_at(self.costly, thetas)
-        if self._shapes:
-            self._shapes += knots_at(self._cheap, thetas)
-        self._refit()
-
-    def reshape(self, cheap: Likelihood) -> None:
-        """Take the interpolant's rough shape from a cheap likelihood."""
-        thetas = np.array([knot.theta for knot in self._knots])
-        self._cheap, self._shapes = cheap, knots_at(cheap, thetas)
+        thetas = self.draws if thetas is None else thetas
+        self._knots += knots_at(
+            self.costly, self.likelihood.interpolant.most_telling(thetas, count)
+        )
         self._refit()
 
     def tilt(self, plane: Plane) -> None:
@@ -122,13 +110,18 @@ class Knots:
 
     def _refit(self) -> None:
         knots = list(map(self.plane.added_to, self._knots))
-        self.likelihood = Interpolated(self._cheap, Interpolant(self._frame(), knots, self._shapes))
+        self.likelihood = Interpolated(self.costly, Interpolant(self._frame(), knots))
+        density = Density(self._prior, self.likelihood)
         starts = [start_at(mode, self._prior) for mode in self.modes]
-        self.modes = find_modes(Density(self._prior, self.likelihood), starts, [], self.tick)
-        self._pool = None
+        self.modes = find_modes(density, starts, [], self.tick)
+        self.draws = self._rng.permutation(plausible(density, self.modes, _POOL, self._rng, 10))
 
     def _frame(self) -> Frame:
-        """Return that of the normal approximation at the heaviest mode."""
-        mode = self.modes[0]
-        points = mode.centre + np.sqrt(len(mode.root)) * np.vstack([mode.root, -mode.root]) / 10
-        return Frame.around(self.costly.model, self._prior.theta(points), widened=10)
+        """Pool the knots with the first mode's normal. Either alone can miss a direction."""
+        thetas = np.vstack([self._normal, *(knot.theta for knot in self._knots)])
+        return Frame.around(self.costly.model, thetas)
+
+
+def _normal_points(mode: Mode) -> Array:
+    """Return points with the mean and the covariance of the normal approximation at a mode."""
+    return np.asarray(mode.centre + np.sqrt(len(mode.root)) * np.vstack([mode.root, -mode.root]))

@@ -54,6 +54,8 @@ class Layouts:
             cells.tick = self._tick
             cells.correct()
         yield cells
+        if cells.is_quick and not self._patches and _patches_agree(pilot, cells.theta):
+            yield self.patches(self._tick)
 
 
 def _patches_agree(likelihood: Likelihood, theta: Array) -> bool:

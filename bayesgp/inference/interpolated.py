@@ -1,7 +1,7 @@
 """A costly likelihood, interpolated between the few dozen *knots* where its gradient is known.
 
 With many rows the log likelihood is nearly quadratic over the posterior, and a Gaussian process
-supplies the rest. Where that is not enough, a cheap likelihood takes the quadratic's place.
+supplies the rest.
 """
 
 from dataclasses import dataclass, replace
@@ -38,11 +38,11 @@ class Frame:
     root: Array
 
     @classmethod
-    def around(cls, model: Model, thetas: Array, widened: float) -> Self:
-        """Return the frame of some points, whose spread is to be `widened`."""
+    def around(cls, model: Model, thetas: Array) -> Self:
+        """Return the frame of some draws."""
         positive, p = ~model.signed[model.free], len(model.free)
         v = cls(model.free, positive, np.zeros(p), np.eye(p)).z(thetas)
-        root = widened * np.linalg.qr(v - v.mean(axis=0), mode="r") / np.sqrt(len(v))
+        root = np.linalg.qr(v - v.mean(axis=0), mode="r") / np.sqrt(len(v))
         return cls(model.free, positive, v.mean(axis=0), root)
 
     def z(self, thetas: Array) -> Array:
@@ -104,37 +104,21 @@ class Plane:
 
 
 class Interpolant:
-    """The log likelihood at `knots`, as a multiple of a rough shape plus a smooth function.
+    """The log likelihood through its `knots`: a multiple of −|z|²/2, plus a smooth function."""
 
-    The shape is the `cheap` likelihood, at the same knots, or else −|z|²/2.
-
-    Attributes
-    ----------
-    power
-        The multiple of the cheap likelihood.
-    """
-
-    def __init__(self, frame: Frame, knots: list[Knot], cheap: list[Knot] | None) -> None:
+    def __init__(self, frame: Frame, knots: list[Knot]) -> None:
         self.frame, thetas = frame, np.array([knot.theta for knot in knots])
         z = self._knots = frame.z(thetas)
         count, p = z.shape
         logs = frame.root[:, frame.positive] / _LOG_LENGTH
         self._metric = np.eye(p) / _LENGTH**2 + logs @ logs.T
-
-        def observed(knots: list[Knot]) -> Array:
-            slopes = frame.by_z(thetas, np.array([knot.gradient for knot in knots]))
-            return np.column_stack([[knot.value for knot in knots], slopes])
-
-        true = observed(knots)
-        shape = observed(cheap) if cheap else np.column_stack([-np.vecdot(z, z) / 2, -z])
-        means = true[:, 0].mean(), shape[:, 0].mean()
-        true[:, 0] -= means[0]
-        shape[:, 0] -= means[1]
-        inverse = linalg.inv(self._among(z) + np.outer(shape, shape))
-        self._weights = (inverse @ (true - shape).ravel()).reshape(count, p + 1)
-        multiple = 1 + float(shape.ravel() @ self._weights.ravel())
-        self.power, self._bowl = (multiple, 0.0) if cheap else (0.0, multiple)
-        self._level = means[0] - multiple * means[1]
+        slopes = frame.by_z(thetas, np.array([knot.gradient for knot in knots]))
+        true = np.column_stack([[knot.value for knot in knots], slopes])
+        self._level, bowl = true[:, 0].mean() + p / 2, np.column_stack([-np.vecdot(z, z) / 2, -z])
+        true[:, 0] -= self._level
+        inverse = linalg.inv(self._among(z) + np.outer(bowl, bowl))
+        self._weights = (inverse @ (true - bowl).ravel()).reshape(count, p + 1)
+        self._bowl = 1 + float(bowl.ravel() @ self._weights.ravel())
         # How each knot's value is missed by the others, against how they expect to miss it.
         spreads = np.linalg.inv(np.einsum("iaib->iab", inverse.reshape(count, p + 1, count, -1)))
         misses = np.vecdot(spreads[:, 0], self._weights)
@@ -195,7 +179,7 @@ class Interpolant:
         )
 
     def values(self, thetas: Array) -> Array:
-        """Return all but the cheap likelihood's part. Out of reach, it falls steeply."""
+        """Return the log likelihood. Out of reach, it falls steeply."""
         z = self.frame.z(thetas)
         smooth = self._covariance(z, self._knots, slopes=False) @ self._weights.ravel()
         beyond = self.beyond(z)
@@ -227,20 +211,20 @@ class Interpolant:
 
 
 class Interpolated(Likelihood):
-    """`cheap`, with the `interpolant` in its place for all that a sampler asks."""
+    """`costly`, with the `interpolant` in its place for all that a sampler asks."""
 
-    def __init__(self, cheap: Likelihood, interpolant: Interpolant) -> None:
-        vars(self).update(vars(cheap))
-        self.cheap, self.interpolant = cheap, interpolant
+    def __init__(self, costly: Likelihood, interpolant: Interpolant) -> None:
+        vars(self).update(vars(costly))
+        self.costly, self.interpolant = costly, interpolant
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
-        return type(self), (self.cheap, self.interpolant)
+        return type(self), (self.costly, self.interpolant)
 
     def solved_by(self, solver: str | Grain) -> Any:
-        return self.cheap.solved_by(solver)
+        return self.costly.solved_by(solver)
 
     def of_rows(self, rows: Indices | Mask) -> Any:
-        return self.cheap.of_rows(rows)
+        return self.costly.of_rows(rows)
 
     def value(self, theta: Array) -> float:
         return float(self.values(theta[None])[0])
@@ -248,16 +232,11 @@ class Interpolated(Likelihood):
     def values(self, thetas: Array) -> Array:
         some = np.array_split(thetas, 1 + len(thetas) // _AT_ONCE)
         values = np.concatenate(list(map(self.interpolant.values, some)))
-        if power := self.interpolant.power:
-            values += power * self.cheap.values(thetas)
         return np.where(np.isfinite(values), values, -np.inf)
 
     def value_and_gradient(self, theta: Array, *, rough: bool = False) -> tuple[float, Array]:
-        value, gradient = self.interpolant.values(theta[None])[0], self.interpolant.gradient(theta)
-        if power := self.interpolant.power:
-            more, steeper = self.cheap.value_and_gradient(theta, rough=rough)
-            value, gradient = value + power * more, gradient + power * steeper
-        return (float(value), gradient) if np.isfinite(value) else (-np.inf, np.zeros_like(theta))
+        value = self.value(theta)
+        return value, self.interpolant.gradient(theta) if value > -np.inf else np.zeros_like(theta)
 
     def mean_coefficients(self, theta: Array) -> tuple[Array, Array]:
         """Return the posterior means and variances of the mean's coefficients."""

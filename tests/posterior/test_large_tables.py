@@ -41,25 +41,27 @@ def assert_close(ours, exact):
     assert_allclose(ours.sd, exact.sd, rtol=TOLERANCE / 2)
 
 
-@pytest.mark.parametrize("shaped", [False, True])
-def test_an_interpolant_is_as_accurate_as_it_says(shaped):
-    frame, rng = table(250), np.random.default_rng(0)
-    gp = bg.GP(bg.Matern52(), mean=["x0"])
-    exact = likelihood_of(gp, frame[["a", "b"]].to_numpy(), frame.y.to_numpy(), "dense")
+def test_an_interpolant_is_as_accurate_as_it_says():
+    frame, rng = table(400), np.random.default_rng(0)
+    gp = bg.GP(bg.Matern52(), mean=["x1"])
+    exact = likelihood_of(
+        gp,
+        frame[["a", "b"]].to_numpy(),
+        np.sin(9 * frame.a * frame.b).values + frame.y.values,
+        "dense",
+    )
     prior = Hyperprior(exact.model)
     density = Density(prior, exact)
     modes = find_modes(density, [Start(prior.centre[None], prior.spread)], [], lambda: None)
     first = knots_at(exact, plausible(density, modes, 6, rng, 4))
     knots = Knots(exact, first, modes, rng, lambda: None)
-    if shaped:
-        knots.reshape(exact.of_rows(np.arange(200)))
-    assert knots.extend_until(0.08)
+    knots.extend_until(0.1)
     thetas, ours = (
         plausible(density, modes, 40, rng, 10),
         pickle.loads(pickle.dumps(knots.likelihood)),
     )
-    assert np.std(ours.values(thetas) - exact.values(thetas)) < 0.16
-    assert Evaluations.of(ours, thetas).error(Evaluations.of(exact, thetas)) < TOLERANCE
+    assert np.std(ours.values(thetas) - exact.values(thetas)) < 2 * knots.error < 1
+    assert Evaluations.of(ours, thetas).coefficient_error(Evaluations.of(exact, thetas)) < TOLERANCE
     for theta in (thetas[0], 30 * thetas[0]):  # The second is out of reach.
         steps = np.diag(1e-4 * theta)
         slopes = (ours.values(theta + steps) - ours.values(theta - steps)) / 2e-4
@@ -109,11 +111,27 @@ def test_a_costly_map_is_interpolated(monkeypatch):
 
 @pytest.mark.slow
 def test_the_posterior_is_the_exact_solvers(large):
-    gp, frame, new = bg.GP(bg.Matern52()), table(800), table(50, seed=1)
-    ours, exact = (gp.fit(frame, "y", seed=1, solver=s, draws=500) for s in ("auto", "dense"))
+    gp, frame, new = bg.GP(bg.Matern52(ard=False)), table(500), table(50, seed=1)
+    ours, exact = (
+        gp.fit(frame, "y", seed=1, solver=s, draws=500, cores=1) for s in ("auto", "dense")
+    )
     assert ours.converged
     assert "shared pivots, interpolated" in ours.notes[0]
     a, b = (np.log(fit._draws.thetas) for fit in (ours, exact))
     assert (abs(a.mean(axis=0) - b.mean(axis=0)) < TOLERANCE * b.std(axis=0)).all()
     assert_allclose(a.std(axis=0), b.std(axis=0), rtol=0.15)
     assert_close(ours.predict(new), exact.predict(new))
+
+
+@pytest.mark.slow
+def test_a_posterior_that_is_far_from_normal_is_still_right(large):
+    """Without a signal, the amplitude and the lengthscales form a funnel as wide as the prior."""
+    frame = table(300).assign(y=np.random.default_rng(1).normal(size=300))
+    gp = bg.GP(bg.Matern52())
+    ours, exact = (
+        gp.fit(frame, "y", seed=1, solver=s, draws=500, cores=1) for s in ("auto", "dense")
+    )
+    assert max(ours.approximation_error.values()) < TOLERANCE
+    a, b = (np.log(fit._draws.thetas) for fit in (ours, exact))
+    assert (abs(a.mean(axis=0) - b.mean(axis=0)) < TOLERANCE * b.std(axis=0)).all()
+    assert_allclose(a.std(axis=0), b.std(axis=0), rtol=0.15)

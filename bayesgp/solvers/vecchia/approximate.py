@@ -18,6 +18,7 @@ class Approximate:
     name = "vecchia"
     is_exact, has_cap = False, False
     most_nodes = Dense.most_nodes
+    splits_across_threads = False
 
     def __init__(self, covariance: Covariance, sites: Array, grain: Grain) -> None:
         self.covariance, self.sites, self.grain = covariance, sites, grain

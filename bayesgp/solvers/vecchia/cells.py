@@ -30,8 +30,6 @@ _STRIP = 256
 class Cells(Approximate):
     """The sites X, with noise variance `noise` at the grain's theta, laid out at that grain."""
 
-    splits_across_threads = True
-
     def __init__(self, covariance: Covariance, X: Array, noise: Array, grain: Grain) -> None:
         super().__init__(covariance, X, grain)
         self._theta = np.array(grain.theta)

@@ -32,8 +32,6 @@ from bayesgp.solvers.vecchia.regions import Regions
 class Vecchia(Approximate):
     """The sites X, with noise variance `noise` at the grain's theta, laid out at that grain."""
 
-    splits_across_threads = False
-
     def __init__(self, covariance: Covariance, X: Array, noise: Array, grain: Grain) -> None:
         super().__init__(covariance, X, grain)
         self.layout = Layout(covariance, X, noise, grain)
