@@ -11,7 +11,8 @@ MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
     for path in ROOT.glob("bayesgp/**/*.py")
 }
-ROWS = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.M)
+OVERVIEW = (ROOT / "docs/architecture.md").read_text("utf-8").split("\n## ")[0]
+ROWS = re.findall(r"^\| (`.*?) \|", OVERVIEW, re.M)
 LAYERS = {part: i for i, row in enumerate(ROWS) for part in re.findall(r"`(\w+)(?:/|\.py)`", row)}
 
 

@@ -25,6 +25,8 @@ from bayesgp.posterior.draws import Posterior, evenly
 from bayesgp.posterior.leave_one_out import left_out, stacked
 from bayesgp.posterior.selection import Selection, balanced_draws
 
+_FEW_ROWS, _SUSPECT_K, _INFLUENTIAL = 50, 0.45, 0.5
+"""Among few rows, one that moves its own score by this much often has its k underestimated."""
 _REFIT_DRAWS = 100
 _HELD = 5_000_000
 """Beyond this many draws times observations, draws are thinned and visited one at a time."""
@@ -148,7 +150,9 @@ def refit_doubtful(
     """Mend the scores of doubtful units, worst first. Return each with draws from its refit."""
     if posterior.surroundings:  # Only the user can sample their model again.
         return []
-    doubtful, mended = np.flatnonzero(scores.doubtful), []
+    is_suspect = (scores.pareto_k > _SUSPECT_K) & (scores.fitted - scores.elpd > _INFLUENTIAL)
+    is_suspect &= len(posterior.data.y) <= _FEW_ROWS
+    doubtful, mended = np.flatnonzero(scores.doubtful | is_suspect), []
     for unit in doubtful[np.argsort(-scores.pareto_k[doubtful])][:most].tolist():
         if len(rows_of(unit)) == len(posterior.data.y):
             continue

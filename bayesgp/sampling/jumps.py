@@ -44,7 +44,9 @@ def ridge_components(target: Target, mode: Mode, ridge: Ridge) -> list[Component
         covariance[changed, changed] = sds**2
         return Component(centre, upper_root(covariance), ridge=ridge)
 
-    return [component((0.5, 1.5), (-2.3, 0.5)), component((-1.5, 1.0), (0.0, 1.0))]
+    # The last is for a few close pairs that agree by chance, which can silence the noise.
+    shapes = ((0.5, 1.5), (-2.3, 0.5)), ((-1.5, 1.0), (0.0, 1.0)), ((2.0, 1.0), (-3.4, 0.5))
+    return [component(*shape) for shape in shapes]
 
 
 def tune_jump(

@@ -70,7 +70,7 @@ def test_a_quantile_is_where_the_distribution_function_first_reaches_it(
     name, mean, sd, size, shape, p
 ):
     marginals, _, weights, distribution = setting(name, mean, sd, size, shape)
-    (q,) = Mixture(marginals.family, lambda summary: [summary(marginals)], 1).quantiles(
+    (q,) = Mixture(marginals.family, lambda summary: [summary(marginals, np.ones(1))]).quantiles(
         np.array([p])
     )
     step = marginals.family.is_discrete

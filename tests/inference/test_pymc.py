@@ -181,7 +181,7 @@ def test_draws_are_matched_to_columns_by_name_and_to_the_right_model(wave):
     frame = wave.assign(z=np.cos(np.arange(40)))
     fit = bg.GP(bg.Matern52()).fit(frame, "y", seed=1)
     swapped = bg.GP(bg.Matern52()).from_posterior(frame[["z", "x", "y"]], "y", fit.posterior)
-    assert_allclose(swapped.predict(frame).mean, fit.predict(frame).mean)
+    assert_allclose(swapped.predict(frame, draws=400).mean, fit.predict(frame, draws=400).mean)
     with pytest.raises(bg.InputError, match="fixes noise_sd"):
         bg.GP(bg.Matern52(), noise=bg.Noise(sd=2)).from_posterior(frame, "y", fit.posterior)
 

@@ -73,3 +73,14 @@ def test_a_batch_in_one_call_equals_its_thetas_in_turn(gp, rows):
         together, alone = likelihood.values(thetas), list(map(likelihood.value, thetas))
     assert np.flatnonzero(np.isinf(together)).tolist() == [7]
     assert_allclose(together, alone, rtol=1e-8)
+
+
+@pytest.mark.parametrize("seed", [137, 2])
+def test_a_light_mode_far_down_the_ridge_gets_its_share(seed):
+    rng = np.random.default_rng(137)
+    frame = pd.DataFrame({"x": np.sort(rng.uniform(0, 10, 40)), "y": rng.normal(0, 1, 40)})
+    gp, axes = bg.GP(bg.RBF()), np.mgrid[-5:1.5:14j, -7:6:27j, -1.5:12:55j]
+    u = axes.reshape(3, -1).T
+    mass = np.exp(density_of(gp, frame).values(u))
+    is_quiet = gp.fit(frame, "y", seed=seed).posterior["beta"] > np.exp(2)
+    assert float(is_quiet.mean()) == pytest.approx(mass[u[:, 2] > 2].sum() / mass.sum(), rel=0.5)
