@@ -48,6 +48,32 @@ def gradient_by_differences(
     return gradient
 
 
+def gradient_through_linear_terms(conditioned: Conditioned) -> Array:
+    """Return what a solver's own gradient lacks: that through the columns H of the linear terms.
+
+    The gradient in H is αE[b]ᵀ − C⁻¹H·Cov[b], so this takes differences of H, and no more solves.
+    """
+    linear, theta, b = conditioned.likelihood.linear, conditioned.theta, conditioned.b
+    gradient, model = np.zeros_like(theta), conditioned.likelihood.model
+    if not linear.terms:
+        return gradient
+    by_H = np.outer(b.mean, conditioned.alpha) - b.root.T @ (
+        b.root @ conditioned.factorisation.solved[:-1]
+    )
+    steps, start = _steps(model, theta)[0], linear.mean.size
+    for term in linear.terms:
+        (factor,) = term.factors
+        own = by_H[start : (start := start + factor.rank(theta))]
+        for slot in np.intersect1d(model.free, np.r_[term.amplitude, factor.slots]):
+            for sign in (1, -1):
+                moved = theta + sign * np.where(np.arange(len(theta)) == slot, steps, 0)
+                # The number of harmonics may change with the step.
+                H = factor.basis(conditioned.replicates.sites, moved).T[: len(own)]
+                change = moved[term.amplitude] * np.vdot(H, own[: len(H)])
+                gradient[slot] += sign * change / (2 * steps[slot])
+    return gradient
+
+
 def _steps(model: Model, theta: Array) -> tuple[Array, Array]:
     """Return a step for each element of theta, and which of them are periods."""
     steps, is_period = _RELATIVE_STEP * theta, np.zeros_like(theta)

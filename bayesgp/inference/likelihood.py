@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesgp.arrays import Array, Indices, Mask
 from bayesgp.inference.conditioned import Conditioned, log_density
-from bayesgp.inference.differences import gradient_by_differences
+from bayesgp.inference.differences import gradient_by_differences, gradient_through_linear_terms
 from bayesgp.inference.process import Process
 from bayesgp.inference.pseudo_data import Cavities, Match, PseudoData, matched
 from bayesgp.model.families import Given, Marginals
@@ -325,6 +325,7 @@ class Likelihood(Process):
 
         if isinstance(conditioned.factorisation, Differentiable):
             gradient = self._closed_gradient(conditioned)
+            gradient += gradient_through_linear_terms(conditioned)
         else:
             gradient = gradient_by_differences(conditioned, data_at, rough=rough)
         if self.signal_at:

@@ -59,6 +59,21 @@ def test_the_gradient_is_that_of_the_value(case, rank):
     assert_allclose(ours.value_and_gradient(theta)[1] * theta, np.divide(changes, 2e-4), atol=2e-3)
 
 
+def test_the_gradient_includes_the_linear_terms():
+    rng = np.random.default_rng(0)
+    X, kernel = (
+        rng.random((200, 3)),
+        bg.Matern52(["x0", "x1"]) + bg.Linear("x1") + bg.Periodic("x2"),
+    )
+    y = np.sin(9 * X).sum(axis=1) + rng.normal(0, 0.3, 200)
+    dense = likelihood_of(bg.GP(kernel), X, y, "dense")
+    theta = np.where(np.isnan(dense.model.fixed), 0.7, dense.model.fixed)
+    ours = dense.solved_by(Grain.of_cells(256, theta))
+    assert len(ours.linear.terms) == 2
+    expected = dense.value_and_gradient(theta)[1]
+    assert_allclose(ours.value_and_gradient(theta)[1], expected, rtol=1e-3, atol=1e-3)
+
+
 def test_probes_remove_most_of_the_gradients_error(case):
     rough, polished = cells(case, 20), cells(case, 20)
     polished.solver = Polished(polished.solver)
