@@ -60,8 +60,6 @@ class Momentum:
     def energy(self, momentum: Array) -> Array:
         """Return minus the log density of each momentum, up to a constant."""
         kinetic = np.vecdot(momentum, momentum) / 2
-        if self.share == 1:
-            return np.asarray(kinetic / self.heat)
         odds = math.log(self.share / (1 - self.share)) - momentum.shape[-1] / 2 * math.log(
             self.heat
         )
