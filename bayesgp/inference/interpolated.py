@@ -19,6 +19,7 @@ from bayesgp.solvers.vecchia.grain import Grain
 _LENGTH, _LOG_LENGTH = 15.0, 4.0
 """Over which the difference changes its form: in posterior sds, and in a parameter's log."""
 _VARIANCE, _FLAT, _NUGGET = 3e3, 1e4, 1e-4
+_COEFFICIENT_NUGGET = 0.1
 _REACH = 4.0
 """How far from the nearest knot it is believed: in sds, beyond the root of the dimension."""
 _WALL = 2.0
@@ -140,6 +141,9 @@ class Interpolant:
             K[:, 1:, :, 1:] = (near[..., None] * bends + _FLAT * np.eye(p)).swapaxes(1, 2)
         return K.reshape(-1, len(b) * (1 + p))
 
+    def _between_values(self, z: Array) -> Array:
+        return self._covariance(z, self._knots, slopes=False)[:, :: 1 + z.shape[1]]
+
     def _among(self, z: Array) -> Array:
         K = self._covariance(z, z)
         return K + _NUGGET * np.eye(len(K))
@@ -193,20 +197,20 @@ class Interpolant:
         return self.frame.by_theta(theta, smooth - (self._bowl * z + 2 * _WALL * self.beyond(z))[0])
 
     def _regress_coefficients(self, knots: list[Knot]) -> None:
-        """Make their mean, the logs of their root's diagonal and the rest of it linear in z."""
+        """Smooth their mean, the logs of their root's diagonal, and the rest of it."""
         roots = np.array([knot.root for knot in knots])
         sds = np.diagonal(roots, axis1=1, axis2=2)
         shapes = (roots / sds[..., None]).reshape(len(roots), -1)
         table = np.hstack([[knot.mean for knot in knots], np.log(sds), shapes])
-        self._typical, middle = table.mean(axis=0), self._knots.mean(axis=0)
-        z = self._knots - middle
-        self._slopes = np.linalg.solve(z.T @ z + 0.1 * np.eye(len(middle)), z.T @ table)
-        self._typical -= middle @ self._slopes
+        K = self._between_values(self._knots) + _COEFFICIENT_NUGGET * np.eye(len(table))
+        self._typical = table.mean(axis=0)
+        self._departures = np.linalg.solve(K, table - self._typical)
         self._size = sds.shape[1]
 
     def coefficients(self, theta: Array) -> tuple[Array, Array]:
         """Return a `Knot`'s mean and root at any theta."""
-        row, k = self._typical + self.frame.z(theta[None])[0] @ self._slopes, self._size
+        z, k = self.frame.z(theta[None]), self._size
+        row = self._typical + self._between_values(z)[0] @ self._departures
         return row[:k], np.exp(row[k : 2 * k, None]) * row[2 * k :].reshape(k, k)
 
 
