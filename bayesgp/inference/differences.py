@@ -37,7 +37,7 @@ def gradient_by_differences(
         quick = _with_coefficients_held(conditioned, data_at)
         here = quick(np.zeros_like(theta))
     # The likelihood is flat in a jump's place, apart from leaps.
-    places = [p.start for p in likelihood.model.parameters if p.role is Role.PLACE]
+    places = likelihood.model.free_slots(Role.PLACE)
     for slot in np.setdiff1d(likelihood.model.free, [*likelihood.model.signal_slots, *places]):
         step = np.where(np.arange(len(theta)) == slot, steps, 0)
         change = likelihood.linear.change_by_rescaling(conditioned.b, theta, step)
@@ -61,10 +61,11 @@ def gradient_through_linear_terms(conditioned: Conditioned) -> Array:
         b.root @ conditioned.factorisation.solved[:-1]
     )
     steps, start = _steps(model, theta)[0], linear.mean.size
+    smooth = np.setdiff1d(model.free, np.array(model.free_slots(Role.PLACE), int))
     for term in linear.terms:
         (factor,) = term.factors
         own = by_H[start : (start := start + factor.rank(theta))]
-        for slot in np.intersect1d(model.free, np.r_[term.amplitude, factor.slots]):
+        for slot in np.intersect1d(smooth, np.r_[term.amplitude, factor.slots]):
             for sign in (1, -1):
                 moved = theta + sign * np.where(np.arange(len(theta)) == slot, steps, 0)
                 # The number of harmonics may change with the step.

@@ -205,6 +205,10 @@ class Model:
         """The columns of X that f depends on."""
         return sorted({*self.covariance.places, *self.mean.places})
 
+    def free_slots(self, *roles: Role) -> list[int]:
+        """Return where in theta the free parameters with these roles start."""
+        return [p.start for p in self.parameters if p.role in roles and p.is_free]
+
     @cached_property
     def observation_slots(self) -> Indices:
         """The free elements of theta that belong to the family or the noise."""

@@ -183,7 +183,7 @@ class Posterior:
         """log p(y | theta) for every draw, by the stand-in if there is one."""
         self.require_observations()
         # A jump's place is sampled in coordinates of its own, whose Jacobian is part of `lp`.
-        has_place = any(p.role is Role.PLACE and p.is_free for p in self.model.parameters)
+        has_place = self.model.free_slots(Role.PLACE)
         if self.record.sampler != "surrogate_hmc" or self.latent is not None or has_place:
             distinct, index = self.distinct
             return self.log_likelihood_by(self.likelihood, distinct)[index]

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesgp.arrays import Array, Indices
 from bayesgp.errors import require_count
+from bayesgp.model.parameters import Role
 from bayesgp.posterior.balance import balanced, resampled, whitened
 from bayesgp.posterior.draws import Posterior, evenly
 from bayesgp.runtime.cores import one_blas_thread
@@ -111,6 +112,9 @@ def _needed(posterior: Posterior) -> int:
     # F, an offset or a mean function can hold all of the uncertainty, and not only near the data.
     if posterior.latent is not None or posterior.surroundings or posterior.model.mean.signal:
         return _MOST_DRAWS
+    # So can a jump's place and a period, where no trial looks.
+    if posterior.model.free_slots(Role.PLACE, Role.PERIOD):
+        return _MOST_DRAWS
     if len(posterior.model.free) <= _FEW_PARAMETERS and _points_for_tails(posterior):
         return _MOST_DRAWS
     return min(max(free, int(np.ceil(_MOST_DRAWS * _share_between(posterior)))), _MOST_DRAWS)
@@ -146,8 +150,10 @@ def _share_between(posterior: Posterior) -> float:
 
 
 def _chosen(posterior: Posterior, count: int) -> Selection:
-    # A user's offset at new rows depends on variables that cannot all be balanced.
-    if len(posterior.complete) <= count or posterior.surroundings:
+    # A user's offset at new rows depends on variables that cannot all be balanced, and
+    # balancing takes results to be smooth in theta, which a jump's are not.
+    has_jump = posterior.model.free_slots(Role.PLACE)
+    if len(posterior.complete) <= count or posterior.surroundings or has_jump:
         return _thinned(posterior, count)
     if more := _points_for_tails(posterior):
         return _with_tails(posterior, count, more)

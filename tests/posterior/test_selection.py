@@ -91,3 +91,15 @@ def test_the_likelihood_of_a_draw_leaves_out_the_coordinates_of_a_jump():
     posterior = gp.fit(x, (x > 9) + rng.normal(0, 0.5, 20), seed=1)._draws
     expected = posterior.likelihood.values(posterior.thetas[::100])
     assert_allclose(posterior.log_likelihood[::100], expected)
+
+
+def test_results_beside_a_free_jump_keep_within_the_stated_error():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 10, (150, 2))
+    y = np.sin(X[:, 0]) + 0.2 * X[:, 1] + 1.5 * (X[:, 0] > 6) + rng.normal(0, 0.4, 150)
+    fit = bg.GP(bg.Matern52() + bg.Step("x0")).fit(X, y, seed=1)
+    places = np.quantile(fit.posterior["step_at"], np.linspace(0.1, 0.9, 9))
+    new = np.column_stack([places, np.full(9, 5)])
+    chosen, every = fit.predict(new), fit.predict(new, draws=10_000)
+    assert (np.abs(chosen.mean - every.mean) < 3 * ERROR * every.sd).all()
+    assert_allclose(chosen.sd, every.sd, rtol=0.15)
