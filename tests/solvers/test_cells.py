@@ -74,6 +74,15 @@ def test_the_gradient_includes_the_linear_terms():
     assert_allclose(ours.value_and_gradient(theta)[1], expected, rtol=1e-3, atol=1e-3)
 
 
+def test_the_gradient_in_a_jumps_place_is_zero_even_beside_a_row():
+    rng = np.random.default_rng(0)
+    X = rng.random((80, 2))
+    dense = likelihood_of(bg.GP(bg.Matern52() + bg.Step("x1")), X, rng.normal(size=80), "dense")
+    theta, place = np.full(dense.model.size, 0.7), dense.model.labels.index("step_at")
+    theta[place] = X[0, 1] + 1e-5
+    assert dense.solved_by(Grain.of_cells(256, theta)).value_and_gradient(theta)[1][place] == 0
+
+
 def test_probes_remove_most_of_the_gradients_error(case):
     rough, polished = cells(case, 20), cells(case, 20)
     polished.solver = Polished(polished.solver)
