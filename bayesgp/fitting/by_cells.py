@@ -151,8 +151,8 @@ class CellRefinement(Refinement):
             return super().obstacle
         return (
             f"the function has about {self.freedom:,.0f} degrees of freedom, in too many columns "
-            f"for neighbourhoods, and too many for the {RANKS[self._last_level]:,} pivots that "
-            "the approximation can afford"
+            "for neighbourhoods. The approximation would need twice that many pivots, and can "
+            f"afford {RANKS[self._last_level]:,} pivots"
         )
 
     def correct(self) -> None:
