@@ -135,6 +135,7 @@ def test_a_number_with_a_series_at_each_value_tells_them_apart():
     assert fit.backtest(2).naive_rmse.max() == 0
 
 
+@pytest.mark.slow
 def test_close_origins_of_a_long_series_share_a_fit(monkeypatch):
     rng, t = np.random.default_rng(0), np.arange(1200)
     data = pd.DataFrame({"t": t, "y": np.sin(t / 20) + rng.normal(0, 0.3, 1200)})

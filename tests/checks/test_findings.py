@@ -52,6 +52,7 @@ def test_an_outlier_is_named_by_its_row_and_all_its_inputs(wave):
     assert f"row 20 (x = {frame.x[20]:.6g}, k = a, y = {frame.y[20]:.6g})" in finding.message
 
 
+@pytest.mark.slow
 def test_a_fault_too_small_to_matter_is_a_note():
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 10, 2000)

@@ -70,6 +70,7 @@ def test_a_monthly_series_gains_a_trend_and_a_year(rng):
     assert {"trend", "year"} <= names(written) and "a cycle each year" in why
 
 
+@pytest.mark.slow
 def test_hourly_data_gain_a_day_and_a_week(rng):
     hours = pd.date_range("2020-01-06", periods=24 * 21, freq="h")
     y = np.sin(2 * np.pi * hours.hour / 24) - 2.0 * (hours.day_of_week > 4)

@@ -74,6 +74,7 @@ def test_labels_are_never_trusted_as_file_names(tmp_path):
 @pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )
+@pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker_loses_no_fit(tmp_path, wave):
     frame, out = panel(range(12)), tmp_path / "out"
     settings = {

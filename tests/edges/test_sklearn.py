@@ -133,6 +133,7 @@ def test_a_grid_search_chooses_a_kernel(wave):
     assert search.best_score_ > 0.8
 
 
+@pytest.mark.slow
 def test_parallel_cross_validation_gives_the_same_on_one_thread_each(wave):
     def scores(estimator, X, y):
         own = [thread for thread in threading.enumerate() if thread.name.startswith("bayesgp")]

@@ -118,12 +118,14 @@ def test_all_zeros_give_a_small_rate(family):
     assert (np.array(fit.predict_y([5]).interval(0.9)) == 0).all()
 
 
+@pytest.mark.slow
 def test_perfect_separation_gives_a_step():
     p = bg.fit({"x": X, "y": X > 5}, "y", seed=1).predict([1, 4, 5, 6, 9]).mean
     assert p[0] < 0.03 and p[1] < 0.2 and 0.4 < p[2] < 0.6 and p[3] > 0.8 and p[4] > 0.97
 
 
 @pytest.mark.parametrize("family", [bg.Poisson(), bg.NegativeBinomial()], ids=repr)
+@pytest.mark.slow
 def test_counts_near_a_billion(family):
     rate = 1e9 * np.exp(0.2 * np.sin(X / 2))
     fit = bg.GP(family=family).fit(X, np.random.default_rng(0).poisson(rate), seed=1)

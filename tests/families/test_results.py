@@ -257,6 +257,7 @@ def test_held_out_censored_rows_are_scored_by_their_probability():
     assert np.isinf(parts.noise).all() and np.isfinite(parts.function).all()
 
 
+@pytest.mark.slow
 def test_true_and_false_are_yes_and_no_by_every_way_in(tmp_path):
     frame = pd.DataFrame({"x": X, "y": np.where(X > 2, "TRUE", "FALSE")})
     frame.to_csv(tmp_path / "data.csv", index=False)

@@ -21,6 +21,7 @@ def outputs(*rows):
 
 
 @pytest.mark.parametrize(("solver", "labels"), [("dense", ("a", "b")), ("statespace", (1, 2))])
+@pytest.mark.slow
 def test_one_output_fills_a_gap_in_a_mirrored_one_a_hundred_times_its_size(solver, labels):
     frame = outputs((labels[0], 5, 1), (labels[1], 3000, -100))
     gp = bg.GP(bg.Matern52("t") * bg.Coregion("o"))

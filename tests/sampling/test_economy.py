@@ -30,6 +30,7 @@ def test_a_costly_run_stops_once_it_has_converged():
 
 
 @pytest.mark.parametrize("number", [3, 24])
+@pytest.mark.slow
 def test_climbing_on_blocks_ends_as_high_as_climbing_exactly(number):
     """The second problem's main mode is one that blocks cannot see."""
     rng = np.random.default_rng([7, number])

@@ -15,7 +15,11 @@ def fit_and_grid(x, y, ranges=None, **options):
     return bg.GP(bg.Matern52()).fit(x, y, seed=1, **options), grid
 
 
-@pytest.mark.parametrize("options", [{}, {"sampler": "nuts"}, {"solver": "statespace"}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [{}, pytest.param({"sampler": "nuts"}, marks=pytest.mark.slow), {"solver": "statespace"}],
+    ids=str,
+)
 def test_real_data(options):
     record = bg.mauna_loa().tail(48)
     fit, grid = fit_and_grid(np.arange(48.0), record.co2.to_numpy(), **options)

@@ -125,6 +125,7 @@ def test_pooling_mends_a_smooth_noisy_field():
 
 
 @pytest.mark.parametrize("kind", [bg.Matern12, bg.Matern52, bg.RBF])
+@pytest.mark.slow
 def test_joint_draws_on_a_fine_grid_have_the_exact_spread_and_smoothness(kind):
     gp = fixed(kind(amplitude=1, lengthscale=0.1), sd=0.3)
     ours, exact = at_grain(gp, scatter(900), 16, 5, 0.2, 256)

@@ -33,7 +33,8 @@ def shared_pivots(
         known = rows[:rank, some]
         among = Tile(covariance, X[some], X[some]).at(theta) - known.T @ known
         # As correlations, so that the order of the draw counts for more than the size.
-        sd = np.sqrt(left[some])
+        # Without the slope, rounding would break their ties, and a loaded fit get other pivots.
+        sd = np.sqrt(left[some]) * (1 + 1e-4 * np.arange(len(some)))
         factor, order, found, _ = lapack.dpstrf(among / np.outer(sd, sd), tol=0.1, lower=True)
         order = order[: min(found, _TAKEN, most - rank)] - 1
         root = np.tril(factor[: len(order), : len(order)]) * sd[order, None]
