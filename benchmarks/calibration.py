@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import bayesgp as bg
-from bayesgp.sampling.moves import Flight
+from bayesgp.sampling.crowd import Crowd
 from benchmarks.timing import finish
 
 rng = np.random.default_rng(0)
@@ -35,6 +35,13 @@ def calibrate(name, simulations, **options):
     return result.ok
 
 
+def careless_trade(crowd, row, chains, value, rng):
+    """Forget the surrogate's density, and so sample a posterior that is too narrow."""
+    log_ratio = np.fmax(value - chains.value, -np.inf)
+    chains.consider(crowd.u[row], value, log_ratio, rng)
+    return log_ratio
+
+
 if __name__ == "__main__":
     simulations = int(sys.argv[1]) if sys.argv[1:] else 500
     # The larger models keep to 500 draws a chain, because a few of their fits would run to the cap.
@@ -46,7 +53,6 @@ if __name__ == "__main__":
     # Short chains may fail by themselves, so the sound sampler must pass at the same length.
     short = partial(calibrate, "plain, one column", simulations, cores=1, draws=100)
     targets["the sound sampler passes at 100 draws"] = short()
-    # A glide that forgets its kinetic energy samples a posterior that is too narrow.
-    with patch.object(Flight, "log_ratio", lambda self, start, end: np.fmax(end - start, -np.inf)):
+    with patch.object(Crowd, "trade", careless_trade):
         targets["a broken sampler fails at 100 draws"] = not short()
     finish(targets)

@@ -5,7 +5,14 @@ import pytest
 
 import bayesgp as bg
 from bayesgp.inference import sample
-from bayesgp.sampling.moves import Flight, Jump
+from bayesgp.sampling.crowd import Crowd
+from bayesgp.sampling.moves import Jump
+
+
+def greedy_trade(crowd, row, chains, value, rng):
+    log_ratio = np.fmax(5 * (value - chains.value), -np.inf)
+    chains.consider(crowd.u[row], value, log_ratio, rng)
+    return log_ratio
 
 
 @pytest.mark.slow
@@ -14,11 +21,9 @@ def test_only_the_wrong_acceptance_ratio_fails_calibration(wave, monkeypatch):
         options = {"simulations": 30, "seed": 1, "cores": 1, "draws": 100}
         return bg.calibrate(bg.GP(bg.Matern52()), wave.head(20), "y", **options).ok
 
-    # Jumps, or a fall back to NUTS, would make up for the broken glides.
+    # Jumps, or a fall back to NUTS, would make up for the broken trades.
     monkeypatch.setattr(Jump, "apply", lambda self, walkers, u, value, rng: np.zeros(len(u), bool))
     monkeypatch.setattr(sample, "POOR_ACCEPTANCE", 0)
     assert is_calibrated()
-    monkeypatch.setattr(
-        Flight, "log_ratio", lambda self, start, end: np.fmax(5 * (end - start), -np.inf)
-    )
+    monkeypatch.setattr(Crowd, "trade", greedy_trade)
     assert not is_calibrated()
