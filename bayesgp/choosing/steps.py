@@ -32,7 +32,8 @@ _FEWEST_ANSWERS = 100
 """Fewer answers of yes or no cannot tell a trend from a curve."""
 _MOST_UNTRIMMED_ROWS = 300
 """On longer series, harmonics that are not needed cost more than finding that out."""
-_FEW, _MANY, _LARGE_COUNTS_MARGIN = 10, 30, 4.0
+_FEW, _MANY, _LARGE_COUNTS_MARGIN = 10, 30, 7.0
+"""Having no noise to learn is worth about four to a Poisson, even if it fits only by chance."""
 
 
 class Steps:

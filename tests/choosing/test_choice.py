@@ -281,3 +281,8 @@ def test_an_even_design_that_goes_nowhere_is_predicted_as_by_the_plain_model(see
         for gp in (bg.GP(), bg.GP(bg.Matern52()))
     )
     assert own > plain - 0.05
+
+
+def test_a_measurement_whose_variance_is_its_mean_by_chance_is_not_a_count(rng):
+    frame = pd.DataFrame({"x": rng.random(45), "y": np.round(rng.normal(58, 58**0.5, 45))})
+    assert chosen(frame)[0].family is None
