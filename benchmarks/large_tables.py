@@ -131,7 +131,10 @@ def race(name):
     results = []
     for side in (peer, ours):
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            results.append(pool.submit(run, side, name).result())
+            try:
+                results.append(pool.submit(run, side, name).result())
+            except bg.InputError as refusal:
+                return {f"{name}: is fitted. {refusal}": False}
     (their_seconds, *_, theirs), (seconds, passed, memory, scores) = results
     gain = scores - theirs
     return {
