@@ -9,13 +9,14 @@ from bayesgp.arrays import Array
 from bayesgp.fitting.discrepancy import (
     Evaluations,
 )
-from bayesgp.fitting.knots import Knots, knots_at, plausible
-from bayesgp.fitting.refinement import SPARE_DRAWS, Refinement, evenly
+from bayesgp.fitting.knots import Knots, normal_draws, plausible
+from bayesgp.fitting.refinement import SPARE_DRAWS, Refinement
 from bayesgp.fitting.stand_in_error import with_enough_sweeps
 from bayesgp.inference.density import Density
 from bayesgp.inference.landmarks import landmarks
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.posterior.approximation import TOLERANCE
+from bayesgp.posterior.draws import evenly
 from bayesgp.sampling.hints import Start
 from bayesgp.sampling.modes import NEGLIGIBLE, Mode
 from bayesgp.sampling.search import Search
@@ -139,11 +140,12 @@ class PatchRefinement(Refinement):
     def interpolate(self) -> None:
         """Sample an interpolant in place of a costly likelihood, if its error is negligible."""
         if len(self._modes) == 1 and self.likelihood.solver.seconds > _WORTH_INTERPOLATING:
-            first = knots_at(self.likelihood, self._tried[: self._prior.size + 2])
-            knots = Knots(self.likelihood, first, self._modes, self._rng, self.tick)
-            if knots.extend_until(_NEGLIGIBLE_ERROR):
+            knots = Knots(self.likelihood, normal_draws(self._prior, self._modes[0], self._rng))
+            knots.add(self._tried[: self._prior.size + 2])
+            while knots.extend_towards(_NEGLIGIBLE_ERROR):
+                self.tick()
+            if knots.error < _NEGLIGIBLE_ERROR:
                 self.likelihood, self._knots = knots.likelihood, knots
-                self._start_from(knots.modes)
 
     def _error_of_sampling(self, thetas: Array, chosen: Array) -> float:
         true = Evaluations.of(self._reference(self.likelihood), chosen)

@@ -1,24 +1,26 @@
-"""Placing the knots of an `Interpolant` across the posterior, until it is accurate there."""
+"""Placing an `Interpolated` likelihood's knots across the posterior, until it is accurate there."""
 
-from collections.abc import Callable
-from functools import partial
+import math
 
 import numpy as np
 
 from bayesgp.arrays import Array
-from bayesgp.inference.anchors import start_at
+from bayesgp.inference.conditioned import Evaluated
 from bayesgp.inference.density import Density
 from bayesgp.inference.hyperprior import Hyperprior
-from bayesgp.inference.interpolated import Frame, Interpolant, Interpolated, Knot, Plane
+from bayesgp.inference.interpolated import Interpolated, Knot
 from bayesgp.inference.likelihood import Likelihood
+from bayesgp.inference.smooth import Frame, Smooth
 from bayesgp.sampling.mixture import Mixture
-from bayesgp.sampling.modes import Mode, find_modes
+from bayesgp.sampling.modes import Mode
+from bayesgp.solvers.vecchia.cells import CellsFactorisation
+from bayesgp.solvers.vecchia.polished import Polished
 
-_KNOTS_A_PARAMETER = 5
-_ASTRAY = 10.0
-"""With this error, its draws say nothing of where more knots belong."""
-_POOL = 300
+POOL = 300
 """Draws to judge by, and to choose knots from."""
+_KNOTS_A_PARAMETER, _PROBES_A_PARAMETER = 6, 3
+_ASTRAY = 10.0
+"""With this error, more knots will not do."""
 
 
 def plausible(
@@ -38,90 +40,98 @@ def plausible(
 
 def knots_at(likelihood: Likelihood, thetas: Array) -> list[Knot]:
     """Find the value and the gradient at each of `thetas`."""
-    return likelihood.map(partial(Knot.of, likelihood), list(thetas), 3)
+    return likelihood.map(lambda at: Knot.of(likelihood, likelihood.evaluate(at)), list(thetas), 3)
+
+
+def probed(cells: Likelihood, theta: Array) -> tuple[Knot, Array]:
+    """Return a knot, and an estimate of how much greater the exact likelihood's gradient is."""
+    rough = cells.evaluate(theta)
+    factorisation = rough.factorisation
+    assert isinstance(factorisation, CellsFactorisation)
+    exact = Evaluated(cells, theta, rough.data, lambda *_: Polished(factorisation))
+    knot = Knot.of(cells, rough)
+    return knot, cells.gradient(exact) - knot.gradient
+
+
+def normal_draws(prior: Hyperprior, mode: Mode, rng: np.random.Generator) -> Array:
+    """Return a pool of thetas from the normal approximation at a mode."""
+    white = rng.standard_normal((POOL, len(mode.root)))
+    return prior.theta(mode.centre + white @ mode.root)
 
 
 class Knots:
-    """The likelihood `costly` at a growing set of knots, and its interpolant.
-
-    The `first` knots must outnumber the free parameters, and lie around the `modes`.
+    """The likelihood `costly` at a growing set of knots, placed among rough posterior `draws`.
 
     Attributes
     ----------
     likelihood
-        The one to sample.
-    modes
-        Its modes.
-    draws
-        Rough draws from its posterior.
-    plane
-        What is added to `costly` to bring it nearer to the exact likelihood.
+        The one to sample, once there are knots.
+    correction
+        What is added to `costly` to bring it nearer to the exact likelihood, once some are probed.
     """
 
-    def __init__(
-        self,
-        costly: Likelihood,
-        first: list[Knot],
-        modes: list[Mode],
-        rng: np.random.Generator,
-        tick: Callable[[], object],
-        plane: Plane | None = None,
-    ) -> None:
-        self.costly, self._knots = costly, first
-        self.modes, self._rng, self.tick = modes, rng, tick
-        self._prior = Hyperprior(costly.model)
-        self._normal = self._prior.theta(_normal_points(modes[0]))
-        self.tilt(plane or Plane(self._frame(), np.zeros(self._prior.size)))
+    def __init__(self, costly: Likelihood, draws: Array, guide: Likelihood | None = None) -> None:
+        self.costly, self.draws, self._guide = costly, draws, guide
+        self._knots, self._gaps = list[tuple[Knot, Knot | None]](), list[tuple[Array, Array]]()
+        self.correction: Smooth | None = None
+        self._size = len(costly.model.free)
 
     def __len__(self) -> int:
         return len(self._knots)
 
     @property
-    def centre(self) -> Array:
-        """Theta at the heaviest mode."""
-        return np.asarray(self._prior.theta(self.modes[0].centre[None])[0])
+    def error(self) -> float:
+        """An estimate of the interpolation's error over the draws."""
+        return self.likelihood.smooth.error(self.draws)
 
     @property
-    def error(self) -> float:
-        """An estimate of the interpolant's error over the posterior."""
-        return self.likelihood.interpolant.error(self.draws)
+    def level_error(self) -> float:
+        """The same for the correction."""
+        return self.correction.error(self.draws) if self.correction else 0.0
 
-    def extend_until(self, aim: float) -> bool:
-        """Add knots until the error is below `aim`, or there are too many. Say whether it is."""
-        size = self._prior.size
-        while not (error := self.error) < aim or len(self) < 2 * size + 2:
-            if len(self) >= _KNOTS_A_PARAMETER * (size + 2) or not error < _ASTRAY:
-                return False
-            self.extend(2 * (1 + size // 8))
-        return True
-
-    def extend(self, count: int, thetas: Array | None = None) -> None:
-        """Add knots where they tell most, among posterior draws."""
-        thetas = self.draws if thetas is None else thetas
-        self._knots += knots_at(
-            self.costly, self.likelihood.interpolant.most_telling(thetas, count)
-        )
+    def add(self, thetas: Array, *, probe: bool = False) -> None:
+        """Add knots there. To `probe` is to estimate the exact gradient too, which needs cells."""
+        if probe:
+            knots, gaps = zip(*self.costly.map(self._probed, list(thetas), 3), strict=True)
+            self._gaps += zip(thetas, gaps, strict=True)
+        else:
+            knots = tuple(knots_at(self.costly, thetas))
+        guides = knots_at(self._guide, thetas) if self._guide else [None] * len(knots)
+        self._knots += zip(knots, guides, strict=True)
         self._refit()
 
-    def tilt(self, plane: Plane) -> None:
-        """Replace the plane."""
-        self.plane = plane
+    def _probed(self, theta: Array) -> tuple[Knot, Array]:
+        return probed(self.costly, theta)
+
+    def extend(self, count: int, *, probe: bool = False) -> None:
+        """Add knots where they tell most."""
+        smooth = self.likelihood.smooth
+        self.add(smooth.most_telling(np.unique(self.draws, axis=0), count), probe=probe)
+
+    def extend_towards(self, aim: float) -> bool:
+        """Add some knots, unless both errors together are below `aim`, or cannot be. Say if so."""
+        size, error, level_error = self._size, self.error, self.level_error
+        # With fewer, a knot could not be foretold from the others, which is what gives the error.
+        lacking = (size + 3 if self._guide else 2 * size + 2) - len(self)
+        probe = level_error > aim / 2**0.5 and len(self._gaps) < _PROBES_A_PARAMETER * (size + 2)
+        if lacking <= 0:
+            is_over = len(self) >= _KNOTS_A_PARAMETER * (size + 2) or not error < _ASTRAY
+            is_futile = not probe and error < aim / 2
+            if is_over or is_futile or math.hypot(error, level_error) < aim:
+                return False
+        self.extend(max(lacking, 2 * (1 + size // 10)), probe=probe)
+        return True
+
+    def go_direct(self) -> None:
+        """Make `costly` its own guide, so that only the correction is interpolated."""
+        self._guide, self._knots = self.costly, [(knot, knot) for knot, _ in self._knots]
         self._refit()
 
     def _refit(self) -> None:
-        knots = list(map(self.plane.added_to, self._knots))
-        self.likelihood = Interpolated(self.costly, Interpolant(self._frame(), knots))
-        density = Density(self._prior, self.likelihood)
-        starts = [start_at(mode, self._prior) for mode in self.modes]
-        self.modes = find_modes(density, starts, [], self.tick)
-        self.draws = self._rng.permutation(plausible(density, self.modes, _POOL, self._rng, 10))
-
-    def _frame(self) -> Frame:
-        """Pool the knots with the first mode's normal. Either alone can miss a direction."""
-        thetas = np.vstack([self._normal, *(knot.theta for knot in self._knots)])
-        return Frame.around(self.costly.model, thetas)
-
-
-def _normal_points(mode: Mode) -> Array:
-    """Return points with the mean and the covariance of the normal approximation at a mode."""
-    return np.asarray(mode.centre + np.sqrt(len(mode.root)) * np.vstack([mode.root, -mode.root]))
+        frame = Frame.around(self.costly.model, self.draws)
+        knots = [k.plus(-g.value, -g.gradient) if g else k for k, g in self._knots]
+        if self._gaps:
+            thetas, gaps = map(np.array, zip(*self._gaps, strict=True))
+            self.correction = more = Smooth(frame, thetas, None, gaps)
+            knots = [k.plus(more.values(k.theta[None])[0], more.gradient(k.theta)) for k in knots]
+        self.likelihood = Interpolated(self.costly, self._guide, frame, knots)

@@ -27,6 +27,7 @@ from bayesgp.inference.interpolated import Interpolated
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.inference.stand_in import density_of
 from bayesgp.posterior.approximation import TOLERANCE, Approximation, shortfall
+from bayesgp.posterior.draws import evenly
 from bayesgp.sampling.hints import Start
 from bayesgp.sampling.modes import Mode, find_modes
 
@@ -161,9 +162,3 @@ class Refinement(ABC):
         neighbours = sampled.neighbours if sampled else 0
         outcome = Approximation(likelihood.grain, neighbours, self.exact_reference, errors, knots)
         return likelihood, outcome
-
-
-def evenly(thetas: Array, count: int) -> Array:
-    """Return `count` draws spread over the chains, or all of them if there are fewer."""
-    chosen = np.unique(((np.arange(count) + 0.5) * len(thetas) / count).astype(int))
-    return thetas.take(chosen, axis=0)

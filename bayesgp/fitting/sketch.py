@@ -14,6 +14,7 @@ from bayesgp.inference.landmarks import landmarks
 from bayesgp.inference.sample import Options
 from bayesgp.inference.stand_in import density_of
 from bayesgp.model.model import Model
+from bayesgp.posterior.balance import resampled
 from bayesgp.posterior.draws import Posterior, Record
 from bayesgp.runtime.cores import one_blas_thread
 from bayesgp.sampling.hints import Landmarks
@@ -68,8 +69,7 @@ def sketch(model: Model, data: Data, solver: str, seed: int, cores: int = 1) -> 
     log_evidence = float(logsumexp(log_weights) - np.log(len(u)))
     # Capping the weights at √n times their mean keeps one lucky draw from taking over.
     weights = softmax(np.minimum(log_weights, log_evidence + np.log(len(u)) / 2))
-    count = min(DRAWS, len(u))
-    theta = prior.theta(u[weights.cumsum().searchsorted((np.arange(count) + 0.5) / count)])[None]
+    theta = prior.theta(u[resampled(weights, min(DRAWS, len(u)))])[None]
     record = Record(likelihood.solver.name, "importance", seed, cores, {}, progress=False)
     posterior = Posterior(model, data, theta, theta[..., :0], None, {}, record, likelihood.cavities)
     return Sketch(posterior.using(likelihood), log_evidence)

@@ -13,6 +13,8 @@ def draw_coefficients(
     likelihood: Likelihood, thetas: Array, rng: np.random.Generator | None
 ) -> Array:
     """Return a draw for each theta, in the data's units, or without `rng` the means."""
+    if isinstance(likelihood, Interpolated) and likelihood.guide:
+        likelihood = likelihood.guide
     mean = likelihood.model.mean
     white = np.zeros((len(thetas), mean.size))
     if rng is not None:
@@ -42,7 +44,7 @@ def _from_memory(likelihood: Likelihood, thetas: Array, white: Array) -> Array:
 
 def _interpolated(likelihood: Likelihood, thetas: Array, white: Array) -> Array:
     assert isinstance(likelihood, Interpolated)
-    b, roots = map(np.array, zip(*map(likelihood.interpolant.coefficients, thetas), strict=True))
+    b, roots = map(np.array, zip(*map(likelihood.coefficients, thetas), strict=True))
     return np.asarray(b + np.vecmat(white, roots))
 
 

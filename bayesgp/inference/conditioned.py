@@ -15,7 +15,7 @@ from bayesgp.arrays import Array, Indices
 from bayesgp.inference.pseudo_data import PseudoData
 from bayesgp.model.model import Model
 from bayesgp.model.noise import NoiseAt
-from bayesgp.solvers.base import Differentiable, Projection, Solver
+from bayesgp.solvers.base import Differentiable, Factorisation, Factorise, Projection, Solver
 from bayesgp.solvers.functional import Functional
 from bayesgp.solvers.linear import Coefficients, LinearTerms, coefficients_given, covariance_root
 from bayesgp.solvers.replicates import Collapsed, Replicates
@@ -68,15 +68,17 @@ class Conditional:
         return self.mean + linear + self.projection.deviations(count, rng)
 
 
-class Conditioned:
-    """The Gaussian regression on `data`, factorised at `theta`."""
+class Evaluated:
+    """The Gaussian regression on `data`, factorised at `theta` for its likelihood and gradient."""
 
-    def __init__(self, likelihood: Prepared, theta: Array, data: PseudoData) -> None:
+    def __init__(
+        self, likelihood: Prepared, theta: Array, data: PseudoData, factorise: Factorise
+    ) -> None:
         self.likelihood, self.theta, self.data, self.noise = likelihood, theta, data, data.noise
         self.replicates = likelihood.replicates
         self.sites = self.replicates.collapse(data.means, data.squares, data.noise)
         self.vectors = likelihood.vectors(theta, self.sites.z)
-        self.factorisation = likelihood.solver.factorise(theta, self.sites.noise, self.vectors)
+        self.factorisation = factorise(theta, self.sites.noise, self.vectors)
         self.b = coefficients_given(self.factorisation, -likelihood.shift)
 
     @cached_property
@@ -106,15 +108,6 @@ class Conditioned:
         """P(z − signal): the log likelihood's gradient in the mean at each site."""
         return np.asarray(self._corrections[-1])
 
-    def solve(self, vector: Array) -> Array:
-        """Return P times a vector."""
-        return np.asarray(self.solve_rows(vector[None])[0])
-
-    def solve_rows(self, R: Array) -> Array:
-        """Return R·P for (k, sites) vectors."""
-        U = self._corrections[:-1]
-        return np.asarray(self.factorisation.solve(R) - R @ U.T @ U)
-
     def gradient(self) -> tuple[Array, Array]:
         """Return the log likelihood's gradient, ½ tr((ααᵀ − P) ∂C). The solver must have one.
 
@@ -143,6 +136,24 @@ class Conditioned:
         squares += other.squares - data.squares
         change = by_noise * (other.noise - data.noise) - squares / (2 * data.noise)
         return float(change.sum() + (other.log_ratio - data.log_ratio))
+
+
+class Conditioned(Evaluated):
+    """The same, with all that results need."""
+
+    factorisation: Factorisation
+
+    def __init__(self, likelihood: Prepared, theta: Array, data: PseudoData) -> None:
+        super().__init__(likelihood, theta, data, likelihood.solver.factorise)
+
+    def solve(self, vector: Array) -> Array:
+        """Return P times a vector."""
+        return np.asarray(self.solve_rows(vector[None])[0])
+
+    def solve_rows(self, R: Array) -> Array:
+        """Return R·P for (k, sites) vectors."""
+        U = self._corrections[:-1]
+        return np.asarray(self.factorisation.solve(R) - R @ U.T @ U)
 
     def conditional(self, functional: Functional) -> Conditional:
         """Return a functional's distribution: N(K*ᵀC⁻¹y, K** − K*ᵀC⁻¹K*) for values of f."""

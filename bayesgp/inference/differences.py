@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesgp.arrays import Array
-from bayesgp.inference.conditioned import Conditioned
+from bayesgp.inference.conditioned import Conditioned, Evaluated
 from bayesgp.inference.pseudo_data import PseudoData
 from bayesgp.model.model import Model
 from bayesgp.model.parameters import Role
@@ -15,7 +15,7 @@ _PROBES = 32
 
 
 def gradient_by_differences(
-    conditioned: Conditioned, data_at: Callable[[Array], PseudoData], *, rough: bool
+    conditioned: Evaluated, data_at: Callable[[Array], PseudoData], *, rough: bool
 ) -> Array:
     """Return the log likelihood's gradient in the free parameters, given theta's pseudo-data.
 
@@ -48,7 +48,7 @@ def gradient_by_differences(
     return gradient
 
 
-def gradient_through_linear_terms(conditioned: Conditioned) -> Array:
+def gradient_through_linear_terms(conditioned: Evaluated) -> Array:
     """Return what a solver's own gradient lacks: that through the columns H of the linear terms.
 
     The gradient in H is αE[b]ᵀ − C⁻¹H·Cov[b], so this takes differences of H, and no more solves.
@@ -90,7 +90,7 @@ def _steps(model: Model, theta: Array) -> tuple[Array, Array]:
 
 
 def _with_coefficients_held(
-    conditioned: Conditioned, data_at: Callable[[Array], PseudoData]
+    conditioned: Evaluated, data_at: Callable[[Array], PseudoData]
 ) -> Callable[[Array], float]:
     """Return E log p(y | b, theta + step), over a few draws of b from its posterior at theta.
 

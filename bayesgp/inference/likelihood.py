@@ -1,19 +1,20 @@
 """p(y | X, theta) with F and the mean integrated out, for one data set and many thetas."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from bayesgp.arrays import Array, Indices, Mask
-from bayesgp.inference.conditioned import Conditioned, log_density
+from bayesgp.inference.conditioned import Conditioned, Evaluated, log_density
 from bayesgp.inference.differences import gradient_by_differences, gradient_through_linear_terms
 from bayesgp.inference.process import Process
 from bayesgp.inference.pseudo_data import Cavities, Match, PseudoData, matched
 from bayesgp.model.families import Given, Marginals
 from bayesgp.model.mean_setup import tamed
 from bayesgp.model.model import Model
-from bayesgp.solvers.base import Differentiable
+from bayesgp.solvers.base import Differentiable, quickest
 from bayesgp.solvers.linear import integrate_out
 from bayesgp.solvers.replicates import Replicates
 from bayesgp.solvers.vecchia.grain import Grain
@@ -253,6 +254,10 @@ class Likelihood(Process):
         """Factorise for one theta. `data` replaces the model's own pseudo-data."""
         return Conditioned(self, theta, data or self.pseudo_data(theta))
 
+    def evaluate(self, theta: Array) -> Evaluated:
+        """Factorise for no more than the log likelihood and a rough gradient."""
+        return Evaluated(self, theta, self.pseudo_data(theta), quickest(self.solver))
+
     def value(self, theta: Array) -> float:
         """Return the log likelihood; −∞ where it cannot be computed."""
         try:
@@ -295,27 +300,30 @@ class Likelihood(Process):
 
         A `rough` gradient is cheaper, and good enough to steer a sampler by.
         """
-        if (found := self._with_gradient(theta, rough)) is None:
+        factorise = self.evaluate if rough else self.condition
+        if (found := self._with_gradient(factorise, theta, rough)) is None:
             return -np.inf, np.zeros_like(theta)
         return found[0].log_likelihood, found[1]
 
     def value_and_gradients(self, theta: Array) -> tuple[float, Array, Array]:
         """Return what `value_and_gradient` does, and then the gradient in `extra`."""
-        if (found := self._with_gradient(theta, rough=False)) is None:
+        if (found := self._with_gradient(self.condition, theta, rough=False)) is None:
             return -np.inf, np.zeros_like(theta), np.zeros(len(self.y))
         conditioned, gradient = found
         return conditioned.log_likelihood, gradient, conditioned.by_offset
 
-    def _with_gradient(self, theta: Array, rough: bool) -> tuple[Conditioned, Array] | None:
+    def _with_gradient[T: Evaluated](
+        self, factorise: Callable[[Array], T], theta: Array, rough: bool
+    ) -> tuple[T, Array] | None:
         try:
-            conditioned = self.condition(theta)
+            conditioned = factorise(theta)
             gradient = self.gradient(conditioned, rough=rough)
         except np.linalg.LinAlgError:
             return None
         is_finite = np.isfinite(conditioned.log_likelihood) and np.isfinite(gradient).all()
         return (conditioned, gradient) if is_finite else None
 
-    def gradient(self, conditioned: Conditioned, *, rough: bool = False) -> Array:
+    def gradient(self, conditioned: Evaluated, *, rough: bool = False) -> Array:
         """Return the gradient in theta, with any cavities held still: they add almost nothing."""
         theta = conditioned.theta
 
@@ -342,7 +350,7 @@ class Likelihood(Process):
         steps = np.eye(len(theta))[slots] * sizes[:, None]
         return np.asarray(np.divide([tilt(theta + h) - tilt(theta - h) for h in steps], 2 * sizes))
 
-    def _closed_gradient(self, conditioned: Conditioned) -> Array:
+    def _closed_gradient(self, conditioned: Evaluated) -> Array:
         theta, (gradient, by_noise) = conditioned.theta, conditioned.gradient()
         if not self.cavities:
             gradient += self.noise.pullback(theta, conditioned.noise, by_noise)

@@ -10,7 +10,7 @@ from bayesgp.errors import InputError
 from bayesgp.model.function import FunctionError
 from bayesgp.model.model import Model
 from bayesgp.runtime.cores import parallel_map
-from bayesgp.solvers.base import Batching
+from bayesgp.solvers.base import Batching, quickest
 from bayesgp.solvers.choice import CAP_REMEDY, beyond_cap, choose_solver
 from bayesgp.solvers.linear import LinearTerms
 from bayesgp.solvers.replicates import Replicates
@@ -73,21 +73,21 @@ class Process:
 
     def map[T, R](self, function: Callable[[T], R], items: Sequence[T], work: float = 1) -> list[R]:
         """Apply a function that costs about `work` factorisations to each item, on all cores."""
-        solver = self.solver
+        solver, cores = self.solver, 1 if self.solver.takes_turns else self.cores
         return parallel_map(
-            function, items, self.cores, work * solver.seconds, solver.splits_across_threads
+            function, items, cores, work * solver.seconds, solver.splits_across_threads
         )
 
     def factorise_each(
         self, thetas: Array, noise: Array, vectors: Callable[[int], Array]
     ) -> tuple[Array, Array]:
         """Return each theta's log |C| and the Gram matrix of its `vectors`, or else ∞ and zeros."""
-        solver, size = self.solver, self.model.mean.size + 1
+        solver, factorise, size = self.solver, quickest(self.solver), self.model.mean.size + 1
         log_determinants, grams = np.full(len(thetas), np.inf), np.zeros((len(thetas), size, size))
 
         def one(i: int) -> None:
             try:
-                factorisation = solver.factorise(thetas[i], noise[i], vectors(i))
+                factorisation = factorise(thetas[i], noise[i], vectors(i))
             except np.linalg.LinAlgError:
                 return
             log_determinants[i], grams[i] = factorisation.log_determinant, factorisation.gram

@@ -10,6 +10,7 @@ import numpy as np
 from bayesgp.arrays import Array
 from bayesgp.errors import MOST_ASKED, InputError, require_count
 from bayesgp.inference.density import Density
+from bayesgp.inference.interpolated import Interpolated
 from bayesgp.inference.landmarks import landmarks
 from bayesgp.inference.latent_chains import LatentChains
 from bayesgp.model.model import Model
@@ -121,6 +122,10 @@ def sample(
             if density.likelihood.needs_latent:
                 # Its search is done, and f's noise limits the acceptance before a surrogate does.
                 marks, rounds = replace(marks, second_look=None), _LATENT_ROUNDS
+            if isinstance(
+                density.likelihood, Interpolated
+            ):  # It knows only the modes it was given.
+                marks = replace(marks, second_look=None, ridges=[])
             plan = WarmUp(density, marks, rng, tick, rounds)
         chains, notes = _start(density, plan, options, rng, tick)
         bar.set_description("Sampling", refresh=False)

@@ -19,7 +19,7 @@ from bayesgp.inference.landmarks import landmarks
 from bayesgp.posterior.balance import resampled
 from bayesgp.posterior.draws import Posterior
 from bayesgp.sampling.jumps import ridge_components
-from bayesgp.sampling.mixture import Component, Mixture, bend, upper_root
+from bayesgp.sampling.mixture import Component, Mixture, upper_root
 from bayesgp.sampling.modes import Mode
 from bayesgp.sampling.training import prior_shape
 
@@ -119,9 +119,4 @@ def _spread_over(mixture: Mixture, count: int, rng: np.random.Generator) -> Arra
     levels = sobol.random_base2(count.bit_length())[:count].clip(1e-12, 1 - 1e-12)
     squares = 2 * gammaincinv(mixture.freedom / 2, levels[:, -1:]) / mixture.freedom
     u = ndtri(levels[:, 1:-1]) / np.sqrt(squares)
-    chosen = mixture.weights.cumsum()[:-1].searchsorted(levels[:, 0])
-    for number, component in enumerate(mixture.components):
-        u[chosen == number] = bend(
-            component.centre + u[chosen == number] @ component.root, component.ridge
-        )
-    return np.asarray(u)
+    return mixture.placed(u, mixture.weights.cumsum()[:-1].searchsorted(levels[:, 0]))

@@ -92,12 +92,13 @@ class SurrogateChains:
             u = self.jump.mixture.draw(counts.sum() * chains, self.rng)
             values = self.target.values(u) if len(u) else np.empty(0)
             offers = zip(u.reshape(-1, chains, d), values.reshape(-1, chains), strict=True)
-            moves = self._trades(self.crowd, len(counts)) if self.crowd else self._glides()
+            trades = self._trades(self.crowd, len(counts)) if self.crowd else None
             for count in counts:
                 jumped = np.zeros(chains, bool)
                 for _ in range(count):
                     jumped |= self.jump.apply(self.walkers, *next(offers), self.rng)
-                rows.append((*next(moves), self.walkers.u, self.walkers.value, jumped))
+                move = next(trades) if trades else self._glide()
+                rows.append((*move, self.walkers.u, self.walkers.value, jumped))
                 tick()
         log_ratio, kinetic, steps, u, lp, jumped = (
             np.array(column).swapaxes(0, 1).copy() for column in zip(*rows, strict=True)
@@ -110,23 +111,17 @@ class SurrogateChains:
         steps = np.full(len(self.walkers.u), crowd.steps)
         for row, value in enumerate(values):
             if row % _CROSSING == 0:
-                self._cross(crowd.pen)
+                self._glide(crowd.pen)
             yield crowd.trade(row, self.walkers, value, self.rng), crowd.kinetic[row], steps
 
-    def _cross(self, pen: Pen) -> None:
-        """Glide where no trade can lead. A flight with both ends in the pen is rejected unseen."""
-        flight = self.glide.propose(self.walkers.u, self.rng)
-        if (beyond := ~(pen.holds(self.walkers.u) & pen.holds(flight.u))).any():
-            values = np.full(len(beyond), -np.inf)
-            values[beyond] = self.target.values(flight.u[beyond])
-            log_ratio = flight.log_ratio(self.walkers.value, values)
-            self.walkers.consider(flight.u, values, log_ratio, self.rng)
-
-    def _glides(self) -> Iterator[tuple[Array, ...]]:
-        while True:
-            flight = self.glide.propose(self.walkers.u, self.rng)
-            values = self.target.values(flight.u)
-            log_ratio = flight.log_ratio(self.walkers.value, values)
-            moved = self.walkers.consider(flight.u, values, log_ratio, self.rng)
-            kinetic = np.where(moved, flight.after, flight.before)
-            yield log_ratio, kinetic, np.full(len(moved), flight.steps)
+    def _glide(self, pen: Pen | None = None) -> tuple[Array, ...]:
+        """Glide. A flight with both ends in a `pen`, where trades lead, is rejected unseen."""
+        u = self.walkers.u
+        flight, values = self.glide.propose(u, self.rng), np.full(len(u), -np.inf)
+        wanted = ~(pen.holds(u) & pen.holds(flight.u)) if pen else np.ones(len(u), bool)
+        if wanted.any():
+            values[wanted] = self.target.values(flight.u[wanted])
+        log_ratio = flight.log_ratio(self.walkers.value, values)
+        moved = self.walkers.consider(flight.u, values, log_ratio, self.rng)
+        kinetic = np.where(moved, flight.after, flight.before)
+        return log_ratio, kinetic, np.full(len(u), flight.steps)

@@ -5,12 +5,13 @@ the exact density and the walkers' own invariant, however poor the surrogate is.
 places are known before the chains move, so a whole block of them is evaluated as one batch.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from bayesgp.arrays import Array, Mask
+from bayesgp.sampling.mixture import Component, upper_root
 from bayesgp.sampling.moves import Walkers
 from bayesgp.sampling.surrogate import TRAJECTORY, Surrogate
 
@@ -41,15 +42,36 @@ class Pen:
         """Return the log density inside, and −∞ outside."""
         return np.where(self.holds(u), self.surrogate.log_density(u) / self.heat, -np.inf)
 
-    def glide(self, walkers: Walkers, rng: np.random.Generator) -> tuple[Array, int]:
-        """Move walkers that sample this. Return their kinetic energies, and the steps taken."""
+    def glide(self, walkers: Walkers, rng: np.random.Generator) -> tuple[Array, int, Array]:
+        """Move walkers that sample this. Return their kinetic energies, steps and log ratios."""
         momentum = self.heat**0.5 * rng.standard_normal(walkers.u.shape)
         steps = self.surrogate.steps(rng.uniform(*TRAJECTORY))
         end, final = self.surrogate.glide(walkers.u, momentum, steps)
         value = self.log_density(end)
         before, after = (np.vecdot(p, p) / (2 * self.heat) for p in (momentum, final))
-        moved = walkers.consider(end, value, value - walkers.value + before - after, rng)
-        return np.where(moved, after, before), steps
+        log_ratio = value - walkers.value + before - after
+        return (
+            np.where(walkers.consider(end, value, log_ratio, rng), after, before),
+            steps,
+            log_ratio,
+        )
+
+    def explore(self, u: Array, rng: np.random.Generator) -> tuple[Surrogate, Component]:
+        """Sample it from the points `u`, at no cost in factorisations.
+
+        Return the surrogate with a step short enough to follow it closely, and its shape.
+        """
+        pen, visited, u = self, list[Array](), np.resize(u, (max(len(u), 128), u.shape[1]))
+        walkers = Walkers(u, self.surrogate.log_density(u))
+        for _ in range(4):
+            errors, step = np.abs(pen.glide(walkers, rng)[2]), pen.surrogate.step
+            inside = np.isfinite(errors)
+            if np.fmin(errors, 1) @ inside > 0.04 * inside.sum() and step > 0.08:
+                pen = replace(pen, surrogate=replace(pen.surrogate, step=0.7 * step))
+            visited.append(walkers.u)
+        points, root = np.vstack(visited[1:]), self.surrogate.root
+        covariance = 0.7 * np.atleast_2d(np.cov(points.T)) + 0.3 * root.T @ root
+        return pen.surrogate, Component(points.mean(axis=0), upper_root(covariance))
 
 
 class Crowd:
@@ -89,7 +111,7 @@ class Crowd:
         """Move every walker until it has forgotten its place."""
         shape, u = self.u.shape, np.concatenate(self.u)
         walkers = Walkers(u, self.pen.log_density(u))
-        kinetic, steps = zip(
+        kinetic, steps, _ = zip(
             *(self.pen.glide(walkers, rng) for _ in range(self.glides)), strict=True
         )
         self.u, self._own = walkers.u.reshape(shape), walkers.value.reshape(shape[:2])

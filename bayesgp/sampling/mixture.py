@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bayesgp.arrays import Array
+from bayesgp.arrays import Array, Indices
 from bayesgp.sampling.hints import Ridge
 
 
@@ -76,7 +76,10 @@ class Mixture:
         """Return independent draws."""
         u = rng.standard_normal((count, self.dimension))
         u /= np.sqrt(rng.chisquare(self.freedom, (count, 1)) / self.freedom)
-        chosen = rng.choice(len(self.weights), count, p=self.weights)
+        return self.placed(u, rng.choice(len(self.weights), count, p=self.weights))
+
+    def placed(self, u: Array, chosen: Indices) -> Array:
+        """Move each standard Student-t point `u`, in place, to its `chosen` component."""
         for k in np.unique(chosen):
             component = self.components[k]
             u[chosen == k] = bend(

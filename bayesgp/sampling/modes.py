@@ -57,7 +57,7 @@ def find_modes(
     best = [
         replace(start, candidates=start.candidates[[group.argmax()]]) for start, group in usable
     ]
-    summits = _distinct(_climb(target, best, known, tick))
+    summits = climb(target, best, known, tick)
     # A lower summit can still be the heavier, by being wider.
     lowest = max(mode.value for mode in known + summits) - NEGLIGIBLE - margin
     new = [
@@ -72,10 +72,18 @@ def find_modes(
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass - margin]
 
 
-def _climb(
-    target: Target, starts: list[Start], known: list[Mode], tick: Callable[[], object]
+def climb(
+    target: Target,
+    starts: list[Start],
+    known: list[Mode],
+    tick: Callable[[], object],
+    tolerance: float = 0.01,
 ) -> list[Mode]:
-    """Run BFGS with a trust radius from every start at once, so that all cores are in use."""
+    """Run BFGS with a trust radius from every start at once, so that all cores are in use.
+
+    Return the distinct summits, highest first, each within about `tolerance` of its greatest value.
+    Their spreads are only BFGS's guesses.
+    """
     u, scales = np.vstack([s.candidates for s in starts]), np.array([s.scale for s in starts])
     value, gradient = target.gradients(u)
     identity = np.eye(u.shape[1])
@@ -104,7 +112,7 @@ def _climb(
         u[i[up]] += step[up]
         value[i[up]], gradient[i[up]] = new_value[up], new_gradient[up]
         radius[i] = np.where(up, np.minimum(2 * radius[i], 1), np.minimum(length, radius[i]) / 3)
-        active[i] = ((promised > 0.01) | (gain > 0.01)) & (radius[i] > 1e-6)
+        active[i] = ((promised > tolerance) | (gain > tolerance)) & (radius[i] > 1e-6)
         # A climber that has caught up with a higher one would only repeat its work.
         near = np.abs((u[i, None] - u) / scales[i, None]).max(axis=2) < 0.1
         repeats[i] = (near & (value > value[i, None])).any(axis=1)
@@ -115,7 +123,8 @@ def _climb(
     roots = [
         _root(c / np.outer(s, s), 1e-12, 4.0) * s for c, s in zip(covariance, scales, strict=True)
     ]
-    return [Mode(u[k], roots[k], value[k]) for k in np.flatnonzero(np.isfinite(value) & ~repeats)]
+    found = np.flatnonzero(np.isfinite(value) & ~repeats)
+    return _distinct([Mode(u[k], roots[k], value[k]) for k in found])
 
 
 def _is_on(mode: Mode, u: Array, value: float) -> bool:

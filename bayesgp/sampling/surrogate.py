@@ -5,14 +5,14 @@ training points the network's force levels off, so the stand-in's tails are not 
 a chain would stick wherever they were.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from bayesgp.arrays import Array
-from bayesgp.sampling.mixture import Component, upper_root
+from bayesgp.sampling.mixture import Component
 from bayesgp.sampling.network import Network, fit_network
 
 TRAJECTORY = (1.3, 2.4)
@@ -89,28 +89,3 @@ class Surrogate:
         """Return the stand-in's own log density, up to a constant."""
         z = (u - self.centre) @ self._inverse
         return np.asarray(self.network.value(z) + np.vecdot(z, self.pull - z @ self.stiffness / 2))
-
-    def explore(self, u: Array, known: Array, rng: np.random.Generator) -> tuple[Self, Component]:
-        """Sample the stand-in from the points `u`, at no cost in factorisations.
-
-        Return it with a step short enough to follow it closely, and its mean and covariance.
-        It is trusted only within the range of the points `known`.
-        """
-        surrogate, visited = self, list[Array]()
-        u = np.resize(u, (max(len(u), 128), u.shape[1]))
-        value, low, high = self.log_density(u), known.min(axis=0), known.max(axis=0)
-        while len(visited) < 4:
-            momentum = rng.standard_normal(u.shape)
-            steps = surrogate.steps(rng.uniform(*TRAJECTORY))
-            end, end_momentum = surrogate.glide(u, momentum, steps)
-            end_value = self.log_density(end)
-            error = value - end_value + (end_momentum**2 - momentum**2).sum(axis=1) / 2
-            inside = ((low <= end) & (end <= high)).all(axis=1)
-            if np.fmin(np.abs(error), 1) @ inside > 0.04 * inside.sum() and surrogate.step > 0.08:
-                surrogate = replace(surrogate, step=surrogate.step * 0.7)
-            moved = inside & (error < rng.standard_exponential(len(u)))
-            u, value = np.where(moved[:, None], end, u), np.where(moved, end_value, value)
-            visited.append(u)
-        points = np.vstack(visited[1:])
-        covariance = 0.7 * np.atleast_2d(np.cov(points.T)) + 0.3 * self.root.T @ self.root
-        return surrogate, Component(points.mean(axis=0), upper_root(covariance))

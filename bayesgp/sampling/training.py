@@ -100,8 +100,9 @@ class Hill:
         temperature = 1 + 1.3 / np.sqrt(len(self.target.centre))
         for finished in range(rounds + 1):
             prior = prior_shape(self.target)
-            fitted = Surrogate.fit(prior, self.shape, self._points, self._gradients, self.rng)
-            self.surrogate, self.shape = fitted.explore(self.walkers.u, self._plausible, self.rng)
+            seen = self._points, self._gradients
+            self.surrogate = Surrogate.fit(prior, self.shape, *seen, self.rng)
+            self.surrogate, self.shape = self.pen(0, 1).explore(self.walkers.u, self.rng)
             if finished == rounds or (
                 finished > 1 and self.acceptance > _GOOD - _WEARINESS * finished
             ):

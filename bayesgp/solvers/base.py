@@ -5,7 +5,7 @@ C = K + diag(noise). It is asked about k vectors at once, the rows of R (k, n): 
 columns and then the response. It knows nothing of means, replicates or priors.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -34,8 +34,8 @@ class Projection(Protocol):
         """Return (count, m) joint draws of its departure from the conditional mean."""
 
 
-class Factorisation(Protocol):
-    """C for one theta."""
+class Factorised(Protocol):
+    """C for one theta, as far as the likelihood needs it."""
 
     @property
     def log_determinant(self) -> float:
@@ -49,11 +49,19 @@ class Factorisation(Protocol):
     def solved(self) -> Array:
         """R C⁻¹, (k, n)."""
 
-    def solve(self, R: Array) -> Array:
-        """Return R C⁻¹ for other (k, n) vectors, without factorising again."""
-
     def whitened_rows(self) -> Iterator[Array]:
         """Yield (rows, k) blocks E with Σ EᵀE = `gram`, which keep digits that it rounds off."""
+
+
+type Factorise = Callable[[Array, Array, Array], Factorised]
+"""From theta, the noise and R."""
+
+
+class Factorisation(Factorised, Protocol):
+    """C for one theta, with all that results need."""
+
+    def solve(self, R: Array) -> Array:
+        """Return R C⁻¹ for other (k, n) vectors, without factorising again."""
 
     def inverse_diagonal(self) -> Array:
         """Return the diagonal of C⁻¹."""
@@ -71,6 +79,14 @@ class Differentiable(Protocol):
 
     def gradient(self, vectors: Array) -> tuple[Array, Array]:
         """Return ½ tr((VᵀV − C⁻¹) ∂C) for V = `vectors`, in theta and in each site's noise."""
+
+
+@runtime_checkable
+class Hurrying(Protocol):
+    """A solver with a quicker way, where only the likelihood and a rough gradient are wanted."""
+
+    def factorise_quickly(self, theta: Array, noise: Array, R: Array) -> Factorised:
+        """Factorise C, with an error in the log likelihood that no sampler could notice."""
 
 
 @runtime_checkable
@@ -109,6 +125,8 @@ class Solver(Protocol):
     """A rough time for one factorisation, from sizes alone so that runs are repeatable."""
     splits_across_threads: bool
     """Whether one factorisation gains from several BLAS threads."""
+    takes_turns: bool
+    """Whether one factorisation uses all cores, and so much memory that two should not overlap."""
     most_nodes: int
     """How many points an integral may be spread over."""
     is_exact: bool
@@ -128,3 +146,8 @@ class Solver(Protocol):
 
     def prior_root(self, theta: Array) -> PriorRoot:
         """Return a root of K, or raise `np.linalg.LinAlgError`. Only an exact solver has one."""
+
+
+def quickest(solver: Solver) -> Factorise:
+    """Return the way to factorise for a sampler."""
+    return solver.factorise_quickly if isinstance(solver, Hurrying) else solver.factorise

@@ -130,8 +130,8 @@ def _vecchia(grain: Grain, model: Model, replicates: Replicates, cores: int) -> 
     if grain.rank:
         from bayesgp.solvers.vecchia.cells import Cells
 
-        return Cells(others, replicates.sites, noise.noise, grain)
-    return Vecchia(others, replicates.sites, noise.noise, grain)
+        return Cells(others, replicates.sites, noise.noise, grain, cores)
+    return Vecchia(others, replicates.sites, noise.noise, grain, cores)
 
 
 def _typical(model: Model) -> Array:

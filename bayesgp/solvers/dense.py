@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,36 +12,38 @@ from bayesgp.arrays import Array, Indices
 from bayesgp.model.covariance import Covariance
 from bayesgp.runtime.memory import require_memory
 from bayesgp.solvers import lapack
+from bayesgp.solvers.base import Factorised
 from bayesgp.solvers.cancellation import SHARP, two_parts
 from bayesgp.solvers.functional import Functional, Part, values_at
 from bayesgp.solvers.normal import ROOT_JITTER, correlated_normals
 from bayesgp.solvers.runs import Runs, fused_terms
 
+if TYPE_CHECKING:
+    from bayesgp.solvers.mixed import Mixed
+
 _CROSS_ENTRIES = 1 << 20
 """The size of K* that is whitened at once."""
 _BATCH_SECONDS, _LARGEST_BATCH = 1e-2, 25
+_WORTH_MIXING = 600
+"""Sites."""
 
 
-class Dense:
+class Dense(lapack.Packing):
     """The packed lower triangle of K at the sites X."""
 
     name = "dense"
     grain = None
     is_exact, has_cap = True, False
     most_nodes = 4096
-    splits_across_threads = True
+    splits_across_threads, takes_turns = True, False
 
     def __init__(self, covariance: Covariance, X: Array) -> None:
-        self.covariance, self.n = covariance, len(X)
-        self.sites = values_at(X, covariance)
-        rows, columns = lapack.pairs(self.n)
-        on_diagonal = np.flatnonzero(rows == columns)
-        self.diagonal = on_diagonal[rows[on_diagonal].argsort()]
+        super().__init__(len(X))
+        self.covariance, self.sites = covariance, values_at(X, covariance)
         self.pairs = Runs(covariance, X, lapack.runs(self.n))
         self.seconds = self.cost(covariance, self.n)
         batch = min(int(_BATCH_SECONDS / self.seconds), _LARGEST_BATCH)
-        self.batch = batch if self.pairs.compiled else 1
-        self._spare: list[Array] = []
+        self.batch = batch if self.pairs.compiled and self.n < _WORTH_MIXING else 1
         self._crosses: WeakKeyDictionary[Part, Runs] = WeakKeyDictionary()
 
     @staticmethod
@@ -61,16 +64,14 @@ class Dense:
         features += 2 * len(covariance.places) * stored.moves
         return 4 * n * n * (features + max(6, 4 * cores))
 
-    def borrow(self) -> Array:
-        """Return a buffer for one packed matrix. Fresh memory costs a page fault every 4 kB."""
-        try:
-            return self._spare.pop()
-        except IndexError:
-            return np.empty(self.n * (self.n + 1) // 2)
-
-    def give_back(self, buffer: Array) -> None:
-        """Make a borrowed buffer available again."""
-        self._spare.append(buffer)
+    def weights(self, factor: Array, vectors: Array) -> Array:
+        """Return borrowed weights w with Σ w·∂C = ½ tr((C⁻¹ − VᵀV) ∂C), for V = `vectors`."""
+        np.copyto(weights := self.borrow(), factor)
+        lapack.invert(weights, self.n)
+        lapack.subtract_outer(weights, vectors)
+        # Each entry off the diagonal stands for two, which cancels the ½.
+        weights[self.diagonal] *= 0.5
+        return weights
 
     def cross(self, part: Part, theta: Array) -> Array:
         """Return a part's prior covariance with the sites, and keep what other thetas can reuse."""
@@ -88,6 +89,18 @@ class Dense:
     def factorise(self, theta: Array, noise: Array, R: Array) -> "DenseFactorisation":
         """Factorise C = K + diag(noise)."""
         return DenseFactorisation(self, theta, noise, R)
+
+    def factorise_quickly(self, theta: Array, noise: Array, R: Array) -> Factorised:
+        """See `bayesgp.solvers.base.Hurrying`."""
+        if self.n < _WORTH_MIXING or not self.pairs.compiled:
+            return self.factorise(theta, noise, R)
+        return self._mixed.factorise(theta, noise, R)
+
+    @cached_property
+    def _mixed(self) -> "Mixed":
+        from bayesgp.solvers.mixed import Mixed
+
+        return Mixed(self.covariance, self.sites.points[:, 0])
 
     def grams(self, thetas: Array, noise: Array, R: Array) -> tuple[Array, Array]:
         """See `bayesgp.solvers.base.Batching`."""
@@ -179,12 +192,7 @@ class DenseFactorisation:
 
     def gradient(self, vectors: Array) -> tuple[Array, Array]:
         """Return ½ tr((VᵀV − C⁻¹) ∂C) for V = `vectors`, in theta and in each site's noise."""
-        solver, weights = self.solver, self.solver.borrow()
-        np.copyto(weights, self.factor)
-        lapack.invert(weights, solver.n)
-        lapack.subtract_outer(weights, vectors)
-        # Each entry off the diagonal stands for two, which cancels the ½.
-        weights[solver.diagonal] *= 0.5
+        solver, weights = self.solver, self.solver.weights(self.factor, vectors)
         result = -self._pullback(weights), -weights[solver.diagonal]
         solver.give_back(weights)
         return result

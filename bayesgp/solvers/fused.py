@@ -6,6 +6,7 @@ divided by that term's lengthscale. Only the features depend on theta, and they 
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numba
@@ -113,24 +114,24 @@ class Fused:
 
     def evaluate(self, theta: Array, out: Array) -> Callable[[Array], Array]:
         """Write k for each pair to `out`. Return the map from weights w to ∇θ Σ w·k."""
+        fill(self.terms(theta), self.runs, np.empty((3, self._columns.shape[1])), out)
+        return partial(self.pullback, theta)
+
+    def pullback(self, theta: Array, weights: Array) -> Array:
+        """Return ∇θ Σ w·k."""
         terms, columns = self.terms(theta), self._columns
-        fill(terms, self.runs, np.empty((3, columns.shape[1])), out)
-
-        def pullback(weights: Array) -> Array:
-            amplitudes, lengthscales = theta[self._amplitudes], theta[self._lengthscales]
-            shifts, rates = np.zeros_like(columns), (self._multiples / lengthscales)[:, None]
-            if learnt := len(self._bends):
-                shifts[:learnt] = self._spans * bent_by_bend(self._shares, theta[self._bends, None])
-            sums = np.zeros(len(amplitudes)), np.zeros(len(rates)), np.zeros(len(rates))
-            work = np.empty((3, columns.shape[1]))
-            _gradients(terms, self.runs, shifts[self._sources] * rates, weights, work, sums)
-            by_variance, by_stretch, by_shift = sums
-            gradient = np.bincount(self._amplitudes, 2 * amplitudes * by_variance, len(theta))
-            gradient += np.bincount(self._lengthscales, by_stretch / lengthscales, len(theta))
-            gradient[self._bends] -= np.bincount(self._sources, by_shift, learnt)[:learnt]
-            return np.asarray(gradient, float)
-
-        return pullback
+        amplitudes, lengthscales = theta[self._amplitudes], theta[self._lengthscales]
+        shifts, rates = np.zeros_like(columns), (self._multiples / lengthscales)[:, None]
+        if learnt := len(self._bends):
+            shifts[:learnt] = self._spans * bent_by_bend(self._shares, theta[self._bends, None])
+        sums = np.zeros(len(amplitudes)), np.zeros(len(rates)), np.zeros(len(rates))
+        work = np.empty((3, columns.shape[1]))
+        _gradients(terms, self.runs, shifts[self._sources] * rates, weights, work, sums)
+        by_variance, by_stretch, by_shift = sums
+        gradient = np.bincount(self._amplitudes, 2 * amplitudes * by_variance, len(theta))
+        gradient += np.bincount(self._lengthscales, by_stretch / lengthscales, len(theta))
+        gradient[self._bends] -= np.bincount(self._sources, by_shift, learnt)[:learnt]
+        return np.asarray(gradient, float)
 
 
 @numba.njit(forceinline=True, error_model="numpy", fastmath={"contract", "nnan"})  # type: ignore[untyped-decorator]

@@ -4,15 +4,17 @@ C is never stored: each product with it evaluates the kernel again, in O(n²) ti
 The approximation P serves as the preconditioner, so a few products are enough.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bayesgp.arrays import Array, Mask
 from bayesgp.errors import InputError
 from bayesgp.model.covariance import Covariance
+from bayesgp.runtime.cores import parallel_map
 from bayesgp.runtime.memory import require_memory
 from bayesgp.solvers.functional import Functional, Part, values_at
 from bayesgp.solvers.normal import ROUNDING, correlated_normals
@@ -44,34 +46,44 @@ class System:
         theta: Array,
         noise: Array,
         roughly: Callable[[Array], Array],
+        cores: int,
     ) -> None:
         self.covariance, self.X, self.theta = covariance, X, theta
-        self.noise, self.roughly = noise, roughly
+        self.noise, self.roughly, self._cores = noise, roughly, cores
 
-    def _tiles(self) -> Iterator[tuple[slice, slice, Tile]]:
-        """Yield the tiles of K on and below its diagonal."""
+    def _total(self, add: Callable[[Array, slice, slice, Tile], None], shape: Any) -> Array:
+        """Let `add` add to a total for each tile of K on and below its diagonal, on all cores."""
         spans = [slice(start, start + _SIDE) for start in range(0, len(self.X), _SIDE)]
-        for place, a in enumerate(spans):
-            for b in spans[: place + 1]:
-                yield a, b, Tile(self.covariance, self.X[a], self.X[b])
+        pairs = [(a, b) for place, a in enumerate(spans) for b in spans[: place + 1]]
+
+        def share(core: int) -> Array:
+            total = np.zeros(shape)
+            for a, b in pairs[core :: self._cores]:
+                add(total, a, b, Tile(self.covariance, self.X[a], self.X[b]))
+            return total
+
+        seconds = product_seconds(len(self.X), 1)
+        return np.asarray(sum(parallel_map(share, range(self._cores), self._cores, seconds)))
 
     def times(self, R: Array) -> Array:
         """Return RC."""
-        result = R * self.noise
-        for a, b, tile in self._tiles():
+
+        def add(total: Array, a: slice, b: slice, tile: Tile) -> None:
             K = tile.at(self.theta)
-            result[:, b] += R[:, a] @ K
+            total[:, b] += R[:, a] @ K
             if a != b:
-                result[:, a] += R[:, b] @ K.T
-        return np.asarray(result)
+                total[:, a] += R[:, b] @ K.T
+
+        return self._total(add, R.shape) + R * self.noise
 
     def pullback(self, A: Array, B: Array) -> Array:
         """Return ∇θ Σ aᵀKb, over the rows a of A and b of B."""
-        left, right, gradient = np.vstack([A, B]), np.vstack([B, A]), np.zeros_like(self.theta)
-        for a, b, tile in self._tiles():
-            weights = left[:, a].T @ right[:, b]
-            gradient += tile.pullback(self.theta, weights) / (1 + (a == b))
-        return gradient
+        left, right = np.vstack([A, B]), np.vstack([B, A])
+
+        def add(total: Array, a: slice, b: slice, tile: Tile) -> None:
+            total += tile.pullback(self.theta, left[:, a].T @ right[:, b]) / (1 + (a == b))
+
+        return self._total(add, self.theta.shape)
 
     def solve(
         self, R: Array, is_done: Callable[[Array, Array, Array], Mask]

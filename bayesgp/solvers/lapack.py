@@ -21,6 +21,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 _ONE = ctypes.byref(ctypes.c_double(1.0))
+_SINGLE_ONE = ctypes.byref(ctypes.c_float(1.0))
 _MINUS_ONE = ctypes.byref(ctypes.c_double(-1.0))
 
 
@@ -48,7 +49,7 @@ def call(name: str, *arguments: Any) -> None:
 
 
 def _in_place(name: str, packed: Array, n: int, *options: bytes) -> None:
-    status = ctypes.c_int()
+    status, name = ctypes.c_int(), ("d" if packed.dtype == float else "s") + name
     call(name, b"N", b"L", *options, _integer(n), _address(packed), ctypes.byref(status))
     if status.value:
         raise np.linalg.LinAlgError("The covariance matrix is not positive definite.")
@@ -72,34 +73,74 @@ def runs(n: int) -> Indices:
     return np.column_stack([*upper, across, across, n - across]).reshape(-1, 3)
 
 
+class Packing:
+    """Packed matrices of order n: where their `diagonal` lies, and room for them."""
+
+    def __init__(self, n: int) -> None:
+        self.n, (points, first, lengths) = n, runs(n).T
+        own = (first <= points) & (points < first + lengths)
+        self.diagonal = (lengths.cumsum() - lengths + points - first)[own][points[own].argsort()]
+        self._spare: dict[type, list[Array]] = {np.float64: [], np.float32: []}
+
+    def borrow(self, kind: type = np.float64) -> Array:
+        """Return a buffer for one matrix. Fresh memory costs a page fault every 4 kB."""
+        try:
+            return self._spare[kind].pop()
+        except IndexError:
+            return np.empty(self.n * (self.n + 1) // 2, kind)
+
+    def give_back(self, buffer: Array) -> None:
+        """Make a borrowed buffer available again."""
+        self._spare[buffer.dtype.type].append(buffer)
+
+
 def cholesky(packed: Array, n: int) -> None:
     """Overwrite C with L, where C = LLᵀ."""
-    _in_place("dpftrf", packed, n)
+    _in_place("pftrf", packed, n)
 
 
 def invert(packed: Array, n: int) -> None:
     """Overwrite L with C⁻¹."""
-    _in_place("dpftri", packed, n)
+    _in_place("pftri", packed, n)
 
 
 def invert_factor(packed: Array, n: int) -> None:
     """Overwrite L with L⁻¹."""
-    _in_place("dtftri", packed, n, b"N")
+    _in_place("tftri", packed, n, b"N")
 
 
 def solve_factor(packed: Array, vectors: Array, *, transposed: bool = False) -> Array:
     """Overwrite each row v of `vectors` with L⁻¹v, or with L⁻ᵀv."""
     count, n = map(_integer, vectors.shape)
     options = b"N", b"L", b"L", b"T" if transposed else b"N", b"N"
-    call("dtfsm", *options, n, count, _ONE, _address(packed), _address(vectors), n)
+    name, one = ("dtfsm", _ONE) if packed.dtype == float else ("stfsm", _SINGLE_ONE)
+    call(name, *options, n, count, one, _address(packed), _address(vectors), n)
     return vectors
 
 
 def subtract_outer(packed: Array, vectors: Array) -> None:
     """Subtract vvᵀ for each row v of `vectors`."""
     count, n = map(_integer, vectors.shape)
-    arguments = _MINUS_ONE, _address(vectors), n, _ONE, _address(packed)
+    arguments = _MINUS_ONE, _address(np.ascontiguousarray(vectors)), n, _ONE, _address(packed)
     call("dsfrk", b"N", b"L", b"N", n, count, *arguments)
+
+
+def multiply(packed: Array, columns: Array) -> Array:
+    """Return the symmetric matrix times the (n, k) `columns`."""
+    n, k = columns.shape
+    half, shift = (n + 1) // 2, 1 - n % 2
+    X, stride, zero = np.asfortranarray(columns), _integer(n + shift), ctypes.c_double()
+    result = np.empty_like(X)
+    (x, y), count = (a.T.reshape(-1) for a in (X, result)), _integer(k)
+    # The two triangles, and then the rectangle between them.
+    for side, at, start, size in (b"L", shift, 0, half), (b"U", (1 - shift) * n, half, n - half):
+        A, B, C = map(_address, (packed[at:], x[start:], y[start:]))
+        scaled = _ONE, A, stride, B, _integer(n), ctypes.byref(zero), C, _integer(n)
+        call("dsymm", b"L", side, _integer(size), count, *scaled)
+    below = packed.reshape(half, n + shift)[:, half + shift :]
+    result[:half] += below @ columns[half:]
+    result[half:] += below.T @ columns[:half]
+    return result
 
 
 def lower_triangle(packed: Array, n: int) -> Array:

@@ -13,7 +13,7 @@ from scipy.linalg import solve_triangular
 from bayesgp.arrays import Array
 from bayesgp.model.covariance import Term
 from bayesgp.model.mean import Mean
-from bayesgp.solvers.base import Factorisation
+from bayesgp.solvers.base import Factorised
 from bayesgp.solvers.functional import Functional, Part, weighted_sum
 
 _LARGEST_GRAM = 1e10
@@ -84,7 +84,7 @@ def integrate_out(gram: Array, prior_mean: Array) -> Coefficients:
     return Coefficients(mean, precision, log_determinant, misfit)
 
 
-def coefficients_given(factorisation: Factorisation, prior_mean: Array) -> Coefficients:
+def coefficients_given(factorisation: Factorised, prior_mean: Array) -> Coefficients:
     """Do as `integrate_out` for one theta, but by QR where the Gram matrix would cancel."""
     gram = factorisation.gram
     if not (k := len(gram) - 1) or not _LARGEST_GRAM < gram.trace() < np.inf:

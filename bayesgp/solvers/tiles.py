@@ -1,6 +1,6 @@
 """K between two sets of points, with nothing stored for each pair."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -24,33 +24,26 @@ class Tile:
             self._fused = Fused(able, np.vstack([b, a]), runs)
             self._others = covariance.only(set(covariance.terms) - set(able.terms))
 
-    def evaluate(self, theta: Array, out: Array) -> Callable[[Array], Array]:
-        """Write K to the contiguous `out`. Return the map from weights w to ∇θ Σ w·k."""
-        fused = self._fused.evaluate(theta, out.reshape(-1)) if self._fused else None
-        if fused is None:
+    def at(self, theta: Array, out: Array | None = None) -> Array:
+        """Return K, in a contiguous `out` if that is given."""
+        out = np.empty((len(self._a), len(self._b))) if out is None else out
+        if self._fused:
+            self._fused.evaluate(theta, out.reshape(-1))
+        else:
             out.fill(0)
         for rows in self._spans():
             out[rows] += self._others.among(self._a[rows, None], self._b, theta)
-
-        def pullback(weights: Array) -> Array:
-            gradient = fused(weights.ravel()) if fused else np.zeros_like(theta)
-            for rows in self._spans():
-                own = weights[rows].ravel()
-                separations = self._others.separations(self._a[rows, None], self._b[None])
-                gradient += self._others.evaluate(separations, theta, np.empty(len(own)))(own)
-            return gradient
-
-        return pullback
+        return out
 
     def pullback(self, theta: Array, weights: Array) -> Array:
         """Return ∇θ Σ w·k."""
-        return self.evaluate(theta, np.empty(weights.shape))(weights)
-
-    def at(self, theta: Array) -> Array:
-        """Return K."""
-        out = np.empty((len(self._a), len(self._b)))
-        self.evaluate(theta, out)
-        return out
+        fused = self._fused
+        gradient = fused.pullback(theta, weights.ravel()) if fused else np.zeros_like(theta)
+        for rows in self._spans():
+            own = weights[rows].ravel()
+            separations = self._others.separations(self._a[rows, None], self._b[None])
+            gradient += self._others.evaluate(separations, theta, np.empty(len(own)))(own)
+        return gradient
 
     def _spans(self) -> Iterator[slice]:
         """Yield the rows a few at a time, if any term is left to NumPy."""

@@ -9,12 +9,14 @@ from numpy.testing import assert_allclose
 
 import bayesgp as bg
 from bayesgp.fitting.discrepancy import Evaluations
-from bayesgp.fitting.knots import Knots, knots_at, plausible
+from bayesgp.fitting.knots import Knots, normal_draws, plausible
 from bayesgp.inference.density import Density
 from bayesgp.inference.hyperprior import Hyperprior
+from bayesgp.inference.interpolated import Guide
 from bayesgp.posterior.approximation import TOLERANCE
 from bayesgp.sampling.hints import Start
 from bayesgp.sampling.modes import find_modes
+from bayesgp.solvers.vecchia.grain import Grain
 from tests.cases import fixed, likelihood_of
 
 FIXED = fixed(bg.Matern52(amplitude=2, lengthscale=[1, 1.5, 2, 3, 9]), 0.3, mean="constant")
@@ -53,9 +55,10 @@ def test_an_interpolant_is_as_accurate_as_it_says():
     prior = Hyperprior(exact.model)
     density = Density(prior, exact)
     modes = find_modes(density, [Start(prior.centre[None], prior.spread)], [], lambda: None)
-    first = knots_at(exact, plausible(density, modes, 6, rng, 4))
-    knots = Knots(exact, first, modes, rng, lambda: None)
-    knots.extend_until(0.1)
+    knots = Knots(exact, plausible(density, modes, 200, rng, 5))
+    knots.add(knots.draws[:3])
+    while knots.extend_towards(0.1):
+        pass
     thetas, ours = (
         plausible(density, modes, 40, rng, 10),
         pickle.loads(pickle.dumps(knots.likelihood)),
@@ -66,6 +69,23 @@ def test_an_interpolant_is_as_accurate_as_it_says():
         steps = np.diag(1e-4 * theta)
         slopes = (ours.values(theta + steps) - ours.values(theta - steps)) / 2e-4
         assert_allclose(ours.value_and_gradient(theta)[1] * theta, slopes, rtol=1e-3, atol=0.01)
+
+
+def test_probes_hold_a_guide_to_the_exact_likelihood_where_the_cells_are_too_coarse():
+    frame, rng = table(700), np.random.default_rng(0)
+    y = np.sin(5 * frame.a * frame.b + 3 * frame.c).values + frame.y.values
+    exact = likelihood_of(bg.GP(bg.Matern52()), frame[list("abc")].to_numpy(), y, "dense")
+    prior = Hyperprior(exact.model)
+    modes = find_modes(Density(prior, exact), [Start(prior.centre[None], prior.spread)], [], int)
+    theta, draws = prior.theta(modes[0].centre[None])[0], normal_draws(prior, modes[0], rng)
+    cells = exact.solved_by(Grain(theta.tolist(), 50, 0, 0.0, 64, rank=45))
+    knots = Knots(cells, draws[40:], Guide(cells, theta))
+    knots.add(knots.draws[:3], probe=True)
+    while knots.extend_towards(0.1):
+        pass
+    true, ours = exact.values(draws[:40]), pickle.loads(pickle.dumps(knots.likelihood))
+    assert np.std(cells.values(draws[:40]) - true) > 2 * TOLERANCE
+    assert np.std(ours.values(draws[:40]) - true) < TOLERANCE
 
 
 def test_every_result_matches_the_exact_solvers_and_survives_saving(large, tmp_path):

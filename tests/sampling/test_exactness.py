@@ -136,7 +136,7 @@ def after_trades(crossing):
         target, Glide((surrogate,), Momentum(0.3, 3.0)), never, start, rng, crowd
     )
     if not crossing:  # Leaving the pen without ever coming back to it is not reversible.
-        chains._cross = lambda pen: leave_only(chains, pen)
+        chains._glide = lambda pen: leave_only(chains, pen)
     for _ in range(2):
         chains.advance(4, lambda: None)
     end = chains.walkers.u
@@ -147,7 +147,7 @@ def after_trades(crossing):
 
 def leave_only(chains, pen):
     before = replace(chains.walkers)
-    SurrogateChains._cross(chains, pen)
+    SurrogateChains._glide(chains, pen)
     outside = ~pen.holds(before.u)
     chains.walkers.u[outside], chains.walkers.value[outside] = (
         before.u[outside],
@@ -160,7 +160,7 @@ def test_trades_with_a_crowd_on_a_bad_surrogate_leave_the_target_unchanged():
     assert not after_trades(crossing=False)
 
 
-def test_a_crowd_that_cannot_cross_its_surrogate_is_not_used():
+def test_a_crowd_that_cannot_glide_its_surrogate_is_not_used():
     def gathered(depth):
         valley = Network(np.array([[3.0]]), np.zeros(1), np.array([depth]), np.zeros(1))
         surrogate = Surrogate(np.zeros(1), np.eye(1), np.zeros(1), np.eye(1), valley, 0.2)

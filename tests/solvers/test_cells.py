@@ -5,9 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesgp as bg
+from bayesgp.fitting.knots import probed
+from bayesgp.inference.interpolated import Guide
 from bayesgp.solvers.functional import Functional, Part, values_at
 from bayesgp.solvers.vecchia.grain import Grain
-from bayesgp.solvers.vecchia.polished import Polished
 from tests.cases import fixed, likelihood_of
 
 KERNELS = [
@@ -84,15 +85,63 @@ def test_the_gradient_in_a_jumps_place_is_zero_even_beside_a_row():
 
 
 def test_probes_remove_most_of_the_gradients_error(case):
-    rough, polished = cells(case, 20), cells(case, 20)
-    polished.solver = Polished(polished.solver)
-    thetas = case.model.fixed * np.linspace(1, 1.05, 6)[:, None]
-    exact, *others = (
-        np.array([each.value_and_gradient(theta)[1] * theta for theta in thetas])
-        for each in (case, rough, polished)
-    )
-    before, after = (np.linalg.norm((other - exact).mean(axis=0)) for other in others)
-    assert after < before / 5
+    rough, before, after = cells(case, 20), 0, 0
+    for theta in case.model.fixed * np.linspace(1, 1.05, 6)[:, None]:
+        knot, gap = probed(rough, theta)
+        error = (case.value_and_gradient(theta)[1] - knot.gradient) * theta
+        before, after = before + error, after + error - gap * theta
+    assert np.linalg.norm(after) < np.linalg.norm(before) / 5
+
+
+def test_several_cores_give_the_same_answers(case):
+    one, theta, R = cells(case, 60), 1.1 * case.model.fixed, np.eye(2, 600)
+    case.cores = 3
+    results = [
+        [*each.value_and_gradient(theta), at.inverse_diagonal(), at.system.times(R)]
+        for each in (one, cells(case, 60))
+        for at in [each.condition(theta).factorisation]
+    ]
+    for a, b in zip(*results, strict=True):
+        assert_allclose(a, b, rtol=1e-7, atol=1e-9)
+
+
+def test_a_guide_is_the_likelihood_of_its_frozen_covariance(case):
+    rough, home = cells(case, 30), case.model.fixed
+    solver, theta, rng = rough.solver, 1.2 * home, np.random.default_rng(1)
+    noise, R = np.full(600, 0.3**2), rng.normal(size=(2, 600))
+
+    def k(a, theta):
+        return solver.covariance.among(a[:, None], solver.pivots, theta)
+
+    A = np.linalg.solve(k(solver.pivots, home), k(solver.sites, home).T).T
+    rest = written_out(solver, home, noise) - A @ k(solver.pivots, home) @ A.T
+    C = A @ k(solver.pivots, theta) @ A.T + 0.7 * rest
+    ours = Guide(rough, home).solver.factorise(theta, 0.7 * noise, R)
+    assert ours.log_determinant == pytest.approx(np.linalg.slogdet(C).logabsdet)
+    assert_allclose(ours.solved, np.linalg.solve(C, R.T).T, atol=1e-5)
+    assert_allclose(ours.gram, R @ ours.solved.T, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"noise": bg.Noise(varies_with="x0")},
+        {"family": bg.Normal(transform="boxcox")},
+        {"mean": ["x2"]},
+    ],
+    ids=str,
+)
+def test_a_guides_gradient_is_that_of_its_value(options):
+    rng = np.random.default_rng(0)
+    X = rng.random((300, 3))
+    y = 5 + np.sin(3 * X).sum(axis=1) + rng.normal(0, 0.3, 300)
+    dense = likelihood_of(bg.GP(bg.Matern52() + bg.Linear("x1"), **options), X, y, "dense")
+    home = np.where(np.isnan(dense.model.fixed), 0.7, dense.model.fixed)
+    guide = Guide(dense.solved_by(Grain(home.tolist(), 50, 0, 0.0, 64, rank=40)), home)
+    assert guide.value(home) == pytest.approx(guide._made_from[0].value(home))
+    theta = home * rng.uniform(0.8, 1.2, len(home))
+    changes = [guide.value(theta + h) - guide.value(theta - h) for h in np.diag(1e-4 * theta)]
+    assert_allclose(guide.value_and_gradient(theta)[1] * theta, np.divide(changes, 2e-4), atol=2e-3)
 
 
 def test_means_are_exact_with_few_pivots_and_spreads_right_with_more(case):

@@ -26,7 +26,7 @@ class StateSpace:
     grain = None
     is_exact, has_cap = True, True
     most_nodes = 4_000_000
-    splits_across_threads = False
+    splits_across_threads, takes_turns = False, False
 
     def __init__(self, covariance: Covariance, X: Array, time: int, seconds: float) -> None:
         self.covariance, self.time, self.seconds = covariance, time, seconds

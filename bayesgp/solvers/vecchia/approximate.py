@@ -1,5 +1,6 @@
 """What the two layouts, patches and cells, have in common as solvers."""
 
+from collections.abc import Callable
 from typing import NoReturn
 
 import numpy as np
@@ -8,6 +9,7 @@ from bayesgp.arrays import Array
 from bayesgp.model.covariance import Covariance
 from bayesgp.runtime.memory import require_memory
 from bayesgp.solvers.dense import Dense
+from bayesgp.solvers.iterative import System
 from bayesgp.solvers.normal import correlated_normals
 from bayesgp.solvers.vecchia.grain import Grain
 
@@ -18,10 +20,14 @@ class Approximate:
     name = "vecchia"
     is_exact, has_cap = False, False
     most_nodes = Dense.most_nodes
-    splits_across_threads = False
+    splits_across_threads, takes_turns = False, False
 
-    def __init__(self, covariance: Covariance, sites: Array, grain: Grain) -> None:
-        self.covariance, self.sites, self.grain = covariance, sites, grain
+    def __init__(self, covariance: Covariance, sites: Array, grain: Grain, cores: int) -> None:
+        self.covariance, self.sites, self.grain, self.cores = covariance, sites, grain, cores
+
+    def system(self, theta: Array, noise: Array, roughly: Callable[[Array], Array]) -> System:
+        """Return the exact C, with a factorisation's solves as its preconditioner."""
+        return System(self.covariance, self.sites, theta, noise, roughly, self.cores)
 
     def simulate(self, theta: Array, rng: np.random.Generator) -> Array:
         sites = self.sites

@@ -3,8 +3,8 @@
 import numpy as np
 
 from bayesgp.arrays import Array, Indices
+from bayesgp.solvers import batched
 from bayesgp.solvers.pairs import BLOCK
-from bayesgp.solvers.vecchia import batched
 from bayesgp.solvers.vecchia.layout import Layout
 from bayesgp.solvers.vecchia.pooling import Pooled
 

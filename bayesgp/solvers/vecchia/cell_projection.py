@@ -11,11 +11,11 @@ import numpy as np
 
 from bayesgp.arrays import Array, Indices
 from bayesgp.runtime.memory import require_memory
+from bayesgp.solvers.batched import Root
 from bayesgp.solvers.functional import Functional
 from bayesgp.solvers.iterative import System
 from bayesgp.solvers.normal import correlated_normals
 from bayesgp.solvers.tiles import Tile
-from bayesgp.solvers.vecchia.batched import Root
 
 _AT_ONCE = 256
 _MOST_SHARED = 3072

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesgp.arrays import Array, Indices
-from bayesgp.solvers.vecchia import batched
+from bayesgp.solvers import batched
 from bayesgp.solvers.vecchia.pooling import Pooled
 from bayesgp.solvers.vecchia.regions import Placement
 

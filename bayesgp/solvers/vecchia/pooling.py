@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesgp.arrays import Array, Indices
 from bayesgp.model.covariance import Covariance
-from bayesgp.solvers.vecchia import batched
+from bayesgp.solvers import batched
 from bayesgp.solvers.vecchia.layout import JITTER, Layout
 
 _UNOBSERVED = 1e40

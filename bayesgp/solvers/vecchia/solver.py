@@ -14,10 +14,10 @@ from scipy import sparse
 from bayesgp.arrays import Array, Indices
 from bayesgp.model.covariance import Covariance
 from bayesgp.runtime.memory import require_memory
+from bayesgp.solvers import batched
 from bayesgp.solvers.base import Projection
 from bayesgp.solvers.functional import Functional
-from bayesgp.solvers.iterative import IterativeProjection, System
-from bayesgp.solvers.vecchia import batched
+from bayesgp.solvers.iterative import IterativeProjection
 from bayesgp.solvers.vecchia.approximate import Approximate
 from bayesgp.solvers.vecchia.blocks import Blocks
 from bayesgp.solvers.vecchia.geometry import clusters
@@ -32,8 +32,10 @@ from bayesgp.solvers.vecchia.regions import Regions
 class Vecchia(Approximate):
     """The sites X, with noise variance `noise` at the grain's theta, laid out at that grain."""
 
-    def __init__(self, covariance: Covariance, X: Array, noise: Array, grain: Grain) -> None:
-        super().__init__(covariance, X, grain)
+    def __init__(
+        self, covariance: Covariance, X: Array, noise: Array, grain: Grain, cores: int
+    ) -> None:
+        super().__init__(covariance, X, grain, cores)
         self.layout = Layout(covariance, X, noise, grain)
         self.neighbours = Neighbours(self.layout)
         self.regions = Regions(self.neighbours)
@@ -184,5 +186,4 @@ class VecchiaFactorisation:
         if functional.is_local(solver.covariance):
             return LocalProjection(solver.regions, pooled, functional)
         noise, R = pooled.observed
-        system = System(solver.covariance, solver.sites, pooled.theta, noise, self.solve)
-        return IterativeProjection(system, R, functional)
+        return IterativeProjection(solver.system(pooled.theta, noise, self.solve), R, functional)

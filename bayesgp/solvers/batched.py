@@ -6,6 +6,7 @@ NumPy has no batched triangular solve, and SciPy's costs more in overhead than i
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from bayesgp.arrays import Array
 from bayesgp.solvers.compiled import compiled
@@ -87,3 +88,8 @@ class Root:
     def inverse(self) -> Array:
         """Return L⁻¹."""
         return self.solve(np.eye(self._factor.shape[1]), transposed=True)
+
+    def square_inverse(self) -> Array:
+        """Return (LLᵀ)⁻¹."""
+        lower = np.tril(lapack.dpotri(self._factor[0].T, lower=True)[0])
+        return np.asarray(lower + np.tril(lower, -1).T)
