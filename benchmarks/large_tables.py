@@ -84,10 +84,11 @@ def rough_field(rows):
 
 CASES = {
     "piston-15000": partial(piston, 15_000 + HELD_OUT),
-    "arm-15000": partial(arm, 15_000 + HELD_OUT),
     "flights-15000": partial(flights, 15_000 + HELD_OUT),
+    "arm-15000": partial(arm, 15_000 + HELD_OUT),
     "piston-50000": partial(piston, 50_000 + HELD_OUT),
-    "arm-50000": partial(arm, 50_000 + HELD_OUT),
+    "flights-50000": partial(flights, 50_000 + HELD_OUT),
+    "diamonds-15000": partial(diamonds, 15_000 + HELD_OUT),
     "field-100000": partial(rough_field, 100_000 + HELD_OUT),
 }
 

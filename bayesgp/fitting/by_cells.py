@@ -38,7 +38,7 @@ from bayesgp.solvers.vecchia.polished import PROBES
 
 _FIRST_LEVEL = 2
 _PIVOTS_A_FREEDOM, _CHEAP_RANK = 2.0, 1024
-"""What a guide needs. Past that rank it would cost as much as it saves, and one pivot will do."""
+"""Past that rank, one pivot for each will do, since correcting it costs less than more would."""
 _BEYOND_HOPE = 1.3
 """Degrees of freedom for each pivot of the last level, as a coarse one counts them."""
 _MOST_ENTRIES = 1.6e8
@@ -224,9 +224,7 @@ class CellRefinement(Refinement):
         costly, is_exact = self._costly, self._level > self._last_level
         if costly.cavities:
             self._plain = costly = with_enough_sweeps(costly, evenly(draws, self._prior.size + 2))
-        is_guided = not is_exact and RANKS[self._level] > 0.8 * _PIVOTS_A_FREEDOM * self.freedom
-        guide = Guide(costly, self.theta) if is_guided else None
-        knots = Knots(costly, draws, guide)
+        knots = Knots(costly, draws, None if is_exact else Guide(costly, self.theta))
         knots.add(np.vstack([self.theta, draws[:2]]), probe=not is_exact)
         return knots
 
@@ -239,7 +237,6 @@ class CellRefinement(Refinement):
     def _go_finer(self) -> bool:
         """Move to the next level, if there is one."""
         if has_next := self._level < self._last_level + self._may_be_exact:
-            del self._knots  # Its guide is large.
             self._level += 1
             self._costly = self._at(self._level)
         return has_next
@@ -249,6 +246,8 @@ class CellRefinement(Refinement):
         knots, before = self._knots, None
         while knots.extend_towards(_AIM):
             self.tick()
+            if len(knots) < self._prior.size + 2:  # Too few to show the curvature.
+                continue
             after = knots.likelihood.smooth.values(knots.draws)
             if before is None or np.std(after - before) > _MOVED:
                 knots.draws = self._draws_from(Density(self._prior, knots.likelihood))
@@ -270,22 +269,24 @@ class CellRefinement(Refinement):
             self.likelihood, self._expected_error = self._knots.costly, 0.0
 
     def _error_of_sampling(self, thetas: Array, chosen: Array) -> float:
-        costly, correction = self._knots.costly, self._knots.correction
-        given = Evaluations.of(self.likelihood, chosen)
-        if correction is None:
+        knots, cut_short = self._knots, 0.0
+        knots.draws = self._rng.permutation(evenly(thetas, POOL))
+        if isinstance(self.likelihood, Interpolated):
+            # Draws that press on the knots' reach show that it cuts the posterior short.
+            cut_short = _WALL_SDS * np.mean(self.likelihood.wall(evenly(thetas, 1000))[0] > 0)
+            if (known := math.hypot(knots.error, knots.level_error, cut_short)) > TOLERANCE:
+                return known
+        given, costly = Evaluations.of(self.likelihood, chosen), knots.costly
+        if knots.correction is None:
             self.exact_reference, self._exact = True, costly
-        if correction is None or self.exact_reference:
-            error = given.error(Evaluations.of(self._reference(costly), chosen))
-        else:
-            true = Evaluations.of(costly, chosen)
-            true = replace(true, values=true.values + correction.values(chosen))
-            self._missed = self._level_error(correction, evenly(chosen, 2))
-            error = math.hypot(given.error(true), self._missed)
-        if not isinstance(self.likelihood, Interpolated):
-            return error
-        # Draws that press on the knots' reach show that it cuts the posterior short.
-        outside = self.likelihood.beyond(evenly(thetas, 1000)).any(axis=1)
-        return math.hypot(error, _WALL_SDS * outside.mean())
+        if knots.correction is None or self.exact_reference:
+            return math.hypot(
+                given.error(Evaluations.of(self._reference(costly), chosen)), cut_short
+            )
+        true = Evaluations.of(costly, chosen)
+        true = replace(true, values=true.values + knots.correction.values(chosen))
+        self._missed = self._level_error(knots.correction, evenly(chosen, 2))
+        return math.hypot(given.error(true), self._missed, cut_short)
 
     def _level_error(self, correction: Smooth, thetas: Array) -> float:
         """Pool the correction's own estimate with its misses at fresh draws.
@@ -301,9 +302,8 @@ class CellRefinement(Refinement):
 
     def mend(self, thetas: Array, *, finer: bool) -> bool:
         """Add knots among the draws of a failed check. If that will not do, go direct or finer."""
-        knots, draws = self._knots, self._rng.permutation(evenly(thetas, POOL))
-        knots.draws = draws
-        if not finer:
+        knots, draws = self._knots, self._knots.draws
+        if not finer or (knots.has_room and knots.error > _AIM):
             # Against the exact solver, the check cannot tell which of the two errors was at fault.
             is_doubted = self.exact_reference or self._missed > _AIM
             knots.extend(self._prior.size // 2 + 2, probe=is_doubted and bool(knots.correction))

@@ -23,7 +23,7 @@ from bayesgp.runtime.progress import progress_bar
 from bayesgp.solvers.choice import dense_is_affordable
 from bayesgp.solvers.vecchia.grain import Grain
 
-_MOST_ATTEMPTS = 3
+_MOST_ATTEMPTS = 4
 _GAVE_UP = "The Vecchia approximation failed its self-check, so the exact solver ran instead."
 
 

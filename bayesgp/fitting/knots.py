@@ -19,8 +19,8 @@ from bayesgp.solvers.vecchia.polished import Polished
 POOL = 300
 """Draws to judge by, and to choose knots from."""
 _KNOTS_A_PARAMETER, _PROBES_A_PARAMETER = 6, 3
-_ASTRAY = 10.0
-"""With this error, more knots will not do."""
+_SETTLED = 0.5
+"""With a greater error, the draws may yet move, so only a poor correction earns probes."""
 
 
 def plausible(
@@ -80,6 +80,11 @@ class Knots:
         return len(self._knots)
 
     @property
+    def has_room(self) -> bool:
+        """Whether more knots may yet help."""
+        return len(self) < _KNOTS_A_PARAMETER * (self._size + 2)
+
+    @property
     def error(self) -> float:
         """An estimate of the interpolation's error over the draws."""
         return self.likelihood.smooth.error(self.draws)
@@ -111,15 +116,15 @@ class Knots:
     def extend_towards(self, aim: float) -> bool:
         """Add some knots, unless both errors together are below `aim`, or cannot be. Say if so."""
         size, error, level_error = self._size, self.error, self.level_error
-        # With fewer, a knot could not be foretold from the others, which is what gives the error.
-        lacking = (size + 3 if self._guide else 2 * size + 2) - len(self)
         probe = level_error > aim / 2**0.5 and len(self._gaps) < _PROBES_A_PARAMETER * (size + 2)
-        if lacking <= 0:
-            is_over = len(self) >= _KNOTS_A_PARAMETER * (size + 2) or not error < _ASTRAY
+        # With fewer, a knot could not be foretold from the others, which is what gives the error.
+        if len(self) >= (size + 3 if self._guide else 2 * size + 2):
             is_futile = not probe and error < aim / 2
-            if is_over or is_futile or math.hypot(error, level_error) < aim:
+            if not self.has_room or is_futile or math.hypot(error, level_error) < aim:
                 return False
-        self.extend(max(lacking, 2 * (1 + size // 10)), probe=probe)
+        self.extend(
+            2 * (1 + size // 10), probe=probe and (error < _SETTLED or level_error > 2 * aim)
+        )
         return True
 
     def go_direct(self) -> None:

@@ -17,9 +17,10 @@ from bayesgp.solvers.linear import covariance_root
 from bayesgp.solvers.vecchia.grain import Grain
 
 _COEFFICIENT_NUGGET = 0.1
-_REACH = 3.0
-"""How far from the nearest knot it is believed: in sds, beyond the root of the dimension."""
-_WALL = 2.0
+_REACH, _MARGIN = 3.0, 2.0
+"""How far it is believed, in sds: from the nearest knot, beyond the root of the dimension, and past
+the knots' range in any one parameter."""
+_WALL = 4.0
 _AT_ONCE = 256
 
 
@@ -91,18 +92,22 @@ class Interpolated(Likelihood):
     def of_rows(self, rows: Indices | Mask) -> Any:
         return self.costly.of_rows(rows)
 
-    def beyond(self, thetas: Array) -> Array:
-        """Return the step in z by which each theta lies out of the nearest knot's reach."""
-        gaps = self.smooth.frame.z(thetas)[:, None] - self.smooth.knots
-        gaps = gaps[np.arange(len(gaps)), np.vecdot(gaps, gaps).argmin(axis=1)]
-        reach = _REACH + np.sqrt(gaps.shape[1])
-        return np.asarray(
-            gaps * (1 - reach / np.maximum(reach, np.linalg.norm(gaps, axis=1)))[:, None]
-        )
+    def wall(self, thetas: Array) -> tuple[Array, Array]:
+        """Return what each theta loses by lying out of reach, and the gradient of that in z."""
+        frame, knots = self.smooth.frame, self.smooth.knots
+        z = frame.z(thetas)
+        gaps = z[:, None] - knots
+        gaps = gaps[np.arange(len(z)), np.vecdot(gaps, gaps).argmin(axis=1)]
+        reach = _REACH + np.sqrt(z.shape[1])
+        gaps *= (1 - reach / np.maximum(reach, np.linalg.norm(gaps, axis=1)))[:, None]
+        axes = frame.root / np.linalg.norm(frame.root, axis=0)
+        own, known = z @ axes, knots @ axes
+        past = own - own.clip(known.min(axis=0) - _MARGIN, known.max(axis=0) + _MARGIN)
+        loss = np.vecdot(gaps, gaps) + np.vecdot(past, past)
+        return _WALL * loss, 2 * _WALL * (gaps + past @ axes.T)
 
     def _added(self, thetas: Array) -> Array:
-        beyond = self.beyond(thetas)
-        return np.asarray(self.smooth.values(thetas) - _WALL * np.vecdot(beyond, beyond))
+        return np.asarray(self.smooth.values(thetas) - self.wall(thetas)[0])
 
     def value(self, theta: Array) -> float:
         return float(self.values(theta[None])[0])
@@ -117,7 +122,7 @@ class Interpolated(Likelihood):
         value, gradient = self.guide.value_and_gradient(theta) if self.guide else (0.0, 0 * theta)
         if not np.isfinite(value := value + self._added(theta[None])[0]):
             return -np.inf, np.zeros_like(theta)
-        wall = self.smooth.frame.by_theta(theta, 2 * _WALL * self.beyond(theta[None])[0])
+        wall = self.smooth.frame.by_theta(theta, self.wall(theta[None])[1][0])
         return value, gradient + self.smooth.gradient(theta) - wall
 
     def _regress_coefficients(self) -> None:

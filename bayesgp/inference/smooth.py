@@ -1,17 +1,21 @@
 """A smooth function of theta, by Gaussian-process regression on a few values and gradients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy import linalg
+from scipy.special import boxcox
 
 from bayesgp.arrays import Array, Indices, Mask
 from bayesgp.model.model import Model
+from bayesgp.model.parameters import Role
 
 _PARTS = (10.0, 4.0, 3e3), (4.0, 1.3, 30.0)
 """A slow part and a quicker one. Each has a length in posterior sds where the function bends most,
 a length in a parameter's log, and a variance."""
+_DOUBTFUL, _POWER = 0.25, -0.5
+"""The sd of a lengthscale's log, past which it is taken to that power."""
 _LEAST_BEND = 0.06
 _FLAT, _NUGGET = 1e4, 1e-4
 _UNKNOWN, _NOISY = 1e9, 0.1
@@ -22,38 +26,56 @@ _UNKNOWN, _NOISY = 1e9, 0.1
 class Frame:
     """Coordinates z = (v − centre)·root⁻¹, in which the posterior is about a standard normal.
 
-    v is theta at `slots`, or its log where `positive`.
+    v is theta at `slots`, or where `positive` the Box–Cox transform of its ratio to `typical`.
     """
 
     slots: Indices
     positive: Mask
+    typical: Array
+    powers: Array
     centre: Array
     root: Array
 
     @classmethod
     def around(cls, model: Model, thetas: Array) -> Self:
-        """Return the frame of some draws."""
-        positive, p = ~model.signed[model.free], len(model.free)
-        v = cls(model.free, positive, np.zeros(p), np.eye(p)).z(thetas)
+        """Return the frame of some draws.
+
+        It takes logs, except of a doubtful lengthscale. As that grows the likelihood levels off,
+        and so does its negative power.
+        """
+        slots, p = model.free, len(model.free)
+        positive, typical = ~model.signed[slots], np.median(thetas[:, slots], axis=0)
+        logs = cls(slots, positive, typical, np.zeros(p), np.zeros(p), np.eye(p))
+        is_doubtful = np.isin(slots, model.free_slots(Role.LENGTHSCALE))
+        is_doubtful &= logs.z(thetas).std(axis=0) > _DOUBTFUL
+        plain = replace(logs, powers=_POWER * is_doubtful)
+        v = plain.z(thetas)
         root = np.linalg.qr(v - v.mean(axis=0), mode="r") / np.sqrt(len(v))
-        return cls(model.free, positive, v.mean(axis=0), root)
+        return replace(plain, centre=v.mean(axis=0), root=root)
+
+    def _ratios(self, thetas: Array) -> Array:
+        own = thetas[..., self.slots]
+        return np.divide(own, self.typical, out=np.ones_like(own), where=self.positive)
 
     def z(self, thetas: Array) -> Array:
         """Place each row of `thetas`."""
-        v = thetas[:, self.slots]
-        np.log(v, out=v, where=self.positive)
+        v = np.where(
+            self.positive, boxcox(self._ratios(thetas), self.powers), thetas[:, self.slots]
+        )
         return np.asarray((v - self.centre) @ np.linalg.inv(self.root))
+
+    def _stretch(self, thetas: Array) -> Array:
+        """Return the derivative of theta in v."""
+        return np.where(self.positive, self.typical * self._ratios(thetas) ** (1 - self.powers), 1)
 
     def by_z(self, thetas: Array, by_theta: Array) -> Array:
         """Turn gradients in theta into gradients in z."""
-        scale = np.where(self.positive, thetas[..., self.slots], 1)
-        return np.asarray((by_theta[..., self.slots] * scale) @ self.root.T)
+        return np.asarray((by_theta[..., self.slots] * self._stretch(thetas)) @ self.root.T)
 
     def by_theta(self, theta: Array, by_z: Array) -> Array:
         """Undo `by_z`, at one theta."""
         result = np.zeros_like(theta)
-        scale = np.where(self.positive, theta[self.slots], 1)
-        result[self.slots] = np.linalg.solve(self.root, by_z) / scale
+        result[self.slots] = np.linalg.solve(self.root, by_z) / self._stretch(theta)
         return result
 
 
