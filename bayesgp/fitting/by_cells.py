@@ -16,7 +16,7 @@ from bayesgp.fitting.knots import POOL, Knots, normal_draws, probed
 from bayesgp.fitting.refinement import Refinement
 from bayesgp.fitting.stand_in_error import with_enough_sweeps
 from bayesgp.inference.density import Density
-from bayesgp.inference.interpolated import Guide, Interpolated
+from bayesgp.inference.interpolated import FrozenGuide
 from bayesgp.inference.landmarks import landmarks
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.inference.smooth import Smooth
@@ -55,8 +55,8 @@ _MOVED = 0.7
 _AIM, _CORRECTABLE = 0.7 * TOLERANCE, 2.5 * TOLERANCE
 """For the error after correcting a level, and for that of a level which is worth correcting."""
 _MOST_SAMPLED_SECONDS = 0.5
-_WALL_SDS = 10.0
-"""About how far from the centre a correction's reach ends."""
+_DISTANT = 8.0
+"""In posterior sds."""
 
 
 class CellRefinement(Refinement):
@@ -164,7 +164,7 @@ class CellRefinement(Refinement):
             self._centre_on(modes[0])
             self._start_from(self._modes)
             moved = np.abs(modes[0].centre - before) / self._prior.spread
-            if self._costly.solver.is_exact or moved.max() < _SIMILAR:
+            if moved.max() < _SIMILAR:
                 return
             self._lay_out()
 
@@ -199,11 +199,12 @@ class CellRefinement(Refinement):
             self._climb(self._costly)
             self._centre_on(self._modes[0])
         self._interpolate(normal_draws(self._prior, self._modes[0], self._rng))
-        if not self._knots.error < _AIM and self._is_affordable:
-            self._go_direct()
+        if self.is_hopeless:
+            self._escalate()
 
     def _draws_from(self, density: Density) -> Array:
         plan = WarmUp(density, Landmarks(self.starts, []), self._rng, self.tick, _POOL_ROUNDS)
+        self._centre_on(plan.modes[0])
         self._start_from(plan.modes)
         u = plan.chains(plan.starts(_POOL_CHAINS)).advance(BLOCK, self.tick).u[:, _BURN_IN:]
         return self._rng.permutation(self._prior.theta(np.vstack(list(u))))
@@ -215,16 +216,23 @@ class CellRefinement(Refinement):
             if self._is_fine_enough(knots.level_error) or not self._go_finer():
                 break
         # A guide that is frozen at one mode may misjudge another.
-        best, *others = self._modes
-        if rivals := [mode.centre for mode in others if mode.value > best.value - NEGLIGIBLE]:
-            knots.add(self._prior.theta(np.array(rivals)), probe=knots.correction is not None)
+        if len(self._rivals):
+            knots.add(self._rivals, probe=knots.correction is not None)
         self._add_knots()
+
+    @property
+    def _rivals(self) -> Array:
+        """The thetas of the other modes that may matter."""
+        least = self._modes[0].value - NEGLIGIBLE
+        return self._prior.theta(np.array([m.centre for m in self._modes if m.value > least]))[1:]
 
     def _first_knots(self, draws: Array) -> Knots:
         costly, is_exact = self._costly, self._level > self._last_level
         if costly.cavities:
             self._plain = costly = with_enough_sweeps(costly, evenly(draws, self._prior.size + 2))
-        knots = Knots(costly, draws, None if is_exact else Guide(costly, self.theta))
+        # A stand-in's pseudo-data move too far with a family's parameters for frozen weights.
+        is_guided = not (is_exact or (costly.cavities and len(costly.moving_slots)))
+        knots = Knots(costly, draws, FrozenGuide(costly, self.theta) if is_guided else None)
         knots.add(np.vstack([self.theta, draws[:2]]), probe=not is_exact)
         return knots
 
@@ -237,7 +245,7 @@ class CellRefinement(Refinement):
     def _go_finer(self) -> bool:
         """Move to the next level, if there is one."""
         if has_next := self._level < self._last_level + self._may_be_exact:
-            self._level += 1
+            self._level, self._missed = self._level + 1, 0.0
             self._costly = self._at(self._level)
         return has_next
 
@@ -252,66 +260,78 @@ class CellRefinement(Refinement):
             if before is None or np.std(after - before) > _MOVED:
                 knots.draws = self._draws_from(Density(self._prior, knots.likelihood))
                 before = knots.likelihood.smooth.values(knots.draws)
-        self.likelihood, self.theta = knots.likelihood, np.median(knots.draws, axis=0)
+        self.likelihood = knots.likelihood
         self._expected_error = math.hypot(knots.error, knots.level_error)
 
-    @property
-    def _is_affordable(self) -> bool:
-        """Whether the level could be sampled itself."""
-        return self._knots.costly.solver.seconds < _MOST_SAMPLED_SECONDS
-
-    def _go_direct(self) -> None:
-        """Sample the level itself, as a posterior that no guide can follow needs."""
-        if self._knots.correction:
-            self._knots.go_direct()
+    def _escalate(self) -> bool:
+        """Sample the level itself if interpolation is at fault, or else go finer. Say if either."""
+        knots = self._knots
+        is_interpolation = max(self._missed, knots.level_error) < _AIM and not knots.is_direct
+        if is_interpolation and knots.costly.solver.seconds < _MOST_SAMPLED_SECONDS:
+            knots.go_direct()
             self._add_knots()
+            if knots.correction is None:
+                self.likelihood, self._expected_error = knots.costly, 0.0
+        elif self._go_finer():
+            self._interpolate(knots.draws)
         else:
-            self.likelihood, self._expected_error = self._knots.costly, 0.0
+            return False
+        return True
 
     def _error_of_sampling(self, thetas: Array, chosen: Array) -> float:
-        knots, cut_short = self._knots, 0.0
+        knots, costly = self._knots, self._knots.costly
         knots.draws = self._rng.permutation(evenly(thetas, POOL))
-        if isinstance(self.likelihood, Interpolated):
-            # Draws that press on the knots' reach show that it cuts the posterior short.
-            cut_short = _WALL_SDS * np.mean(self.likelihood.wall(evenly(thetas, 1000))[0] > 0)
-            if (known := math.hypot(knots.error, knots.level_error, cut_short)) > TOLERANCE:
-                return known
-        given, costly = Evaluations.of(self.likelihood, chosen), knots.costly
+        known = math.hypot(knots.error, knots.level_error)
+        if self.likelihood is not costly and math.hypot(known, self._cut_short(thetas)) > TOLERANCE:
+            return known
+        given = Evaluations.of(self.likelihood, chosen)
         if knots.correction is None:
             self.exact_reference, self._exact = True, costly
         if knots.correction is None or self.exact_reference:
-            return math.hypot(
-                given.error(Evaluations.of(self._reference(costly), chosen)), cut_short
-            )
+            return given.error(Evaluations.of(self._reference(costly), chosen))
         true = Evaluations.of(costly, chosen)
         true = replace(true, values=true.values + knots.correction.values(chosen))
-        self._missed = self._level_error(knots.correction, evenly(chosen, 2))
-        return math.hypot(given.error(true), self._missed, cut_short)
+        self._missed = math.hypot(
+            self._level_error(knots.correction, evenly(chosen, 2)),
+            self._error_between_modes(knots.correction),
+        )
+        return math.hypot(given.error(true), self._missed)
 
     def _level_error(self, correction: Smooth, thetas: Array) -> float:
-        """Pool the correction's own estimate with its misses at fresh draws.
+        """Pool the correction's own estimate with its misses in the gradient at two fresh draws.
 
-        Under a standard normal, a quadratic's variance is half the mean square of its gradient.
+        Under a standard normal, a quadratic's variance is half the mean square of its gradient, and
+        that of a plane, which both misses share, is the whole.
         """
         costly = self._knots.costly
-        gaps = costly.map(
-            lambda at: probed(costly, at)[1] - correction.gradient(at), list(thetas), 3
-        )
-        misses = correction.frame.by_z(thetas, np.array(gaps))
-        return math.sqrt(np.mean([*np.vecdot(misses, misses) / 2, self._knots.level_error**2]))
+
+        def miss(theta: Array) -> Array:
+            return correction.frame.by_z(
+                theta, probed(costly, theta)[1] - correction.gradient(theta)
+            )
+
+        first, second = costly.map(miss, list(thetas[[0, -1]]), 3)
+        pooled = (first @ first / 2 + second @ second / 2 + self._knots.level_error**2) / 3
+        return math.sqrt(pooled + max(first @ second, 0) / 2)
+
+    def _error_between_modes(self, correction: Smooth) -> float:
+        """Gradients say little of the gap between distant modes. Return what that may cost."""
+        density, errors = Density(self._prior, self.likelihood), [0.0]
+        for rival in self._rivals:
+            both = np.vstack([self.theta, rival])
+            if np.linalg.norm(np.diff(correction.frame.z(both), axis=0)) > _DISTANT:
+                doubt = 2 * correction.error(both)
+                best, other = density.values(self._prior.unconstrained(both))
+                errors.append(doubt * math.exp(min(other - best + 2 * doubt, -1.4) / 2))
+        return max(errors)
 
     def mend(self, thetas: Array, *, finer: bool) -> bool:
         """Add knots among the draws of a failed check. If that will not do, go direct or finer."""
-        knots, draws = self._knots, self._knots.draws
-        if not finer or (knots.has_room and knots.error > _AIM):
-            # Against the exact solver, the check cannot tell which of the two errors was at fault.
-            is_doubted = self.exact_reference or self._missed > _AIM
-            knots.extend(self._prior.size // 2 + 2, probe=is_doubted and bool(knots.correction))
-            self._add_knots()
-        elif self._is_affordable:
-            self._go_direct()
-        elif self._go_finer():
-            self._interpolate(draws)
-        else:
-            return False
+        knots = self._knots
+        if not knots.has_room or (finer and not knots.error > _AIM):
+            return self._escalate()
+        # Against the exact solver, the check cannot tell which of the two errors was at fault.
+        is_doubted = self.exact_reference or self._missed > _AIM
+        knots.extend(self._prior.size // 2 + 2, probe=is_doubted and bool(knots.correction))
+        self._add_knots()
         return True

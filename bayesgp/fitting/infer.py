@@ -69,6 +69,7 @@ def _sample_approximately(
             with checking(options.progress) as refinement.tick:
                 error = refinement.check(posterior.thetas)
                 is_over = error < TOLERANCE or attempt == _MOST_ATTEMPTS
+                is_over = is_over or refinement.is_beyond_mending
                 if is_over or not refinement.mend(posterior.thetas, finer=attempt > 1):
                     break
         return posterior, error

@@ -38,11 +38,6 @@ def plausible(
     return density.prior.theta(u[np.argsort(-log_weights - rng.gumbel(size=len(u)))[:count]])
 
 
-def knots_at(likelihood: Likelihood, thetas: Array) -> list[Knot]:
-    """Find the value and the gradient at each of `thetas`."""
-    return likelihood.map(lambda at: Knot.of(likelihood, likelihood.evaluate(at)), list(thetas), 3)
-
-
 def probed(cells: Likelihood, theta: Array) -> tuple[Knot, Array]:
     """Return a knot, and an estimate of how much greater the exact likelihood's gradient is."""
     rough = cells.evaluate(theta)
@@ -82,7 +77,7 @@ class Knots:
     @property
     def has_room(self) -> bool:
         """Whether more knots may yet help."""
-        return len(self) < _KNOTS_A_PARAMETER * (self._size + 2)
+        return len(self.draws) > POOL // 2 and len(self) < _KNOTS_A_PARAMETER * (self._size + 2)
 
     @property
     def error(self) -> float:
@@ -96,17 +91,23 @@ class Knots:
 
     def add(self, thetas: Array, *, probe: bool = False) -> None:
         """Add knots there. To `probe` is to estimate the exact gradient too, which needs cells."""
-        if probe:
-            knots, gaps = zip(*self.costly.map(self._probed, list(thetas), 3), strict=True)
-            self._gaps += zip(thetas, gaps, strict=True)
-        else:
-            knots = tuple(knots_at(self.costly, thetas))
-        guides = knots_at(self._guide, thetas) if self._guide else [None] * len(knots)
+
+        def one(theta: Array) -> tuple[Knot, Array | None] | None:
+            try:
+                if probe:
+                    return probed(self.costly, theta)
+                return Knot.of(self.costly, self.costly.evaluate(theta)), None
+            except np.linalg.LinAlgError:  # A rough draw may lie where a sampler would never stay.
+                self.draws = self.draws[(self.draws != theta).any(axis=1)]
+                return None
+
+        if not (found := list(filter(None, self.costly.map(one, list(thetas), 3)))):
+            return
+        knots = [knot for knot, _ in found]
+        self._gaps += [(knot.theta, gap) for knot, gap in found if gap is not None]
+        guides = [Knot.of(g, g.evaluate(k.theta)) if (g := self._guide) else None for k in knots]
         self._knots += zip(knots, guides, strict=True)
         self._refit()
-
-    def _probed(self, theta: Array) -> tuple[Knot, Array]:
-        return probed(self.costly, theta)
 
     def extend(self, count: int, *, probe: bool = False) -> None:
         """Add knots where they tell most."""
@@ -118,7 +119,7 @@ class Knots:
         size, error, level_error = self._size, self.error, self.level_error
         probe = level_error > aim / 2**0.5 and len(self._gaps) < _PROBES_A_PARAMETER * (size + 2)
         # With fewer, a knot could not be foretold from the others, which is what gives the error.
-        if len(self) >= (size + 3 if self._guide else 2 * size + 2):
+        if len(self) >= (size + 3 if self._guide else 2 * size + 2) or not self.has_room:
             is_futile = not probe and error < aim / 2
             if not self.has_room or is_futile or math.hypot(error, level_error) < aim:
                 return False
@@ -126,6 +127,11 @@ class Knots:
             2 * (1 + size // 10), probe=probe and (error < _SETTLED or level_error > 2 * aim)
         )
         return True
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether `costly` is its own guide."""
+        return self._guide is self.costly
 
     def go_direct(self) -> None:
         """Make `costly` its own guide, so that only the correction is interpolated."""

@@ -33,6 +33,8 @@ from bayesgp.sampling.modes import Mode, find_modes
 
 SPARE_DRAWS = 8
 _ENORMOUS = 999.0
+_WALL_SDS = 10.0
+"""About how far from the centre the mass beyond an interpolant's reach would lie."""
 
 
 class Refinement(ABC):
@@ -123,7 +125,19 @@ class Refinement(ABC):
         if not self._prior.size:
             return 0.0
         chosen = evenly(thetas, self._prior.size + SPARE_DRAWS)
-        return math.hypot(self._error_of_sampling(thetas, chosen), self._stand_in[0])
+        error = self._error_of_sampling(thetas, chosen)
+        return math.hypot(error, self._cut_short(thetas), self._stand_in[0])
+
+    def _cut_short(self, thetas: Array) -> float:
+        """Return the error implied by draws that press on the limit of an interpolant's reach."""
+        if not isinstance(self.likelihood, Interpolated):
+            return 0.0
+        return _WALL_SDS * float(np.mean(self.likelihood.wall(evenly(thetas, 1000))[0] > 0))
+
+    @property
+    def is_beyond_mending(self) -> bool:
+        """Whether the last check failed on a family's stand-in, which no refinement changes."""
+        return not self._stand_in[0] < TOLERANCE
 
     def conclude(self, thetas: Array, error: float) -> tuple[Likelihood, Approximation]:
         """Find the coarsest likelihood whose results are right. `error` is that of `check`."""

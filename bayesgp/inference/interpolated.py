@@ -49,7 +49,7 @@ class Knot:
         return replace(self, value=self.value + value, gradient=self.gradient + gradient)
 
 
-class Guide(Likelihood):
+class FrozenGuide(Likelihood):
     """A likelihood by `cells`, frozen at `theta`, with any cavities held still there too."""
 
     def __init__(self, cells: Likelihood, theta: Array) -> None:
@@ -124,6 +124,9 @@ class Interpolated(Likelihood):
             return -np.inf, np.zeros_like(theta)
         wall = self.smooth.frame.by_theta(theta, self.wall(theta[None])[1][0])
         return value, gradient + self.smooth.gradient(theta) - wall
+
+    def value_and_gradients(self, theta: Array) -> tuple[float, Array, Array]:
+        return *self.value_and_gradient(theta), np.zeros(len(self.y))  # It takes no `extra`.
 
     def _regress_coefficients(self) -> None:
         """Smooth their mean, the logs of their root's diagonal, and the rest of it."""

@@ -5,6 +5,7 @@ import numpy as np
 from bayesgp.arrays import Array, Mask
 from bayesgp.inference.density import Density
 from bayesgp.inference.hyperprior import Hyperprior
+from bayesgp.inference.interpolated import Interpolated
 from bayesgp.inference.likelihood import Likelihood
 from bayesgp.inference.propagation import ROUGHLY, settled
 from bayesgp.inference.pseudo_data import Cavities
@@ -72,6 +73,7 @@ class AnchoredDensity(Density):
 
 def density_of(prior: Hyperprior, likelihood: Likelihood) -> Density:
     """Return the density to search and to sample, for any family."""
-    if likelihood.cavities is None or likelihood.cavities.is_frozen:
+    cavities = likelihood.cavities
+    if cavities is None or cavities.is_frozen or isinstance(likelihood, Interpolated):
         return Density(prior, likelihood)
-    return AnchoredDensity(prior, likelihood, likelihood.cavities)
+    return AnchoredDensity(prior, likelihood, cavities)

@@ -122,7 +122,7 @@ def _vecchia(grain: Grain, model: Model, replicates: Replicates, cores: int) -> 
     if reason := beyond_cap(linear, theta):
         raise InputError(f"{reason} {CAP_REMEDY}")
     columns = model.mean.size + 1 + sum(factor.rank(theta) for factor in linear.factors)
-    needed = 8 * n * (40 + cores * (3 * grain.pivots + 4 * columns) + 2 * grain.rank)
+    needed = 8 * n * (40 + cores * (3 * grain.pivots + 4 * columns) + 3 * grain.rank)
     require_memory(needed, f"The Vecchia solver on {n:,} distinct inputs", _LESS)
     nothing = np.zeros(len(replicates.cells))
     noise = replicates.collapse(nothing, nothing, model.noise_at(replicates.cells).floored(theta))

@@ -20,7 +20,7 @@ ROUNDING = 5e-3
 """The most, by estimate, that single precision may move a log likelihood."""
 
 _ERROR = 20 * np.finfo(np.float32).eps
-"""For each unit in the length of diag(S) / noise. The usual error is a tenth of this."""
+"""For each unit of S's diagonal and of the data, in the noise's terms. A tenth of it is usual."""
 _LEADING_SHARE, _FEWEST_LEADING = 1 / 32, 32
 _NOT_ZERO = 1e-6
 """In noise sds. Its square is taken from all of S, because products that underflow are slow."""
@@ -58,7 +58,9 @@ class MixedFactorisation:
         self._L, self._unit = Root(A), float(np.sqrt(noise.min()))
         self._V = V = self._L.solve(B)
         lapack.subtract_outer(S, np.vstack([V.T, np.full(rest.n, _NOT_ZERO * self._unit)]))
-        error = _ERROR * np.linalg.norm(S[rest.diagonal] / noise[m:])
+        leading = self._L.solve(R[:, :m].copy())
+        left = R[:, m:] - leading @ V.T
+        error = _ERROR * np.linalg.norm([S[rest.diagonal] / noise[m:], left[-1] / noise[m:] ** 0.5])
         if error < ROUNDING:
             self._S = np.multiply(S, self._unit**-2, rest.borrow(np.float32), casting="same_kind")
             rest.give_back(S)
@@ -67,8 +69,7 @@ class MixedFactorisation:
         lapack.cholesky(self._S, rest.n)
         roots = self._S[rest.diagonal].astype(float) * self._unit
         self.log_determinant = self._L.log_determinant + 2 * float(np.log(roots).sum())
-        leading = self._L.solve(R[:, :m].copy())
-        self._whitened = np.hstack([leading, self._solve(R[:, m:] - leading @ V.T)])
+        self._whitened = np.hstack([leading, self._solve(left)])
         self.gram = self._whitened @ self._whitened.T
 
     def __del__(self) -> None:

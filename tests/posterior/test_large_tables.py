@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose
 
 import bayesgp as bg
 from bayesgp.fitting.discrepancy import Evaluations
-from bayesgp.fitting.knots import Knots, normal_draws, plausible
+from bayesgp.fitting.knots import POOL, Knots, normal_draws, plausible
 from bayesgp.inference.density import Density
 from bayesgp.inference.hyperprior import Hyperprior
-from bayesgp.inference.interpolated import Guide
+from bayesgp.inference.interpolated import FrozenGuide
 from bayesgp.posterior.approximation import TOLERANCE
 from bayesgp.sampling.hints import Start
 from bayesgp.sampling.modes import find_modes
@@ -79,13 +79,31 @@ def test_probes_hold_a_guide_to_the_exact_likelihood_where_the_cells_are_too_coa
     modes = find_modes(Density(prior, exact), [Start(prior.centre[None], prior.spread)], [], int)
     theta, draws = prior.theta(modes[0].centre[None])[0], normal_draws(prior, modes[0], rng)
     cells = exact.solved_by(Grain(theta.tolist(), 50, 0, 0.0, 64, rank=45))
-    knots = Knots(cells, draws[40:], Guide(cells, theta))
+    knots = Knots(cells, draws[40:], FrozenGuide(cells, theta))
     knots.add(knots.draws[:3], probe=True)
     while knots.extend_towards(0.1):
         pass
     true, ours = exact.values(draws[:40]), pickle.loads(pickle.dumps(knots.likelihood))
     assert np.std(cells.values(draws[:40]) - true) > 2 * TOLERANCE
     assert np.std(ours.values(draws[:40]) - true) < TOLERANCE
+    assert ours.value_and_gradients(theta)[0] == pytest.approx(ours.value(theta))  # As NUTS asks.
+
+
+def test_a_draw_at_which_the_mean_fails_is_no_knot():
+    def rise(x0, rate):
+        return np.sqrt(rate) * x0
+
+    frame = table(100)
+    mean = bg.Function(rise, rate=bg.Prior("Normal", mu=3, sigma=1))
+    gp = bg.GP(bg.Matern52(amplitude=1, lengthscale=1), mean=mean)
+    exact = likelihood_of(gp, frame[["a"]].to_numpy(), frame.y.values, "dense")
+    draws = np.tile(exact.model.fixed, (POOL, 1))
+    draws[:, exact.model.free] = np.random.default_rng(0).uniform(0.5, 2, (POOL, 2))
+    draws[0, exact.model.signal_slots] = -1
+    knots = Knots(exact, draws)
+    with np.errstate(invalid="ignore"):
+        knots.add(draws[:3])
+    assert (len(knots), len(knots.draws)) == (2, POOL - 1)
 
 
 def test_every_result_matches_the_exact_solvers_and_survives_saving(large, tmp_path):
@@ -107,6 +125,16 @@ def test_every_result_matches_the_exact_solvers_and_survives_saving(large, tmp_p
     for copy in (bg.load(tmp_path / "fit.nc"), pickle.loads(pickle.dumps(ours))):
         a, b = copy.predict(new[:2]), ours.predict(new)
         assert_allclose([a.mean, a.sd], [b.mean[:2], b.sd[:2]], rtol=1e-9)
+
+
+@pytest.mark.slow
+def test_a_family_with_parameters_of_its_own_passes_the_self_check(large):
+    frame = table(500)
+    frame["y"] += 0.2 * np.random.default_rng(1).standard_t(2, 500)
+    gp = bg.GP(bg.Matern52(ard=False), family=bg.StudentT())
+    ours, exact = (gp.fit(frame, "y", seed=1, solver=s, cores=1) for s in ("auto", "dense"))
+    assert ours.converged
+    assert_close(ours.predict(frame[:20]), exact.predict(frame[:20]))
 
 
 def test_too_many_degrees_of_freedom_are_refused_before_sampling(large, monkeypatch):

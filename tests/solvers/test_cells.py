@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import bayesgp as bg
 from bayesgp.fitting.knots import probed
-from bayesgp.inference.interpolated import Guide
+from bayesgp.inference.interpolated import FrozenGuide
 from bayesgp.solvers.functional import Functional, Part, values_at
 from bayesgp.solvers.vecchia.grain import Grain
 from tests.cases import fixed, likelihood_of
@@ -116,7 +116,7 @@ def test_a_guide_is_the_likelihood_of_its_frozen_covariance(case):
     A = np.linalg.solve(k(solver.pivots, home), k(solver.sites, home).T).T
     rest = written_out(solver, home, noise) - A @ k(solver.pivots, home) @ A.T
     C = A @ k(solver.pivots, theta) @ A.T + 0.7 * rest
-    ours = Guide(rough, home).solver.factorise(theta, 0.7 * noise, R)
+    ours = FrozenGuide(rough, home).solver.factorise(theta, 0.7 * noise, R)
     assert ours.log_determinant == pytest.approx(np.linalg.slogdet(C).logabsdet)
     assert_allclose(ours.solved, np.linalg.solve(C, R.T).T, atol=1e-5)
     assert_allclose(ours.gram, R @ ours.solved.T, rtol=1e-6)
@@ -137,7 +137,7 @@ def test_a_guides_gradient_is_that_of_its_value(options):
     y = 5 + np.sin(3 * X).sum(axis=1) + rng.normal(0, 0.3, 300)
     dense = likelihood_of(bg.GP(bg.Matern52() + bg.Linear("x1"), **options), X, y, "dense")
     home = np.where(np.isnan(dense.model.fixed), 0.7, dense.model.fixed)
-    guide = Guide(dense.solved_by(Grain(home.tolist(), 50, 0, 0.0, 64, rank=40)), home)
+    guide = FrozenGuide(dense.solved_by(Grain(home.tolist(), 50, 0, 0.0, 64, rank=40)), home)
     assert guide.value(home) == pytest.approx(guide._made_from[0].value(home))
     theta = home * rng.uniform(0.8, 1.2, len(home))
     changes = [guide.value(theta + h) - guide.value(theta - h) for h in np.diag(1e-4 * theta)]

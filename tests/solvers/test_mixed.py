@@ -64,3 +64,10 @@ def test_precise_data_stay_in_double_precision():
     exact, quick = (likelihood.value_and_gradient(theta, rough=rough) for rough in (False, True))
     assert quick[0] == pytest.approx(exact[0], abs=1e-5)
     assert_allclose(quick[1] * theta, exact[1] * theta, atol=1e-3)
+
+
+def test_data_far_from_what_the_leading_sites_foretell_stay_in_double_precision():
+    solver, theta = problem(bg.GP(bg.Matern52())).solver, np.array([1, 1, 1, 1, 1.0])
+    R = 1e5 * np.random.default_rng(0).normal(size=(1, solver.n))
+    quick, exact = (f(theta, np.ones(1), R) for f in (solver.factorise_quickly, solver.factorise))
+    assert_allclose(quick.gram, exact.gram, rtol=1e-12)
