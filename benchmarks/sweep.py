@@ -32,6 +32,8 @@ NEW_POINTS = 500
 QUICK = 3.0
 """Seconds. A call that takes less is not slow, whatever its floor."""
 MOST_FLOORS = 10
+MIXED = 40
+"""About the draws that a result needs for its Monte Carlo error."""
 
 
 def problem(solver, rows, seed):
@@ -54,7 +56,7 @@ def python_calls(solver, frame, new, gp, held, folder):
     def fit():
         made["fit"] = gp.fit(frame, "y", seed=1, solver=solver, progress=False)
 
-    yield "fit", 2000, fit
+    yield "fit", 1000, fit
     fit, rows, path = made["fit"], len(frame), folder / "fit.nc"
     yield "summary", 0, fit.summary
     yield "display", 0, lambda: (repr(fit), fit._repr_html_())
@@ -65,8 +67,13 @@ def python_calls(solver, frame, new, gp, held, folder):
     # A new point costs the dense solver n², against n³/3 for the factorisation. The others pass
     # over the data about three times.
     each = 1 + 3 * NEW_POINTS / rows if solver == "dense" else 3
-    prediction = fit.predict_y(new)
-    yield "predict_y(...).mean", 400 * each, lambda: prediction.mean
+
+    def predict():
+        made["prediction"] = fit.predict_y(new)
+        return made["prediction"].mean
+
+    yield "predict_y(...).mean", MIXED * each, predict
+    prediction = made["prediction"]
     yield "interval", 0, prediction.interval
     yield "log_density", 0, lambda: prediction.log_density(new.y)
     yield "prob_above", 0, lambda: prediction.prob_above(0)
@@ -77,17 +84,19 @@ def python_calls(solver, frame, new, gp, held, folder):
 
     yield "band, 100 draws", 100 * 3 * each, fit.predict(new, draws=100).band
     yield "linear component", 40 * each, lambda: fit.component("group").predict(new, draws=40).sd
-    if solver != "vecchia":  # Which hands these to the dense solver, or refuses them.
+    if solver != "vecchia":  # Which hands these to the dense solver, or to iterative solves.
         field, ends = fit.component("field"), (new.head(1), new.tail(1))
         yield "component", 40 * each, lambda: field.predict(new, draws=40).sd
         yield "derivative", 40 * each, lambda: fit.derivative("t").predict(new, draws=40).sd
         yield "integral", 40 * each, lambda: fit.integral("t", 5, 30, at=ends[0], draws=40).sd
         yield "contrast", 40 * each, lambda: fit.contrast(*ends, draws=40).sd
-        yield "plot_components", 200 * each, drawn(fit.plot_components)
+        yield "average", MIXED * each, lambda: fit.average(new, by="lot").sd
+        yield "importance", 3 * MIXED * each, fit.importance
+        yield "optimum", 3 * MIXED * each, lambda: fit.optimum(at=new[["lot"]].head(1))
+        yield "plot_components", MIXED * each, drawn(fit.plot_components)
         yield "sample_prior(10)", 30, lambda: gp.sample_prior(frame, "y", draws=10, seed=0)
 
-    loo = 2 * min(2000, max(200, 5e6 / rows))
-    yield "loo", loo, fit.loo
+    yield "loo", 2 * 64, fit.loo
     yield "loo_pit", 0, fit.loo_pit
     yield "diagnose", 0, fit.diagnose
     yield "compare", 0, lambda: bg.compare({"a": fit, "b": fit})
@@ -99,11 +108,11 @@ def python_calls(solver, frame, new, gp, held, folder):
     )
     yield "sensitivity", 0, fit.sensitivity
     yield "idata", 2 * 2000 * (2000 * rows <= 2e7), lambda: bg.load(path).idata
-    yield "plot", 400 * each, drawn(fit.plot)
-    yield "plot_slices", 300 * each, drawn(fit.plot_slices)
+    yield "plot", MIXED * each, drawn(fit.plot)
+    yield "plot_slices", MIXED * each, drawn(fit.plot_slices)
     for name in ("prior_posterior", "trace", "pairs", "calibration", "residuals"):
         yield f"plot_{name}", 0, drawn(getattr(fit, f"plot_{name}"))
-    yield "report, after loo", 700 * each, lambda: fit.report(folder / "report.html")
+    yield "report, after loo", 3 * MIXED * each, lambda: fit.report(folder / "report.html")
 
     one = {"solver": solver, "progress": False}
     check = 200 * (solver == "vecchia")
@@ -131,7 +140,7 @@ def python_calls(solver, frame, new, gp, held, folder):
     fitting = "fit", "data.csv", "--y", "y", "--model", "held.py", "--solver", solver
     yield "bayesgp fit", 10 + check, command(*fitting, "--out", "one")
     yield "bayesgp fit --by", check, command(*fitting, "--by", "half", "--out", "many")
-    yield "bayesgp predict", 400 * each, command("predict", path, "new.csv", "--out", "out.csv")
+    yield "bayesgp predict", MIXED * each, command("predict", path, "new.csv", "--out", "out.csv")
     yield "bayesgp report", 10, command("report", "one/fit.nc", "--out", "again.html")
     yield "one factorisation", 0, fit._draws
 

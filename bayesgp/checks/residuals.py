@@ -46,6 +46,7 @@ _CORRELATION_THAT_MATTERS = 0.25
 
 _NEGLIGIBLE_ERROR, _NEGLIGIBLE_INTERPOLATION = 0.01, 0.05
 """As shares of the response's sd. Without noise, the few points at an edge make most of it."""
+_FEW_ROWS = 200
 _MOSTLY_NOISE = 0.1
 """The least share of the errors' variance for which a remedy for the noise could help."""
 
@@ -61,8 +62,9 @@ def interpolates(posterior: Posterior) -> bool:
     if posterior.model.noise is None:
         return False
     if "interpolates" not in posterior.memo:
-        shares = []
-        for conditioned in map(posterior.given_y, posterior.thinned(5)):
+        # On few rows the noise is so uncertain that a few draws would make this a matter of luck.
+        shares, count = [], 5 if len(posterior.data.y) > _FEW_ROWS else 41
+        for conditioned in map(posterior.given_y, posterior.thinned(count)):
             shares.append(1 - conditioned.cavities()[1] / conditioned.leave_one_out()[1])
         posterior.memo["interpolates"] = np.median(shares) < _MOSTLY_NOISE
     return bool(posterior.memo["interpolates"])

@@ -64,9 +64,10 @@ def test_a_fault_too_small_to_matter_is_a_note():
 
 
 @pytest.mark.parametrize("gp", [PLAIN, bg.GP()], ids=["plain", "default"])
-def test_an_emulator_without_noise_passes(gp):
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_an_emulator_without_noise_passes(gp, seed):
     x = np.linspace(0, 1, 30)
-    diagnosis = gp.fit(x, (6 * x - 2) ** 2 * np.sin(12 * x - 4), **QUICK).diagnose()
+    diagnosis = gp.fit(x, (6 * x - 2) ** 2 * np.sin(12 * x - 4), seed=seed, cores=1).diagnose()
     assert diagnosis.ok
     assert not any("noise_sd" in finding.message for finding in diagnosis.findings)
 

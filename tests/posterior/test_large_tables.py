@@ -90,8 +90,8 @@ def test_probes_hold_a_guide_to_the_exact_likelihood_where_the_cells_are_too_coa
 
 
 def test_a_draw_at_which_the_mean_fails_is_no_knot():
-    def rise(x0, rate):
-        return np.sqrt(rate) * x0
+    def rise(X, rate):
+        return np.sqrt(rate) * X["x0"]
 
     frame = table(100)
     mean = bg.Function(rise, rate=bg.Prior("Normal", mu=3, sigma=1))

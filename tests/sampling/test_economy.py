@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 import bayesgp as bg
 from bayesgp.inference.landmarks import landmarks
 from bayesgp.inference.rough import rough_density
+from bayesgp.posterior.draws import sampled_scalars
+from bayesgp.sampling.convergence import shortfalls
 from bayesgp.sampling.search import Search
 from benchmarks import hard
 from tests.cases import density_of
@@ -25,7 +27,12 @@ def test_a_costly_run_stops_once_it_has_converged():
     frame = table(450, 2, lambda x: np.sin(5 * x.x0) * x.x1)
     fit = bg.GP(bg.Matern52()).fit(frame, "y", seed=1)
     summary = fit.summary()
-    assert fit.converged and fit.posterior.sizes["draw"] < 300
+    length = fit.posterior.sizes["draw"]
+    assert fit.converged and length < 500
+    # At this size it looks every 150 draws, and no earlier look would have passed.
+    for earlier in range(150, length, 150):
+        theta, coefficients = fit._draws.theta[:, :earlier], fit._draws.coefficients[:, :earlier]
+        assert shortfalls(sampled_scalars(fit._draws.model, theta, coefficients))
     assert summary.r_hat.max() < 1.01 and summary[["ess_bulk", "ess_tail"]].min(axis=None) >= 400
 
 
