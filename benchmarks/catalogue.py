@@ -33,10 +33,10 @@ def cases(rows, rng):
         "Poisson": (bg.Poisson(), rng.poisson(np.exp(1 + f))),
         "negative binomial": (bg.NegativeBinomial(), rng.poisson(np.exp(1 + f) * extra)),
         "Bernoulli": (bg.Bernoulli(), rng.random(rows) < expit(2 * f)),
-        "binomial": (bg.Binomial(10), rng.binomial(10, expit(f))),
+        "binomial": (bg.Binomial("n"), rng.binomial(10, expit(f))),
     }
     for name, (family, y) in families.items():
-        yield name, bg.GP(CURVE, family=family), frame.assign(y=y)
+        yield name, bg.GP(CURVE, family=family), frame.assign(y=y, n=10)
     kernels = {
         "Matern12": (bg.Matern12(), f),
         "RBF": (bg.RBF(), f),

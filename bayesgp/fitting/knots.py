@@ -89,6 +89,22 @@ class Knots:
         """The same for the correction."""
         return self.correction.error(self.draws) if self.correction else 0.0
 
+    def tested_at(self, *pair: Array) -> float:
+        """Pool that with the correction's misses in the gradient at a pair of fresh draws.
+
+        Under a standard normal, a quadratic's variance is half the mean square of its gradient, and
+        that of a plane, which both misses share, is the whole.
+        """
+
+        def miss(theta: Array) -> Array:
+            assert self.correction is not None
+            gap = probed(self.costly, theta)[1] - self.correction.gradient(theta)
+            return self.correction.frame.by_z(theta, gap)
+
+        first, second = self.costly.map(miss, pair, 3)
+        pooled = (first @ first / 2 + second @ second / 2 + self.level_error**2) / 3
+        return math.sqrt(pooled + max(first @ second, 0) / 2)
+
     def add(self, thetas: Array, *, probe: bool = False) -> None:
         """Add knots there. To `probe` is to estimate the exact gradient too, which needs cells."""
 
@@ -123,9 +139,8 @@ class Knots:
             is_futile = not probe and error < aim / 2
             if not self.has_room or is_futile or math.hypot(error, level_error) < aim:
                 return False
-        self.extend(
-            2 * (1 + size // 10), probe=probe and (error < _SETTLED or level_error > 2 * aim)
-        )
+        probe = probe and (error < _SETTLED or level_error > 2 * aim)
+        self.extend(2 * (1 + size // 10), probe=probe)
         return True
 
     @property

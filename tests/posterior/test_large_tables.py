@@ -34,7 +34,7 @@ def large(monkeypatch):
     """Treat every table as too large for the exact solver."""
     monkeypatch.setattr("bayesgp.solvers.choice.PRACTICAL_DENSE", 100)
     monkeypatch.setattr("bayesgp.fitting.discrepancy.EXACT_REFERENCE", 0)
-    for module in ("fitting.by_cells", "fitting.infer", "posterior.answering"):
+    for module in ("fitting.cell_levels", "fitting.infer", "posterior.answering"):
         monkeypatch.setattr(f"bayesgp.{module}.MOST_EXACT_SITES", 0)
 
 
@@ -138,7 +138,7 @@ def test_a_family_with_parameters_of_its_own_passes_the_self_check(large):
 
 
 def test_too_many_degrees_of_freedom_are_refused_before_sampling(large, monkeypatch):
-    monkeypatch.setattr("bayesgp.fitting.by_cells.RANKS", (8, 16, 32))
+    monkeypatch.setattr("bayesgp.fitting.cell_levels.RANKS", (8, 16, 32))
     monkeypatch.setattr("bayesgp.fitting.layouts._patches_agree", lambda *_: False)
     monkeypatch.setattr("bayesgp.fitting.infer.run_once", None)
     gp = bg.GP(bg.Matern52(amplitude=1, lengthscale=0.3))

@@ -27,8 +27,8 @@ def fits():
 @pytest.fixture
 def no_cells(monkeypatch):
     """Too few shared pivots for any problem, and no exact solver behind them."""
-    monkeypatch.setattr("bayesgp.fitting.by_cells.RANKS", (1, 2, 3))
-    monkeypatch.setattr("bayesgp.fitting.by_cells.MOST_EXACT_SITES", 0)
+    monkeypatch.setattr("bayesgp.fitting.cell_levels.RANKS", (1, 2, 3))
+    monkeypatch.setattr("bayesgp.fitting.cell_levels.MOST_EXACT_SITES", 0)
 
 
 @pytest.fixture
