@@ -3,6 +3,7 @@
     python -m benchmarks.catalogue [ROWS …]
 
 A prediction at 500 points with its interval, and the verdict, should each cost less than the fit.
+Run it twice in a new checkout, since the first run includes Numba's compilation.
 """
 
 import sys

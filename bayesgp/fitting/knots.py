@@ -103,7 +103,7 @@ class Knots:
 
         first, second = self.costly.map(miss, pair, 3)
         pooled = (first @ first / 2 + second @ second / 2 + self.level_error**2) / 3
-        return math.sqrt(pooled + max(first @ second, 0) / 2)
+        return math.sqrt(pooled + max(float(first @ second), 0) / 2)
 
     def add(self, thetas: Array, *, probe: bool = False) -> None:
         """Add knots there. To `probe` is to estimate the exact gradient too, which needs cells."""

@@ -48,7 +48,7 @@ class Frame:
         logs = cls(slots, positive, typical, np.zeros(p), np.zeros(p), np.eye(p))
         is_doubtful = np.isin(slots, model.free_slots(Role.LENGTHSCALE))
         is_doubtful &= logs.z(thetas).std(axis=0) > _DOUBTFUL
-        plain = replace(logs, powers=_POWER * is_doubtful)
+        plain = replace(logs, powers=np.where(is_doubtful, _POWER, 0.0))
         v = plain.z(thetas)
         root = np.linalg.qr(v - v.mean(axis=0), mode="r") / np.sqrt(len(v))
         return replace(plain, centre=v.mean(axis=0), root=root)
